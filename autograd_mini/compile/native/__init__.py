@@ -1,0 +1,8 @@
+"""The native back end. It knows NumPy calls, and nothing of calculus.
+
+lower -> schedule -> (loops, products, maths: LLVM text) -> machine -> run
+"""
+
+from .run import NativeProgram, suits
+
+__all__ = ["NativeProgram", "suits"]

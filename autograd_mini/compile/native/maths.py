@@ -1,0 +1,165 @@
+"""NumPy's ufuncs on vectors. The C library has exp, log and sin only one number at a time."""
+
+import math
+import operator
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from .ir import Vector
+
+LOG_2 = Fraction("0.6931471805599453094172321214581765680755001343602552541206800094933936")
+HALF_PI = Fraction("1.5707963267948966192313216916397514420985846996875529104874722961539082")
+FLOAT_TYPES: dict[str, Any] = {"double": np.float64, "float": np.float32}
+INTEGER_KINDS = {"double": "i64", "float": "i32"}
+
+
+def _by_precision(x: Vector, for_double: Any, for_float: Any) -> Any:
+    return for_double if x.kind == "double" else for_float
+
+
+def _polynomial(x: Vector, coefficients: list[float]) -> Vector:
+    """Estrin's scheme, whose chain of dependent steps is shorter than Horner's."""
+    terms = [x.like(c) for c in coefficients]
+    while len(terms) > 1:
+        pairs = [terms[k : k + 2] for k in range(0, len(terms), 2)]
+        terms = [p[1].intrinsic("fmuladd", x, p[0]) if p[1:] else p[0] for p in pairs]
+        x = x * x
+    return terms[0]
+
+
+def _reduced(x: Vector, period: Fraction, parts: int) -> tuple[Vector, Vector]:
+    """The integer n and the small r in x = n·period + r."""
+    magic = x.like(1.5 * 2.0 ** np.finfo(FLOAT_TYPES[x.kind]).nmant)  # adding it rounds to integers
+    shifted = x.intrinsic("fmuladd", float(1 / period), magic)
+    rounded = shifted - magic
+    for _ in range(parts):  # the period has more digits than one float holds
+        part = float(FLOAT_TYPES[x.kind](period))
+        x, period = rounded.intrinsic("fma", -part, x), period - Fraction(part)
+    return _bits(shifted) - _bits(magic), x
+
+
+def _bits(x: Vector) -> Vector:
+    return x.converted("bitcast", INTEGER_KINDS[x.kind])
+
+
+def _two_to(n: Vector, kind: str) -> Vector:
+    info = np.finfo(FLOAT_TYPES[kind])
+    return ((n + (info.maxexp - 1)) << info.nmant).converted("bitcast", kind)
+
+
+def _exp_parts(x: Vector, limit: float) -> tuple[Vector, Vector]:
+    """n and p in exp(x) = 2ⁿ(1 + p). A NaN fails both comparisons, and so passes through."""
+    x = (x > limit).select(limit, (x < -limit).select(-limit, x))
+    n, r = _reduced(x, LOG_2, 2)
+    series = [1 / math.factorial(k) for k in range(2, _by_precision(x, 14, 8))]
+    return n, (r * r).intrinsic("fmuladd", _polynomial(r, series), r)
+
+
+def exp(x: Vector) -> Vector:
+    n, p = _exp_parts(x, _by_precision(x, 750, 105))
+    half = n >> 1  # two factors reach overflow and the subnormal numbers correctly
+    return (p + 1) * _two_to(half, x.kind) * _two_to(n - half, x.kind)
+
+
+def tanh(x: Vector) -> Vector:
+    n, p = _exp_parts(x.intrinsic("fabs") * 2, 44)
+    scale = _two_to(n, x.kind)
+    exp_minus_1 = p.intrinsic("fmuladd", scale, scale - 1)
+    return (exp_minus_1 / (exp_minus_1 + 2)).intrinsic("copysign", x)
+
+
+def log(x: Vector) -> Vector:
+    info = np.finfo(FLOAT_TYPES[x.kind])
+    is_subnormal = x < float(info.tiny)
+    bits = _bits(is_subnormal.select(x * 2.0**60, x))
+    n = (bits - _bits(x.like(math.sqrt(0.5)))) >> info.nmant
+    f = (bits - (n << info.nmant)).converted("bitcast", x.kind) - 1  # x = 2ⁿ(1 + f), f near 0
+    n = is_subnormal.select(n - 60, n).cast("i32").cast(x.kind)
+    s = f / (f + 2)  # log(1 + f) = 2·artanh(s), and 2s = f - s·f
+    series = _polynomial(s * s, [2 / k for k in range(3, _by_precision(x, 23, 11), 2)])
+    result = n.intrinsic("fmuladd", float(LOG_2), f - s * (f - s * s * series))
+    special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
+    return ((x > 0) & (x < math.inf)).select(result, special)
+
+
+def log1p(x: Vector) -> Vector:
+    u = x + 1
+    lost = ((u > 0) & (u < math.inf)).select((x - (u - 1)) / u, 0)  # in rounding 1 + x
+    return log(u) + lost
+
+
+def _sine(x: Vector, quarter_turns: int) -> Vector:
+    x.code.fail_if(x.intrinsic("fabs") > _by_precision(x, 1e12, 1e5))  # NumPy reduces these better
+    n, r = _reduced(x, HALF_PI, 3)
+    n, square, last = n + quarter_turns, r * r, _by_precision(x, 18, 12)
+    odd, even = (
+        _polynomial(square, [(-1) ** (k // 2) / math.factorial(k) for k in range(first, last, 2)])
+        for first in (3, 2)
+    )
+    sine, cosine = (r * square).intrinsic("fmuladd", odd, r), square.intrinsic("fmuladd", even, 1)
+    result = (n & 1).equals(0).select(sine, cosine)
+    return (n & 2).equals(0).select(result, -result)
+
+
+def _from_c_library(name: str) -> Callable[..., Vector]:
+    def function(*vectors: Vector) -> Vector:
+        code, kind = vectors[0].code, vectors[0].kind
+        calls = [", ".join(f"{kind} {v.lane(k)}" for v in vectors) for k in range(vectors[0].lanes)]
+        symbol = name + _by_precision(vectors[0], "", "f")
+        return code.assemble([code.value(code.call(kind, symbol, args)) for args in calls], kind)
+
+    return function
+
+
+def _intrinsic(name: str) -> Callable[..., Vector]:
+    return lambda x, *others: x.intrinsic(name, *others)
+
+
+IN_C_LIBRARY = {
+    name: _from_c_library({"power": "pow"}.get(name, name.replace("arc", "a")))
+    for name in """power tan arcsin arccos arctan arctan2 sinh cosh arcsinh arccosh arctanh
+                   expm1 exp2 log2 log10 cbrt hypot""".split()  # noqa: SIM905
+}
+ON_ANYTHING: dict[str, Callable[..., Vector]] = {
+    "copy": lambda x: x,
+    "where": Vector.select,
+    "equal": Vector.equals,
+    "not_equal": Vector.differs,
+    "logical_and": lambda a, b: a.cast("i1") & b.cast("i1"),
+    "logical_or": lambda a, b: a.cast("i1") | b.cast("i1"),
+    "logical_not": lambda x: x.equals(0),
+}
+ON_BITS: dict[str, Callable[..., Vector]] = {
+    "bitwise_and": operator.and_, "bitwise_or": operator.or_, "invert": lambda x: x ^ -1,
+}  # fmt: skip
+ON_NUMBERS: dict[str, Callable[..., Vector]] = {
+    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
+    "less": operator.lt, "less_equal": operator.le,
+    "greater": operator.gt, "greater_equal": operator.ge,
+    "negative": operator.neg,
+    "square": lambda x: x * x,
+    "maximum": lambda a, b: a.differs(a).select(a, (a > b).select(a, b)),
+    "minimum": lambda a, b: a.differs(a).select(a, (a < b).select(a, b)),
+    "sign": lambda x: (x > 0).select(1, (x < 0).select(-1, x + 0)),
+}  # fmt: skip
+ON_FLOATS: dict[str, Callable[..., Vector]] = {
+    "divide": operator.truediv,
+    "reciprocal": lambda x: 1 / x,
+    "absolute": _intrinsic("fabs"),
+    **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
+    "isnan": lambda x: x.differs(x),
+    "isfinite": lambda x: x.intrinsic("fabs") < math.inf,
+    "exp": exp, "tanh": tanh, "log": log, "log1p": log1p,
+    "sin": lambda x: _sine(x, 0),
+    "cos": lambda x: _sine(x, 1),
+    **IN_C_LIBRARY,
+}  # fmt: skip
+FORMS = ON_ANYTHING | ON_BITS | ON_NUMBERS | ON_FLOATS
+
+
+def has_form(name: str, dtype: np.dtype) -> bool:
+    tables = {"f": (ON_NUMBERS, ON_FLOATS), "i": (ON_NUMBERS, ON_BITS), "b": (ON_BITS,)}
+    return any(name in table for table in (ON_ANYTHING, *tables[dtype.kind]))

@@ -1,0 +1,197 @@
+"""Everything that a function can read besides its arguments, so that no change goes unseen."""
+
+import dis
+import functools
+import gc
+import io
+import operator
+import random
+import sys
+import types
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ..tensor import Tensor
+from ..trace import StandIn
+
+LIBRARIES = {"numpy", "scipy", "autograd_mini"}  # taken not to change, like the standard library
+READS_ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "replace",
+                       "copy", "deepcopy", "format"}  # fmt: skip
+READS_ANY_GLOBAL = {"globals", "eval", "exec"}
+HINTS_AT_CHANCE = ("rand", "rng", "time", "perf_counter", "now", "uuid", "secrets")
+_ATOMS = (int, float, complex, str, bytes, type(None), np.generic, np.dtype, np.ufunc,
+          types.CodeType, io.IOBase)  # fmt: skip
+_BOUNDARY = [object()]
+
+
+class Opaque:
+    """Base of objects whose own bookkeeping is not watched, only their `function`."""
+
+    function: Any
+
+
+class Reach:
+    """A picture of the globals, closures, attributes and arrays within reach of `roots`."""
+
+    def __init__(self, roots: list[Any]) -> None:
+        self.tensors: list[Tensor] = []  # their values become inputs of the program instead
+        self.generators: list[Any] = []
+        self.has_hidden_state = self.has_stand_in = False
+        self.names: set[str] = set()  # of the attributes that the code in reach mentions
+        self._spaces: list[dict] = []
+        self._keys: list[str] = []
+        self._containers: list[Any] = []
+        self._dicts: list[dict] = []
+        self._arrays: list[tuple[np.ndarray, tuple, bytearray]] = []
+        self._by_name: list[tuple[dict, bool, set[str]]] = []
+        self._seen: dict[int, Any] = {}
+        self._pending = list(roots)
+        while self._pending:
+            while self._pending:
+                self._visit(self._pending.pop())
+            for space, is_instance, done in self._by_name:
+                self._look_up_attributes(space, is_instance, done)
+        self._contents = self._current()
+
+    def has_changed(self) -> bool:
+        now = self._current()
+        if len(now) != len(self._contents) or not all(map(operator.is_, now, self._contents)):
+            return True
+        for array, form, saved in self._arrays:
+            if (array.shape, array.dtype) != form or saved != _memory(array):
+                return True
+        return self.has_hidden_state
+
+    def may_use_chance(self) -> bool:
+        return any(hint in name.lower() for name in self.names for hint in HINTS_AT_CHANCE)
+
+    def random_state(self) -> bytes:
+        import pickle
+
+        numpy_random = sys.modules.get("numpy.random")
+        numpy_state = numpy_random.get_state(legacy=False) if numpy_random else None
+        return pickle.dumps((random.getstate(), numpy_state, self.generators))
+
+    def _current(self) -> list[Any]:
+        now = gc.get_referents(*self._containers)
+        now += map(dict.get, self._spaces, self._keys)
+        if self._dicts:
+            now += chain.from_iterable(self._dicts)  # the collector skips keys that are strings
+        return now
+
+    def _visit(self, item: Any) -> None:
+        if id(item) in self._seen or isinstance(item, _ATOMS):
+            return
+        self._seen[id(item)] = item
+        kind = type(item)
+        if isinstance(item, Tensor):
+            self.tensors.append(item)
+            self.has_stand_in |= isinstance(item._data, StandIn) and not item._data.trace.is_open
+        elif isinstance(item, StandIn):
+            self.has_stand_in = True
+        elif isinstance(item, np.ndarray) and not item.dtype.hasobject:
+            self._arrays.append((item, (item.shape, item.dtype), bytearray(_memory(item))))
+        elif isinstance(item, Opaque):
+            self._pending.append(item.function)
+        elif kind is types.FunctionType:
+            self._visit_function(item)
+        elif isinstance(item, types.ModuleType):
+            if not _is_library(item.__name__):
+                self._by_name.append((vars(item), False, set()))
+        elif isinstance(item, type):
+            for base in item.__mro__:
+                if not _is_library(base.__module__):
+                    self._by_name.append((gc.get_referents(vars(base))[0], False, set()))
+        elif _is_generator(item):
+            self.generators.append(item)
+        elif isinstance(item, Iterator | np.ndarray) or _is_raw_memory(item):
+            self.has_hidden_state = True
+        elif hasattr(item, "__dict__") and all(map(_has_own_code, kind.__mro__[:-1])):
+            self._by_name.append((vars(item), True, set()))
+            self._pending.append(kind)
+        else:
+            getattr(item, "__dict__", None)  # Python makes it on first use, which would look new
+            self._pending += gc.get_referents(item)
+            if kind not in (tuple, frozenset, types.MethodType, types.BuiltinFunctionType):
+                self._containers += (item, _BOUNDARY)
+            if isinstance(item, dict):
+                self._dicts.append(item)
+
+    def _visit_function(self, function: Any) -> None:
+        self._pending += (function.__closure__, function.__defaults__, function.__kwdefaults__)
+        if _is_library(function.__globals__.get("__name__")):
+            return
+        global_names, names, imports = _names_in(function.__code__)
+        if global_names & READS_ANY_GLOBAL:
+            global_names = frozenset(function.__globals__)
+        for name in global_names:
+            if name in function.__globals__ or name not in function.__builtins__:
+                self._watch(function.__globals__, name)
+        self.names |= names
+        self._by_name.append((vars(function), False, set()))
+        self._pending += map(sys.modules.get, imports)
+
+    def _look_up_attributes(self, space: dict, is_instance: bool, done: set[str]) -> None:
+        reads_all = is_instance and self.names & READS_ANY_ATTRIBUTE
+        wanted = {name for name in space if reads_all or name in self.names}
+        if is_instance:  # an instance may come to hide an attribute of its class
+            wanted |= {n for other, *_ in self._by_name for n in self.names & other.keys()}
+        elif "__module__" in space:  # Python calls a class's special methods without naming them
+            wanted |= {n for n, v in space.items() if str(n).endswith("__") and callable(v)}
+            wanted -= {"__init__", "__repr__"} - self.names
+        for name in wanted - done:
+            done.add(name)
+            self._watch(space, name)
+
+    def _watch(self, space: dict, name: str) -> None:
+        self._spaces.append(space)
+        self._keys.append(name)
+        self._pending.append(space.get(name))
+
+
+@functools.lru_cache(1024)
+def _names_in(code: types.CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
+    """The globals, all names and strings, and the imports of the code and of code inside it."""
+    instructions = [(step.opname, step.argval) for step in dis.get_instructions(code)]
+    global_names = {name for kind, name in instructions if kind.endswith(("_GLOBAL", "LOAD_NAME"))}
+    imports = {name for kind, name in instructions if kind == "IMPORT_NAME"}
+    names = {*code.co_names, *(c for c in code.co_consts if type(c) is str and c.isidentifier())}
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            for found, more in zip((global_names, names, imports), _names_in(inner), strict=True):
+                found |= more
+    return frozenset(global_names), frozenset(names), frozenset(imports)
+
+
+def _is_library(module: Any) -> bool:
+    """By name, and by place too, since a user's own file may be called `code.py`."""
+    top = str(module).partition(".")[0]
+    if top in sys.stdlib_module_names:
+        path = getattr(sys.modules.get(top), "__file__", None) or _STANDARD_LIBRARY
+        return path.startswith(_STANDARD_LIBRARY) or not path.endswith(".py")
+    return top in LIBRARIES
+
+
+_STANDARD_LIBRARY = random.__file__.removesuffix("random.py")
+
+
+def _has_own_code(kind: type) -> bool:
+    """Whether the class keeps its state in `__dict__` and reads it in code that is searched."""
+    return not _is_library(kind.__module__) and "__slots__" not in vars(kind)
+
+
+def _is_generator(item: Any) -> bool:
+    if isinstance(item, random.Random):
+        return not isinstance(item, random.SystemRandom)
+    return type(item).__module__.startswith("numpy.random") and not callable(item)
+
+
+def _is_raw_memory(item: Any) -> bool:
+    return isinstance(item, bytearray | memoryview) or type(item).__module__ in ("array", "torch")
+
+
+def _memory(array: np.ndarray) -> memoryview:
+    return np.asarray(array).ravel("K").view(np.uint8).data

@@ -1,0 +1,132 @@
+"""`scan`: a loop that runs compiled from its first step to its last."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..tensor import Tensor
+from ..tree import flatten, leaves_like, tree_map, unflatten
+from ..values import real_array
+from .jit import Jit, default_backend, remember
+
+SECONDS_PER_BURST = 0.05  # native code cannot be interrupted, so it comes up for Ctrl-C this often
+
+_recent_steps: dict[Any, Jit] = {}
+
+
+def scan(
+    step: Callable[..., Any], state: Any, xs: Any = None, length: int | None = None,
+    *, args: tuple = (), backend: str | None = None,
+) -> tuple[Any, Any]:  # fmt: skip
+    """Run `state, y = step(state, x, *args)` for each `x` along the first axis of `xs`.
+
+    Returns the last state, and the `y`s stacked. Without `xs`, give `length`; `x` is then None.
+    """
+    jitted = _jitted(step, backend or default_backend())
+    carried, state_structure = flatten(state)
+    columns, x_structure = flatten(tree_map(_as_array, xs))
+    length = _common_length(columns, length)
+
+    def prepare(carried: list[Any], number: int) -> tuple:
+        x = [c[number] if length else np.zeros(c.shape[1:], c.dtype) for c in columns]
+        call = (unflatten(state_structure, carried), unflatten(x_structure, x), *args), {}
+        return *jitted.prepare(*flatten(call)), *call
+
+    prepared = compiled, inputs, *_ = prepare(carried, 0)
+    has_tensors = any(isinstance(leaf, Tensor) for leaf in carried + columns)
+    while compiled and compiled.is_reusable and not has_tensors:
+        if compiled.captured.updates or compiled.captured.is_recorded:
+            break
+        outputs = compiled.captured.program.outputs
+        promoted = [_promoted(leaf, out.dtype) for leaf, out in zip(carried, outputs, strict=False)]
+        if any(new is not old for new, old in zip(promoted, carried, strict=True)):
+            carried = promoted  # as when a sum of floats starts from 0
+            prepared = compiled, inputs, *_ = prepare(carried, 0)
+            continue
+        if any(leaf.dtype != out.dtype for leaf, out in zip(carried, outputs, strict=False)):
+            break
+        ys = [np.empty((length, *out.shape), out.dtype) for out in outputs[len(carried) :]]
+        fixed, done = inputs[len(carried) + len(columns) :], 0
+        carried = [np.array(leaf, order="C") for leaf in carried]
+        while done < length:
+            carried, done = _repeat(compiled.run, carried, columns, fixed, ys, done, length)
+            if done < length:  # the program met a NaN or an error
+                results = flatten(jitted.finish(*prepare(carried, done)))[0]
+                carried = [np.array(leaf, order="C") for leaf in results[: len(carried)]]
+                for stacked, y in zip(ys, results[len(carried) :], strict=True):
+                    stacked[done] = y
+                done += 1
+        return unflatten(compiled.captured.results, carried + ys)
+
+    # The step extends a graph or a trace, or changes things outside itself.
+    collected, y_structure = [], flatten(None)[1]
+    for number in range(length):
+        state, y = jitted.finish(*(prepare(carried, number) if number else prepared))
+        carried, (leaves, y_structure) = flatten(state)[0], flatten(y)
+        collected.append(leaves)
+    return state, unflatten(y_structure, map(np.stack, zip(*collected, strict=True)))
+
+
+def _repeat(
+    run: Any, carried: list, columns: list, fixed: list, ys: list, done: int, length: int
+) -> tuple[list[Any], int]:
+    """Run the program from step `done` until the end, or until a step that it cannot do."""
+    if getattr(run, "can_repeat", False):
+        columns, burst = list(map(np.ascontiguousarray, columns)), 1
+        while done < length:
+            burst, started = min(burst, length - done), time.perf_counter()
+            rest = [[array[done:] for array in arrays] for arrays in (columns, ys)]
+            carried, count = run.repeat(carried, rest[0], fixed, rest[1], burst)
+            done += count
+            if count < burst:
+                break
+            burst = 1 + int(burst * SECONDS_PER_BURST / (time.perf_counter() - started + 1e-6))
+        return carried, done
+    for number in range(done, length):
+        outputs = run([*carried, *[column[number] for column in columns], *fixed])
+        if outputs is None:
+            return carried, number
+        carried = outputs[: len(carried)]
+        for stacked, y in zip(ys, outputs[len(carried) :], strict=True):
+            stacked[number] = y
+    return carried, length
+
+
+def _jitted(step: Any, backend: str) -> Jit:
+    def checked_step(state: Any, x: Any, *args: Any) -> tuple[Any, Any]:
+        result = step(state, x, *args)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise TypeError("scan's step must return a pair (state, y); y may be None")
+        old_leaves, structure = flatten(state)
+        new_leaves = leaves_like(structure, result[0], "state")
+        for old, (path, new) in zip(old_leaves, new_leaves, strict=True):
+            if np.shape(old) != np.shape(new):
+                raise ValueError(
+                    f"scan's step turns {path} from shape {np.shape(old)} to {np.shape(new)}"
+                )
+        return unflatten(structure, [new for _, new in new_leaves]), result[1]
+
+    key = id(getattr(step, "__func__", step)), id(getattr(step, "__self__", None)), backend
+    return _recent_steps.get(key) or remember(_recent_steps, key, Jit(checked_step, backend))
+
+
+def _as_array(leaf: Any) -> Any:
+    return leaf if isinstance(leaf, Tensor) else real_array(leaf)
+
+
+def _promoted(leaf: Any, dtype: np.dtype) -> Any:
+    dtype = np.result_type(leaf, dtype)
+    return leaf if hasattr(leaf, "dtype") and leaf.dtype == dtype else np.asarray(leaf, dtype)
+
+
+def _common_length(columns: list[Any], length: int | None) -> int:
+    if any(not column.ndim for column in columns):
+        raise ValueError("scan's xs holds a scalar: pass arrays, with the steps on the first axis")
+    lengths = {len(column) for column in columns} | ({length} if length is not None else set())
+    if len(lengths) != 1 or min(lengths) < 0:
+        raise ValueError(
+            f"scan needs one number of steps, from xs or length, not {sorted(lengths)}"
+        )
+    return lengths.pop()

@@ -1,0 +1,237 @@
+"""The NumPy back end: a program as Python source."""
+
+import inspect
+import keyword
+import math
+import operator
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..ops.indexing import add_into_zeros, join
+from ..trace import Node, Program
+from ..tree import Structure
+
+SYMBOLS = {
+    np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/", np.matmul: "@",
+    np.less: "<", np.less_equal: "<=", np.greater: ">", np.greater_equal: ">=",
+    np.equal: "==", np.not_equal: "!=", np.bitwise_and: "&", np.bitwise_or: "|",
+}  # fmt: skip
+FREE_FROM_SIZE = 10_000  # larger temporaries are deleted after their last use
+
+
+class Writer:
+    """Names the values of a program, and writes its steps as lines of Python."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.names = {node: f"x{k}" for k, node in enumerate(program.inputs)}
+        self.names |= {node: f"c{k}" for k, node in enumerate(program.constants())}
+        self.names |= {node: f"v{k}" for k, node in enumerate(program.steps)}
+        self.objects: dict[str, Any] = {}  # what the lines use and cannot spell out
+
+    def body(self) -> list[str]:
+        program, lines = self.program, []
+        last_user = {operand: step for step in program.steps for operand in step.operands}
+        kept = {*program.outputs, *program.guards}
+        for step in program.steps:
+            name = self.names[step]
+            lines.append(f"{name} = {self.call(step)}")
+            if shape_may_vary(step):
+                lines.append(f"if np.shape({name}) != {step.shape}: raise ValueError('new shape')")
+            for used in dict.fromkeys(step.operands):
+                is_large = used.function and math.prod(used.shape or ()) >= FREE_FROM_SIZE
+                if is_large and last_user[used] is step and used not in kept:
+                    lines.append(f"del {self.names[used]}")
+        if program.guards:
+            squares = " + ".join(f"np.vdot({n}, {n})" for n in map(self.text, program.guards))
+            if len(program.guards) > 20:  # a long sum would exhaust the parser
+                squares = f"sum(np.vdot(v, v) for v in {self.text(program.guards)})"
+            lines.append(f"if np.isnan({squares}):")
+            lines.append("    raise FloatingPointError('NaN: call the original function instead')")
+        return lines
+
+    def call(self, step: Node) -> str:
+        function, args = step.function, [self.text(arg) for arg in step.args]
+        has_array = any(isinstance(arg, Node) and not arg.is_number for arg in step.args[:2])
+        if function in SYMBOLS and has_array and not step.options:
+            return f" {SYMBOLS[function]} ".join(args)
+        if function is operator.getitem:
+            return f"{args[0]}[{self.index(step.args[1])}]"
+        if function is np.transpose and step.args[1:] == ((1, 0),):
+            return f"{args[0]}.T"
+        if function is join:
+            return f"np.concatenate([{', '.join(args[1:])}], {args[0]})"
+        for key, value in step.options.items():
+            text = self.text(value)
+            args.append(f"{key}={text}" if is_name(key) else f"**{{{key!r}: {text}}}")
+        return f"{self.text(function)}({', '.join(args)})"
+
+    def index(self, index: Any) -> str:
+        if type(index) is tuple and len(index) > 1:
+            return ", ".join(
+                self.index(part) if type(part) is slice else self.text(part) for part in index
+            )
+        if type(index) is slice:
+            ends = (index.start, index.stop, *([] if index.step is None else [index.step]))
+            return ":".join("" if end is None else self.text(end) for end in ends)
+        return self.text(index)
+
+    def text(self, item: Any) -> str:
+        kind = type(item)
+        if kind is Node:
+            return self.names[item]
+        if kind is tuple or kind is list:
+            inner = ", ".join(map(self.text, item))
+            return f"[{inner}]" if kind is list else f"({inner}{',' * (len(item) == 1)})"
+        if kind is slice:
+            return f"slice{self.text((item.start, item.stop, item.step))}"
+        if kind is float and not math.isfinite(item):
+            return f"float('{item}')"
+        if item is ...:
+            return "..."
+        if item is None or kind in (int, float, complex, bool, str, range):
+            return repr(item)
+        if isinstance(item, np.dtype) and item.isnative and item.kind in "biufc":
+            return f"np.{item.name}"
+        name = getattr(item, "__name__", "")
+        for prefix, module in (
+            ("np.", np),
+            ("np.linalg.", np.linalg),
+            ("", sys.modules["builtins"]),
+        ):
+            if vars(module).get(name, np) is item:
+                return prefix + name
+        name = name if item is add_into_zeros else f"object{len(self.objects)}"
+        self.objects[name] = item
+        return name
+
+
+def is_name(text: str) -> bool:
+    return text.isidentifier() and not keyword.iskeyword(text)
+
+
+def shape_may_vary(step: Node) -> bool:
+    """Whether the values could decide the shape, as with a boolean mask or `np.unique`."""
+    if step.function is operator.getitem:
+        return step.args[0].shape is None or any(o.constant is None for o in step.operands[1:])
+    known = (np.reshape, np.transpose, np.broadcast_to, np.asarray, np.sum, np.max, np.min,
+             float, add_into_zeros, join)  # fmt: skip
+    is_known = isinstance(step.function, np.ufunc) or step.function in known
+    return not (is_known or step.shape is None or (step.function is np.where and step.args[1:]))
+
+
+def _function(name: str, parameters: list[str], lines: list[str]) -> str:
+    head = f"@np.errstate(all='ignore')\ndef {name}({', '.join(parameters)}):"
+    return "\n    ".join([head, *lines]) + "\n"
+
+
+def _results(writer: Writer) -> list[str]:
+    """Each result as an array of its own."""
+    results: list[str] = []
+    for k, node in enumerate(writer.program.outputs):
+        is_fresh = isinstance(node.function, np.ufunc) and node not in writer.program.outputs[:k]
+        results.append(
+            writer.text(node) if is_fresh and node.shape else f"np.array({writer.text(node)})"
+        )
+    return results
+
+
+def build(program: Program) -> Callable[[list[Any]], list[np.ndarray] | None]:
+    """A function from the program's inputs to its outputs, or to None if it cannot tell."""
+    writer = Writer(program)
+    lines = [*writer.body(), f"return [{', '.join(_results(writer))}]"]
+    constants = {writer.names[node]: node.constant[()] for node in program.constants()}
+    space = {"np": np, **constants, **writer.objects}
+    exec(_function("run", list(map(writer.text, program.inputs)), lines), space)
+    function = space["run"]
+
+    def run(inputs: list[Any]) -> list[np.ndarray] | None:
+        try:
+            return function(*inputs)
+        except Exception:  # the original function will raise it again, in its own words
+            return None
+
+    return run
+
+
+def standalone(
+    function: Any, program: Program, arguments: Structure, places: list[int | None],
+    captured: list[Any], results: Structure,
+) -> str:  # fmt: skip
+    """A module that needs only NumPy, and defines a function that is called like `function`.
+
+    `places` has each argument leaf's number among the inputs. `captured` has all inputs' values.
+    """
+    writer = Writer(program)
+    (_, _, positional), (_, keywords, by_keyword) = arguments[2]
+    try:
+        given = [p.name for p in inspect.signature(function).parameters.values()]
+    except (TypeError, ValueError):
+        given = []
+    taken = re.compile(r"np|float|slice|range|sum|[xcv]\d+|(object|arg)\d+|add_into_zeros")
+    given = [n if not taken.fullmatch(n) else f"arg{k}" for k, n in enumerate(given)]
+    parameters = [given[k] if k < len(given) else f"arg{k}" for k in range(len(positional))]
+    paths = [p for name, s in zip(parameters, positional, strict=True) for p in _paths(s, name)]
+    for key, structure in zip(keywords, by_keyword, strict=True):
+        paths += _paths(structure, f"keywords[{key!r}]")
+    lines = []
+    for path, place in zip(paths, places, strict=True):
+        if place is not None and path.isidentifier():
+            writer.names[program.inputs[place]] = path
+        elif place is not None:
+            lines.append(f"x{place} = {path}")
+    lines += [*writer.body(), f"return {_nested(results, iter(_results(writer)))}"]
+
+    used = {node for step in program.steps for node in step.operands} | set(program.outputs)
+    values = {node: node.constant for node in program.constants()}
+    values |= {
+        n: captured[k] for k, n in enumerate(program.inputs) if k not in places and n in used
+    }
+    head = ["import numpy as np", *(_import(name, item) for name, item in writer.objects.items())]
+    for node, value in values.items():
+        entries, dtype = writer.text(value.tolist()), writer.text(node.dtype)
+        reshape = "" if value.size else f".reshape({node.shape})"
+        literal = f"np.array({entries}, {dtype}){reshape}" if node.shape else f"{dtype}({entries})"
+        head.append(f"{writer.names[node]} = {literal}")
+    name = getattr(function, "__name__", "")
+    name = name if is_name(name) and not taken.fullmatch(name) else "compiled"
+    return (
+        "\n".join(head)
+        + "\n\n\n"
+        + _function(name, parameters + ["**keywords"] * bool(keywords), lines)
+    )
+
+
+def _import(name: str, item: Any) -> str:
+    if item is add_into_zeros:
+        return "\n\n" + re.sub(r"  # type:.*", "", inspect.getsource(item)) + "\n"
+    own_name = getattr(item, "__name__", "")
+    for module in (getattr(item, "__module__", ""), "scipy.special"):
+        if module != "__main__" and getattr(sys.modules.get(module), own_name, None) is item:
+            return f"from {module} import {own_name} as {name}"
+    raise TypeError(f"{own_name or item!r} is not plain NumPy, so it cannot be written as source")
+
+
+def _paths(structure: Structure, path: str) -> list[str]:
+    if structure is None:
+        return [path]
+    _, keys, inner = structure
+    pairs = zip(keys or range(len(inner)), inner, strict=True)
+    return [found for key, member in pairs for found in _paths(member, f"{path}[{key!r}]")]
+
+
+def _nested(structure: Structure, leaves: Any) -> str:
+    if structure is None:
+        return next(leaves)
+    kind, keys, inner = structure
+    members = [_nested(member, leaves) for member in inner]
+    if keys is not None:
+        return "{" + ", ".join(f"{k!r}: {m}" for k, m in zip(keys, members, strict=True)) + "}"
+    if kind is type(None):
+        return "None"
+    text = ", ".join(members)
+    return f"[{text}]" if kind is list else f"({text}{',' * (len(members) == 1)})"

@@ -1,0 +1,14 @@
+"""The rules, a file for each family. Importing them teaches Tensors the NumPy functions."""
+
+from . import (  # noqa: F401
+    constants,
+    elementwise,
+    founding,
+    indexing,
+    linalg,
+    losses,
+    products,
+    rearranging,
+    reductions,
+    shapes,
+)

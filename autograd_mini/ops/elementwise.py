@@ -1,0 +1,140 @@
+"""Ops that work entry by entry."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from ..tensor import RECORDED, unwrap
+from ..values import Array
+from .declare import implements, op, operand, refuse, ufunc
+from .founding import sigmoid
+
+LOG_2, LOG_10 = math.log(2), math.log(10)
+
+
+def _nonzero(x: Array) -> Array:
+    """x with 1 for 0: a safe divisor where the numerator vanishes too."""
+    return x + (x == 0)
+
+
+def _ratio(a: Array, b: Array) -> Array:
+    """a / b with 0 / 0 = 0, the slope that a norm is given at the origin."""
+    return a / _nonzero(b)
+
+
+nonzero = op(_nonzero, lambda g, out, x: g)
+ratio = op(_ratio, lambda g, out, a, b: g / b, lambda g, out, a, b: -g * out / b)
+
+
+def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
+    if isinstance(y, int | float):
+        return g * y * (x if y == 2 else x ** (y - 1 if y else 0))
+    return g * y * np.where((x == 0) & (y == 0), 1, x) ** (y - 1.0)
+
+
+def _share(wins: Array, tie: Array, g: Array) -> Array:
+    return g * np.where(tie, 0.5, wins).astype(g.dtype)
+
+
+def _extreme(function: Any, beats: Any) -> None:
+    """The winner takes the gradient, and a tie shares it. A NaN wins if it is the result."""
+
+    def rule(g: Array, out: Array, x: Array, other: Array) -> Array:
+        wins = beats(x, other) | ((x != x) & (out != out)) | ((other != other) & (out == out))
+        return _share(wins, x == other, g)
+
+    ufunc(function, rule, lambda g, out, a, b: rule(g, out, b, a))
+
+
+# The operators are many times quicker than the ufuncs on NumPy's scalars.
+ufunc(np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add)
+ufunc(np.subtract, lambda g, out, a, b: g, lambda g, out, a, b: -g, forward=operator.sub)
+ufunc(np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a, forward=operator.mul)
+ufunc(
+    np.divide,
+    lambda g, out, a, b: g / b,
+    lambda g, out, a, b: -g * out / b,
+    forward=operator.truediv,
+)
+ufunc(np.negative, lambda g, out, x: -g, forward=operator.neg)
+ufunc(np.positive, lambda g, out, x: g)
+ufunc(np.conjugate, lambda g, out, x: g)
+ufunc(np.reciprocal, lambda g, out, x: -g * out**2)
+ufunc(np.remainder, lambda g, out, a, b: g, lambda g, out, a, b: -g * (a // b))
+ufunc(np.fmod, lambda g, out, a, b: g, lambda g, out, a, b: -g * np.rint((a - out) / b))
+
+for _power, _forward in ((np.power, operator.pow), (np.float_power, None)):
+    ufunc(_power, _power_base, lambda g, out, x, y: g * out * np.log(nonzero(x)), forward=_forward)
+ufunc(np.square, lambda g, out, x: g * 2 * x)
+ufunc(np.sqrt, lambda g, out, x: g / (2 * out))
+ufunc(np.cbrt, lambda g, out, x: g / (3 * out**2))
+ufunc(np.hypot, lambda g, out, a, b: g * ratio(a, out), lambda g, out, a, b: g * ratio(b, out))
+
+exp = ufunc(np.exp, lambda g, out, x: g * out)
+ufunc(np.exp2, lambda g, out, x: g * out * LOG_2)
+ufunc(np.expm1, lambda g, out, x: g * np.exp(x))
+ufunc(np.log2, lambda g, out, x: g / (x * LOG_2))
+ufunc(np.log10, lambda g, out, x: g / (x * LOG_10))
+ufunc(np.log1p, lambda g, out, x: g / (1 + x))
+
+ufunc(np.sin, lambda g, out, x: g * np.cos(x))
+ufunc(np.cos, lambda g, out, x: -g * np.sin(x))
+ufunc(np.tan, lambda g, out, x: g * (1 + out**2))
+ufunc(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
+ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
+ufunc(np.arctan, lambda g, out, x: g / (1 + x**2))
+ufunc(
+    np.arctan2,
+    lambda g, out, y, x: g * (x / np.hypot(x, y)) / np.hypot(x, y),
+    lambda g, out, y, x: -g * (y / np.hypot(x, y)) / np.hypot(x, y),
+)
+ufunc(np.sinh, lambda g, out, x: g * np.cosh(x))
+ufunc(np.cosh, lambda g, out, x: g * np.sinh(x))
+tanh = ufunc(np.tanh, lambda g, out, x: g * (1.0 - out**2))
+ufunc(np.arcsinh, lambda g, out, x: g / np.hypot(x, 1))
+ufunc(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
+for _to_radians, _to_degrees in ((np.deg2rad, np.rad2deg), (np.radians, np.degrees)):
+    ufunc(_to_radians, lambda g, out, x: g * (math.pi / 180))
+    ufunc(_to_degrees, lambda g, out, x: g * (180 / math.pi))
+
+ufunc(np.absolute, lambda g, out, x: g * np.sign(x))
+ufunc(np.fabs, lambda g, out, x: g * np.sign(x))
+ufunc(np.copysign, lambda g, out, a, b: g * np.sign(a) * np.sign(out), lambda g, out, a, b: g * 0)
+_extreme(np.maximum, operator.gt)
+_extreme(np.fmax, operator.gt)
+_extreme(np.minimum, operator.lt)
+_extreme(np.fmin, operator.lt)
+
+_where = op(
+    np.where,
+    None,
+    lambda g, out, condition, a, b: np.where(condition, g, 0),
+    lambda g, out, condition, a, b: np.where(condition, 0, g),
+    equals=np.where,
+)
+
+
+@implements(np.where)
+def where(condition: Any, *branches: Any) -> Any:
+    return _where(unwrap(condition), *branches) if branches else np.nonzero(condition)
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, out: None = None, **bounds: Any) -> Array:
+    low, high = bounds.pop("min", a_min), bounds.pop("max", a_max)
+    refuse("clip", out=out, **bounds)
+    a = operand(a) if low is None else np.maximum(a, low)
+    return a if high is None else np.minimum(a, high)
+
+
+for _log_add_exp, _scale in ((np.logaddexp, 1.0), (np.logaddexp2, LOG_2)):
+    ufunc(
+        _log_add_exp,
+        lambda g, out, a, b, scale=_scale: g * sigmoid((a - b) * scale),
+        lambda g, out, a, b, scale=_scale: g * sigmoid((b - a) * scale),
+    )
+
+RECORDED["expit"] = sigmoid  # SciPy's ufunc, known by its name so that SciPy need not be imported

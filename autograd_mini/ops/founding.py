@@ -1,0 +1,73 @@
+"""The six ops that a first network needs. `g` is the gradient of the op's output, `out`."""
+
+from typing import Any
+
+import numpy as np
+
+from ..values import Array
+from .declare import op, ufunc
+
+
+def _matmul(a: Array, b: Array) -> Array:
+    try:
+        return a.dot(b) if a.ndim == 2 == b.ndim else np.matmul(a, b)  # `dot` starts sooner
+    except (ValueError, AttributeError):
+        raise ValueError(
+            "the columns of the first must match the rows of the second. Is a .T missing?"
+        ) from None
+
+
+def _matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:
+    if b.ndim == 1:
+        return g[..., None] * b if g.ndim else g * b
+    return (
+        _matmul(g, b.mT)
+        if a.ndim > 1
+        else b @ g
+        if b.ndim == 2
+        else np.sum(b * g[..., None, :], -1)
+    )
+
+
+def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
+    if a.ndim == 1:
+        return a[:, None] * (g[..., None, :] if g.ndim > 1 else g) if g.ndim else g * a
+    return _matmul(a.mT, g) if b.ndim > 1 or a.ndim == 2 else np.sum(a * g[..., None], -2)
+
+
+def _add_bias(z: Array, b: Array) -> Array:
+    """z + b, where b has one value for each row of z."""
+    if z.ndim not in (1, 2) or b.shape not in (z.shape[:1], (*z.shape[:1], 1)):
+        raise ValueError("the bias must have one value for each row of z, as in shape (rows, 1)")
+    return z + (b if b.ndim == z.ndim else b.reshape(z.shape[:1] + (1,) * (z.ndim - 1)))
+
+
+def _bias_gradient(g: Array, out: Array, z: Array, b: Array) -> Array:
+    return np.add.reduce(g, 1, keepdims=b.ndim == 2) if g.ndim == 2 else g.reshape(b.shape)
+
+
+def _sigmoid(x: Array) -> Array:
+    """1 / (1 + exp(-x)), accurate at both ends."""
+    e = np.exp(np.minimum(x, 40.0))  # from 40 on the result is 1 anyway, and exp would overflow
+    return e / (1.0 + e)
+
+
+def _relu(x: Array) -> Array:
+    """max(x, 0). Its slope at 0 is 0."""
+    return np.maximum(x, 0.0)
+
+
+def _mse(pred: Array, target: Array, count: int) -> Any:
+    return np.add.reduce(np.square(pred - target), None) / count
+
+
+matmul = ufunc(np.matmul, _matmul_left, _matmul_right, forward=_matmul)
+add_bias = op(_add_bias, lambda g, out, z, b: g, _bias_gradient)
+sigmoid = op(_sigmoid, lambda g, out, x: g * out * (1.0 - out))
+relu = op(_relu, lambda g, out, x: g * (x > 0.0))
+log = ufunc(np.log, lambda g, out, x: g / x)
+squared_error = op(
+    _mse,
+    lambda g, out, pred, target, count: g * 2 / count * (pred - target),
+    lambda g, out, pred, target, count: g * 2 / count * (target - pred),
+)

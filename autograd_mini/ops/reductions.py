@@ -1,0 +1,170 @@
+"""Ops that combine the entries along axes."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from ..values import Array
+from .declare import implements, op, operand, refuse
+from .elementwise import ratio
+from .indexing import along, concatenate
+from .shapes import stretch
+
+
+def axes_of(x: Array, axis: Any) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+
+
+def with_axes(reduced: Array, x: Array, axis: Any) -> Array:
+    """A reduction of `x` with the reduced axes put back, so that it broadcasts against `x`."""
+    if reduced.ndim in (0, x.ndim):
+        return reduced
+    axes = axes_of(x, axis)
+    return reduced.reshape([1 if k in axes else size for k, size in enumerate(x.shape)])
+
+
+def _reduction(ufunc: np.ufunc, rule: Any, equals: Any) -> Any:
+    return op(
+        lambda x, axis=None, keepdims=False: ufunc.reduce(x, axis, None, None, keepdims),
+        lambda g, out, x, axis=None, keepdims=False: rule(with_axes(g, x, axis), out, x, axis),
+        equals=equals,
+    )
+
+
+def _share_among_ties(g: Array, out: Array, x: Array, axis: Any) -> Array:
+    winners = (x == with_axes(out, x, axis)).astype(g.dtype)
+    return g / winners.sum(axis, keepdims=True) * winners
+
+
+def _norm(x: Array, axis: Any, keepdims: bool) -> Array:
+    return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
+
+
+_sum = _reduction(np.add, lambda g, out, x, axis: stretch(g, x.shape), np.sum)
+_cumsum = op(
+    np.cumsum,
+    lambda g, out, x, axis: np.flip(np.flip(g, axis).cumsum(axis), axis),
+    equals=np.cumsum,
+)
+euclidean_norm = op(
+    _norm, lambda g, out, x, axis, _: with_axes(g, x, axis) * ratio(x, with_axes(out, x, axis))
+)
+
+
+def _prepared(a: Any, dtype: Any, out: Any, where: Any = True, neutral: float = 0) -> Array:
+    """NumPy's keywords that all reductions share."""
+    if out is not None:
+        refuse("a reduction", out=out)
+    a = a if dtype is None else a.astype(dtype)
+    return a if where is True else np.where(where, a, neutral)
+
+
+def _count(a: Array, axis: Any, keepdims: bool, where: Any) -> Any:
+    if where is True:
+        return a.size if axis is None else math.prod(a.shape[k] for k in axes_of(a, axis))
+    return (
+        np.broadcast_to(where, a.shape).sum(axis, keepdims=keepdims).astype(np.result_type(a, 1.0))
+    )
+
+
+@implements(np.sum)
+def total(
+    a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
+    initial: Any = None, where: Any = True,
+) -> Array:  # fmt: skip
+    a = _prepared(a, dtype, out, where)
+    result = _sum(a) if axis is None and not keepdims else _sum(a, axis=axis, keepdims=keepdims)
+    return result if initial is None else result + initial
+
+
+@implements(np.mean)
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
+    where: Any = True,
+) -> Array:  # fmt: skip
+    return total(a, axis, dtype, out, keepdims, where=where) / _count(a, axis, keepdims, where)
+
+
+@implements(np.prod)
+def prod(
+    a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
+    initial: Any = None, where: Any = True,
+) -> Array:  # fmt: skip
+    """Multiplies halves together: `out / x` would be wrong wherever an entry is zero."""
+    a = _prepared(a, dtype, out, where, neutral=1)
+    a = a if a.dtype.kind == "f" else a.astype(np.prod(np.ones(1, a.dtype)).dtype)
+    axes = axes_of(a, axis)
+    for k in axes:
+        while (length := a.shape[k]) != 1:
+            if length % 2 or not length:
+                a = concatenate([a, np.ones((*a.shape[:k], 1, *a.shape[k + 1 :]), a.dtype)], k)
+            if length:
+                a = a[along(k, slice(0, None, 2))] * a[along(k, slice(1, None, 2))]
+    result = a if keepdims else a.squeeze(axes)
+    return result if initial is None else result * initial
+
+
+def _extreme(ufunc: np.ufunc, *functions: Any) -> None:
+    reduce = _reduction(ufunc, _share_among_ties, functions[0])
+
+    @implements(*functions)
+    def extreme(
+        a: Any, axis: Any = None, out: None = None, keepdims: bool = False,
+        initial: Any = None, where: Any = True,
+    ) -> Array:  # fmt: skip
+        if initial is None and where is not True:
+            raise ValueError("max and min need initial= along with where=")
+        a = _prepared(a, None, out, where, -np.inf if ufunc is np.maximum else np.inf)
+        result = reduce(a, axis=axis, keepdims=keepdims)
+        return result if initial is None else ufunc(result, initial)
+
+
+_extreme(np.maximum, np.max, np.amax)
+_extreme(np.minimum, np.min, np.amin)
+
+
+def _spread(function: Any, of_deviations: Any) -> None:
+    @implements(function)
+    def spread(
+        a: Any, axis: Any = None, dtype: Any = None, out: None = None, ddof: float = 0,
+        keepdims: bool = False, where: Any = True, mean: Any = None, correction: Any = None,
+    ) -> Array:  # fmt: skip
+        a = _prepared(a, dtype, out)
+        centre = np.mean(a, axis, keepdims=True, where=where) if mean is None else mean
+        freedom = _count(a, axis, keepdims, where) - (ddof if correction is None else correction)
+        deviations = _prepared(a - centre, None, None, where)
+        return of_deviations(deviations, axis, keepdims, abs(freedom * (freedom > 0)))
+
+
+_spread(np.var, lambda d, axis, keepdims, n: np.sum(d**2, axis, keepdims=keepdims) / n)
+_spread(np.std, lambda d, axis, keepdims, n: euclidean_norm(d, axis, keepdims) / n**0.5)
+
+
+@implements(np.cumsum)
+def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+    a = _prepared(a, dtype, out)
+    return _cumsum(a.ravel(), 0) if axis is None else _cumsum(a, axis)
+
+
+@implements(np.diff)
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+    a = operand(a)
+    if n < 0:
+        raise ValueError(f"the order of diff must not be negative, but is {n}")
+    axis = normalize_axis_index(axis, a.ndim)
+    if n and (prepend is not None or append is not None):
+        edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
+        parts = [operand(part) for part in (prepend, a, append) if part is not None]
+        a = concatenate([p if p.ndim else np.broadcast_to(p, edge) for p in parts], axis)
+    for _ in range(n):
+        a = a[along(axis, slice(1, None))] - a[along(axis, slice(-1))]
+    return a
+
+
+@implements(np.trace)
+def trace(
+    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: None = None
+) -> Array:
+    return total(np.diagonal(a, offset, axis1, axis2), -1, dtype, out)

@@ -1,0 +1,63 @@
+"""A straight-line program: NumPy calls on values whose shapes are known."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """One value: the result of a call, or else a constant, or else an input."""
+
+    shape: Any  # None if the call returns several arrays
+    dtype: Any
+    is_number: bool = False  # a Python number, which takes on the precision of the arrays it meets
+    function: Any = None
+    args: tuple = ()
+    options: dict[str, Any] = field(default_factory=dict)
+    operands: list["Node"] = field(default_factory=list)  # the Nodes within args and options
+    constant: Any = None
+
+    @classmethod
+    def like(cls, value: Any, **fields: Any) -> "Node":
+        if isinstance(value, tuple | list):
+            return cls(None, None, **fields)
+        array = np.asarray(value)
+        return cls(array.shape, array.dtype, type(value) in (float, int, bool), **fields)
+
+
+@dataclass
+class Program:
+    inputs: list[Node]
+    steps: list[Node]
+    outputs: list[Node]
+    guards: list[Node]  # if one of these holds a NaN, only the original function knows what to do
+
+    @classmethod
+    def needed_for(
+        cls, inputs: list[Node], steps: list[Node], outputs: list[Node], guards: list[Node]
+    ) -> "Program":
+        """The program without the steps that nothing uses."""
+        needed = {*outputs, *guards}
+        for step in reversed(steps):
+            if step in needed:
+                needed.update(step.operands)
+        return cls(inputs, [step for step in steps if step in needed], outputs, guards)
+
+    def constants(self) -> list[Node]:
+        used = [node for step in self.steps for node in step.operands] + self.outputs + self.guards
+        return [node for node in dict.fromkeys(used) if node.constant is not None]
+
+
+def substitute(item: Any, replace: Callable[[Any], Any]) -> Any:
+    """Apply `replace` to everything inside a call's arguments."""
+    kind = type(item)
+    if kind is tuple or kind is list:
+        return kind([substitute(member, replace) for member in item])
+    if kind is dict:
+        return {key: substitute(member, replace) for key, member in item.items()}
+    if kind is slice:
+        return slice(*substitute((item.start, item.stop, item.step), replace))
+    return replace(item)

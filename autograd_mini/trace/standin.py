@@ -1,0 +1,236 @@
+"""The stand-in array. It carries a real value, so NumPy itself works out shapes and dtypes."""
+
+import operator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..arraylike import ArrayLike
+from ..primitive import Primitive, runner
+from ..tensor import RECORDED, Tensor
+from ..values import Substitute, snapshot
+from .program import Node, Program, substitute
+from .simplify import identity_of, simplified
+
+DESCRIBING = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
+FILLED_WITH = {np.zeros_like: 0, np.empty_like: 0, np.ones_like: 1}
+WRITING = {np.copyto, np.put, np.place, np.putmask, np.fill_diagonal, np.put_along_axis}
+
+
+class Trace:
+    """Within `with Trace() as trace:`, NumPy calls on its stand-ins are written down.
+
+    An op such as `sigmoid` is opened up into NumPy calls, unless `keep_ops_whole` is set.
+    """
+
+    def __init__(self, keep_ops_whole: bool = False) -> None:
+        self.keep_ops_whole = keep_ops_whole
+        self.inputs: list[Node] = []
+        self.guards: list[Node] = []
+        self.steps: dict[Any, Node] = {}
+        self.constants: dict[Any, Node] = {}
+        self.expanding: set[Any] = set()
+        self.is_open = False
+
+    def __enter__(self) -> "Trace":
+        self.token, self.is_open = runner.set(self), True
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        runner.reset(self.token)
+        self.is_open = False
+
+    def input(self, value: Any) -> "StandIn":
+        self.inputs.append(Node.like(value))
+        return StandIn(self, self.inputs[-1], value)
+
+    def program(self, results: list[Any]) -> Program:
+        outputs = [self.node_of(r if isinstance(r, StandIn) else np.asarray(r)) for r in results]
+        guards = list(dict.fromkeys(self.guards))
+        return Program.needed_for(self.inputs, list(self.steps.values()), outputs, guards)
+
+    def __call__(self, op: Primitive, values: list[Any], options: dict[str, Any]) -> Any:
+        """Run one op."""
+        if not _stand_ins_in((values, options)):
+            return op.forward(*values, **options)
+        if op.equals or self.keep_ops_whole:
+            return self.record(op.equals or op, tuple(values), options)
+        try:
+            return op.forward(*[_unshared(value) for value in values], **options)
+        except Exception:  # it needs real arrays, as a SciPy call does; a true error comes again
+            return self.record(op.forward, tuple(values), options)
+
+    def call(self, function: Any, args: tuple, options: dict[str, Any]) -> Any:
+        """Run one NumPy function, in terms of the engine's few basic ops if it can be."""
+        if function in DESCRIBING:
+            return function(*substitute(args, _value_of), **options)
+        if function in WRITING or options.get("out") is not None:
+            _refuse(
+                f"{function.__name__} writes in place", "use a function that returns its result"
+            )
+        if function in FILLED_WITH:
+            like = function(*substitute(args, _value_of), **options)
+            filler = like.dtype.type(FILLED_WITH[function])
+            return self.record(np.broadcast_to, (filler, like.shape), {}).copy()
+        composed = RECORDED.get(function) or RECORDED.get(function.__name__)
+        if composed and function not in self.expanding:
+            self.expanding.add(function)
+            try:
+                return composed(*args, **options)
+            except TypeError:  # a keyword that has no rule needs none here
+                pass
+            finally:
+                self.expanding.remove(function)
+        return self.record(function, args, options)
+
+    def record(self, function: Any, args: tuple, options: dict[str, Any]) -> Any:
+        value = function(*substitute(args, _value_of), **substitute(options, _value_of))
+        node = Node.like(value, function=function)
+
+        def to_node(item: Any) -> Any:
+            item = self.node_of(item)
+            if isinstance(item, Node):
+                node.operands.append(item)
+            return item
+
+        node.args, node.options = substitute((args, options), to_node)
+        if node.shape == () and all(o.constant is not None for o in node.operands):
+            node = self.node_of(np.asarray(value)) if not node.is_number else self._added(node)
+        else:
+            node = self._added(node)
+        result = StandIn(self, node, value)
+        if node.shape is None:
+            members = [self.record(operator.getitem, (result, k), {}) for k in range(len(value))]
+            return value._make(members) if hasattr(value, "_make") else type(value)(members)
+        if getattr(value, "base", None) is not None and function is not np.asarray:
+            for operand in _stand_ins_in(args):
+                if operand.node.shape and np.may_share_memory(value, operand.value):
+                    operand.is_shared = result.is_shared = True
+        return result
+
+    def _added(self, node: Node) -> Node:
+        simpler = simplified(node)
+        return self.steps.setdefault(identity_of(node), node) if simpler is node else simpler
+
+    def node_of(self, item: Any) -> Any:
+        if isinstance(item, StandIn) and item.trace is self:
+            return item.node
+        item = _value_of(item)
+        if not isinstance(item, np.ndarray | np.generic):
+            return item
+        value = snapshot(np.asarray(item))
+        key = (value.dtype, value.shape, value.tobytes()) if value.size <= 64 else id(value)
+        return self.constants.setdefault(key, Node.like(value, constant=value))
+
+
+class StandIn(ArrayLike, Substitute):
+    """Takes the place of an array, also inside a Tensor."""
+
+    __slots__ = ("trace", "node", "value", "is_shared", "owner")
+
+    def __init__(self, trace: Trace, node: Node, value: Any) -> None:
+        self.trace, self.node, self.value = trace, node, value
+        self.is_shared = False  # its memory is also another array's, so it cannot be updated
+        self.owner: Tensor | None = None
+
+    shape = property(lambda self: self.node.shape)
+    dtype = property(lambda self: self.node.dtype)
+    ndim = property(lambda self: len(self.node.shape))
+    size = property(lambda self: np.size(self.value))
+
+    def copy(self, order: str = "C") -> "StandIn":
+        return StandIn(self.trace, self.node, self.value)
+
+    def has_nan(self) -> bool:
+        self.trace.guards.append(self.node)
+        return False
+
+    def as_data_of(self, tensor: Tensor) -> "StandIn":
+        data = self.copy()
+        data.owner = tensor
+        return data
+
+    def _call(self, function: Any, args: tuple, options: dict[str, Any]) -> Any:
+        if _found_in((args, options), Tensor):
+            return _found_in((args, options), Tensor)[0]._call(function, args, options)
+        if trace := runner.get():
+            return self.copy() if function is np.copy else trace.call(function, args, options)
+        self._plain("another thread used a traced array", "do that work in the traced thread")
+        return function(*substitute(args, _value_of), **substitute(options, _value_of))
+
+    def _operate(self, function: Any, *operands: Any) -> Any:
+        result = self._call(function, operands, {})
+        if isinstance(result, StandIn) and all(map(_is_number, operands)):
+            return result.trace.record(type(result.value.item()), (result,), {})
+        return result
+
+    def _update(self, function: Any, other: Any) -> Any:
+        result = self._operate(function, self, other)
+        if self.owner is not None:
+            self.owner.data = result
+            return self.owner.data
+        if not self.ndim:
+            return result
+        if self.is_shared or not isinstance(result, StandIn) or result.shape != self.shape:
+            _refuse("an argument or a view is updated in place", "write `x = x + y` for `x += y`")
+        result = result.astype(self.dtype)
+        self.node, self.value = result.node, result.value
+        return self
+
+    def _plain(self, problem: str, remedy: str) -> Any:
+        return _refuse(problem, remedy) if self.trace.is_open else self.value
+
+    def __bool__(self) -> bool:
+        return bool(self._plain("a branch depends on an array's values", "use np.where"))
+
+    def item(self) -> Any:
+        remedy = "keep it as an array, use np.* functions and np.where, and convert the result"
+        return np.asarray(self._plain("an array is turned into a Python number", remedy)).item()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        return operator.index(self.item())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        remedy = (
+            "use np.stack for np.array, np.concatenate for assigning to entries, "
+            "and pass an array that it indexes as an argument"
+        )
+        return np.array(self._plain("a traced array is turned into a plain one", remedy), dtype)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        return f"<traced {self.dtype} array of shape {self.shape}>"
+
+
+def _refuse(problem: str, remedy: str) -> NoReturn:
+    raise TypeError(f"this cannot be compiled, because {problem}: {remedy}")
+
+
+def _value_of(item: Any) -> Any:
+    return item.value if isinstance(item, StandIn) else item
+
+
+def _is_number(item: Any) -> bool:
+    return type(_value_of(item)) in (float, int, bool)
+
+
+def _unshared(item: Any) -> Any:
+    return item.copy() if isinstance(item, StandIn) else item
+
+
+def _found_in(item: Any, kind: type) -> list[Any]:
+    found: list[Any] = []
+    substitute(item, lambda member: found.append(member) if isinstance(member, kind) else None)
+    return found
+
+
+def _stand_ins_in(item: Any) -> list[StandIn]:
+    return _found_in(item, StandIn)

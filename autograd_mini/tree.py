@@ -1,0 +1,58 @@
+"""Lists, tuples and dicts of values, taken apart and put together again."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+Structure = Any  # None for a leaf, else (type, keys or None, the members' structures)
+
+
+def flatten(tree: Any) -> tuple[list[Any], Structure]:
+    leaves: list[Any] = []
+    return leaves, _take_apart(tree, leaves)
+
+
+def _take_apart(tree: Any, leaves: list[Any]) -> Structure:
+    kind = type(tree)
+    if kind is list or kind is tuple or (isinstance(tree, tuple) and hasattr(kind, "_fields")):
+        return kind, None, tuple([_take_apart(member, leaves) for member in tree])
+    if kind is dict or kind is OrderedDict:
+        return kind, tuple(tree), tuple([_take_apart(member, leaves) for member in tree.values()])
+    if tree is None:
+        return kind, None, ()
+    leaves.append(tree)
+    return None
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    return _put_together(structure, iter(leaves))
+
+
+def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    kind, keys, inner = structure
+    members = [next(leaves) if s is None else _put_together(s, leaves) for s in inner]
+    if keys is not None:
+        return kind(zip(keys, members, strict=True))
+    return kind(members) if kind is list or kind is tuple else kind(*members)
+
+
+def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
+    leaves, structure = flatten(tree)
+    return unflatten(structure, map(function, leaves))
+
+
+def leaves_like(structure: Structure, tree: Any, path: str) -> list[tuple[str, Any]]:
+    """The members of `tree` at the leaves of `structure`, each with its path, as in `x[0]['W']`."""
+    if structure is None:
+        return [(path, tree)]
+    _, keys, inner = structure
+    if not inner:
+        return []
+    if keys is not None and not (isinstance(tree, dict) and set(tree) == set(keys)):
+        raise ValueError(f"{path} must be a dict with the keys {list(keys)}")
+    if keys is None and (not hasattr(tree, "__len__") or len(tree) != len(inner)):
+        raise ValueError(f"{path} must be a list or tuple of length {len(inner)}")
+    members = zip(keys or range(len(inner)), inner, strict=True)
+    return [leaf for key, s in members for leaf in leaves_like(s, tree[key], f"{path}[{key!r}]")]

@@ -1,0 +1,16 @@
+"""A stack of dense layers on autograd_mini. Samples are columns: X is features × m."""
+
+from .check import check
+from .closed_form import closed_form
+from .layers import Dense
+from .network import Network, accuracy, load, mlp
+from .pictures import draw_network, plot_cost, plot_decisions, plot_gradients, plot_images
+from .scaling import Scaling
+from .table import Table, read_features, read_iris, read_table
+from .training import History, fit
+
+__all__ = [
+    "Dense", "History", "Network", "Scaling", "Table", "accuracy", "check", "closed_form",
+    "draw_network", "fit", "load", "mlp", "plot_cost", "plot_decisions", "plot_gradients",
+    "plot_images", "read_features", "read_iris", "read_table",
+]  # fmt: skip

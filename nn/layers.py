@@ -1,0 +1,62 @@
+"""One dense layer: Z = W A + b, then an activation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import autograd_mini as ag
+from autograd_mini import Tensor
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "sigmoid": ag.sigmoid,
+    "relu": ag.relu,
+    "tanh": ag.tanh,
+    "linear": np.copy,  # type: ignore[dict-item]  # a node of its own, so that Z and A keep their names
+    "softmax": lambda z: ag.softmax(z, 0),
+}
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+
+
+def numbered(letter: str, number: int) -> str:
+    return letter + str(number).translate(_SUBSCRIPTS)
+
+
+def require_one_of(choices: Any, value: Any, what: str) -> None:
+    if value not in choices:
+        raise ValueError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+class Dense:
+    """`W` is outputs × inputs and `b` is outputs × 1. Both become Tensors that require a gradient."""
+
+    def __init__(self, W: Any, b: Any, activation: str = "sigmoid") -> None:
+        require_one_of(ACTIVATIONS, activation, "activation")
+        self.W, self.activation = _parameter(W), activation
+        self.b = _parameter(
+            np.reshape(Tensor(b), (-1, 1)) if np.ndim(b) == 1 and not _is_live(b) else b
+        )
+        if self.W.ndim != 2 or not self.W.size or self.b.shape != (len(self.W), 1):
+            raise ValueError(
+                f"W must be outputs × inputs and b outputs × 1, but they have shapes "
+                f"{self.W.shape} and {self.b.shape}"
+            )
+
+    def __call__(self, a: Any) -> Tensor:
+        return self.forward(a)[1]
+
+    def forward(self, a: Any) -> tuple[Tensor, Tensor]:
+        """Z and A."""
+        z = ag.add_bias(self.W @ a, self.b)
+        return z, ACTIVATIONS[self.activation](z)
+
+    def __repr__(self) -> str:
+        return f"Dense({self.W.shape[1]} → {self.W.shape[0]}, {self.activation})"
+
+
+def _is_live(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad
+
+
+def _parameter(value: Any) -> Tensor:
+    return value if _is_live(value) else Tensor(value, requires_grad=True)

@@ -1,0 +1,39 @@
+"""Update rules. Each takes a gradient and its memory, and gives a step and the new memory."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+MOMENTUM = 0.9
+BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
+
+
+class Optimizer(NamedTuple):
+    default_rate: float
+    start: Callable[[np.ndarray], tuple]
+    step: Callable[..., tuple[Any, tuple]]
+
+
+def _momentum(lr: float, g: Any, velocity: Any) -> tuple[Any, tuple]:
+    velocity = MOMENTUM * velocity + g
+    return lr * velocity, (velocity,)
+
+
+def _adam(
+    lr: float, g: Any, mean: Any, square: Any, weight_1: Any, weight_2: Any
+) -> tuple[Any, tuple]:
+    """The weights are 1 − βᵗ, kept as running averages of 1, which stays accurate in float32."""
+    mean, weight_1 = BETA_1 * mean + (1 - BETA_1) * g, BETA_1 * weight_1 + (1 - BETA_1)
+    square, weight_2 = BETA_2 * square + (1 - BETA_2) * g * g, BETA_2 * weight_2 + (1 - BETA_2)
+    step = lr / weight_1 * mean / (np.sqrt(square * (1 / weight_2)) + EPSILON)
+    return step, (mean, square, weight_1, weight_2)
+
+
+OPTIMIZERS = {
+    "sgd": Optimizer(0.3, lambda p: (), lambda lr, g: (lr * g, ())),
+    "momentum": Optimizer(0.03, lambda p: (np.zeros_like(p),), _momentum),
+    "adam": Optimizer(
+        0.01, lambda p: (*np.zeros((2, *p.shape), p.dtype), *np.zeros(2, p.dtype)), _adam
+    ),
+}

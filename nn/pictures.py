@@ -1,0 +1,173 @@
+"""Pictures of a network. The plots need matplotlib; each returns its figure."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+import autograd_mini as ag
+
+from .closed_form import closed_form
+from .layers import numbered
+from .network import Network, class_numbers
+
+MOST_UNITS = 8  # drawn in one layer
+POSITIVE, NEGATIVE = "#2166ac", "#d6604d"
+MARKERS = "o^sDvP*X"
+
+
+def draw_network(net: Network) -> "ag.Diagram":
+    """The classic picture: units as circles, and weights as lines whose width is their size."""
+    import graphviz
+
+    from autograd_mini.show.diagram import FONT, escape
+
+    graph = graphviz.Graph(
+        graph_attr={"rankdir": "LR", "splines": "line", "ranksep": "1.1", "nodesep": "0.22", "pad": "0.2",
+                    "fontname": FONT, "fontsize": "12", "outputorder": "edgesfirst"},
+        node_attr={"shape": "circle", "style": "filled", "width": "0.5", "fixedsize": "true",
+                   "fontname": FONT, "fontsize": "12", "color": "#555555"},
+        edge_attr={"headclip": "false", "tailclip": "false"},
+    )  # fmt: skip
+    shown = [
+        list(range(size)) if size <= MOST_UNITS else [*range(MOST_UNITS - 2), size - 1]
+        for size in net.sizes
+    ]
+    titles = [
+        "inputs",
+        *(f"layer {k}<BR/>{layer.activation}" for k, layer in enumerate(net.layers, 1)),
+    ]
+    words = {"shape": "plain", "style": "", "fixedsize": "false", "width": "0"}
+    for k, (size, units) in enumerate(zip(net.sizes, shown, strict=True)):
+        is_input, is_output = k == 0, k == len(net.layers)
+        column = [f"title{k}"] + [f"u{k}_{unit}" for unit in units]
+        graph.node(column[0], f"<{titles[k]}>", **words)
+        for unit in units:
+            label = numbered("x" if is_input else "ŷ", unit + 1) if is_input or is_output else ""
+            graph.node(
+                f"u{k}_{unit}",
+                label,
+                fillcolor="#e8eaed" if is_input else "#dff0d8" if is_output else "#d6e6f7",
+            )
+        if size > len(units):
+            column.insert(-1, f"more{k}")
+            graph.node(f"more{k}", f"⋮ {size - len(units)} more", **words)
+        graph.body.append(f"\t{{rank=same; {' -- '.join(column)} [style=invis]}}\n")
+    for k, names in ((0, net.features), (len(net.layers), net.classes or net.targets)):
+        for unit in shown[k] if len(names) == net.sizes[k] else ():
+            graph.node(f"name{k}_{unit}", f"< {escape(names[unit])} >", **words)
+            graph.edge(
+                *[f"name{k}_{unit}", f"u{k}_{unit}"][:: -1 if k else 1],
+                style="dotted",
+                weight="100",
+                color="#999999",
+                headclip="true",
+                tailclip="true",
+            )
+    strongest = max(np.abs(np.nan_to_num(layer.W.data)).max() for layer in net.layers) or 1
+    for k, layer in enumerate(net.layers):
+        for source, target in itertools.product(shown[k], shown[k + 1]):
+            weight = np.nan_to_num(layer.W.data[target, source])
+            graph.edge(f"u{k}_{source}", f"u{k + 1}_{target}", penwidth=f"{0.3 + 4 * abs(weight) / strongest:.2f}",
+                       color=POSITIVE if weight >= 0 else NEGATIVE, style="solid" if weight >= 0 else "dashed")  # fmt: skip
+    graph.attr(label=(
+        f'< <BR/><FONT COLOR="{POSITIVE}">solid: positive</FONT>, <FONT COLOR="{NEGATIVE}">dashed: negative</FONT>; '
+        f"the widest weight is {strongest:.3g}>"
+    ))  # fmt: skip
+    return ag.Diagram(graph.source)
+
+
+def _figure(columns: int = 1, size: tuple[float, float] = (6, 4)) -> tuple[Any, Any]:
+    try:
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise ImportError("plots need matplotlib: pip install matplotlib") from None
+
+    class Plot(
+        Figure
+    ):  # it shows in a notebook without pyplot, which would keep every figure alive
+        def _repr_png_(self) -> bytes:
+            import io
+
+            self.savefig(file := io.BytesIO(), format="png")
+            return file.getvalue()
+
+    figure = Plot(size, dpi=120, layout="constrained")
+    return figure, figure.subplots(1, columns)
+
+
+def _as_typed(name: str) -> str:
+    return " " * name.startswith("_") + name.replace("$", r"\$")  # else mathematics, or hidden
+
+
+def plot_cost(history: Any) -> Any:
+    """The cost in each epoch of `fit`'s history."""
+    figure, axes = _figure()
+    axes.plot(np.arange(1, len(history.cost) + 1), history.cost, color=POSITIVE)
+    axes.set(
+        xlabel="epoch", ylabel="cost J", yscale="log" if (history.cost > 0).all() else "linear"
+    )
+    axes.grid(alpha=0.3, which="both")
+    return figure
+
+
+def plot_gradients(net: Network | dict[str, Network], X: Any, Y: Any) -> Any:
+    """The size of ∂J/∂W in each layer, for one network or for several by name."""
+    figure, axes = _figure()
+    nets = net if isinstance(net, dict) else {"": net}
+    for (name, each), marker in zip(nets.items(), itertools.cycle(MARKERS)):
+        sizes = [np.sqrt(np.mean(dW**2)) or np.nan for dW in closed_form(each, X, Y).dW]
+        axes.plot(range(1, len(sizes) + 1), sizes, marker=marker, label=_as_typed(name))
+    axes.set(xlabel="layer", ylabel="size of ∂J/∂W (rms)", yscale="log")
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.grid(alpha=0.3)
+    if isinstance(net, dict):
+        axes.legend()
+    return figure
+
+
+def plot_decisions(net: Network, X: Any, Y: Any, features: tuple[int, int] = (0, 1)) -> Any:
+    """The class that `net` picks over two features, with any others held at their means."""
+    net.prepared(X, Y)
+    X, labels = np.asarray(X, float), class_numbers(np.asarray(Y))
+    if len(set(features)) != 2 or not all(0 <= k < len(X) for k in features):
+        raise ValueError(f"decision regions need two of the {len(X)} features, not {features}")
+    figure, axes = _figure(size=(6, 4.5))
+    from matplotlib import colormaps
+
+    plane = X[list(features)]
+    margins = 0.1 * np.where(np.ptp(plane, 1), np.ptp(plane, 1), 1)
+    across, up = np.meshgrid(*np.linspace(plane.min(1) - margins, plane.max(1) + margins, 400).T)
+    picked = []
+    for row in np.stack([across, up], 1):
+        points = np.repeat(X.mean(1, keepdims=True), row.shape[1], 1)
+        points[list(features)] = row
+        picked.append(net.classify(points))
+    palette, ends = colormaps["tab10"], (across.min(), across.max(), up.min(), up.max())
+    axes.imshow(
+        palette(np.array(picked) % 10), alpha=0.2, extent=ends, origin="lower", aspect="auto"
+    )
+    for label in np.unique(labels):
+        name = net.classes[label] if net.classes else f"class {label + 1}"
+        axes.scatter(*plane[:, labels == label], color=palette(label % 10), edgecolors="white",
+                     marker=MARKERS[label % len(MARKERS)], s=50, label=_as_typed(name))  # fmt: skip
+    names = [_as_typed(net.features[k]) if net.features else f"feature {k + 1}" for k in features]
+    axes.set(xlabel=names[0], ylabel=names[1], title="other features at their means" * (len(X) > 2))
+    axes.legend(loc="best")
+    return figure
+
+
+def plot_images(net: Network, x: Any, y: Any, shape: tuple[int, int] | None = None) -> Any:
+    """The output for one column `x` as an image, beside its target `y`. Square by default."""
+    net.prepared(x, y)
+    images = {"output": net.predict(x)[:, 0], "target": np.asarray(y)[:, 0]}
+    shape = shape or (round(net.sizes[-1] ** 0.5),) * 2
+    if np.prod(shape) != net.sizes[-1]:
+        raise ValueError(f"{net.sizes[-1]} outputs do not fill an image of {shape}: give its shape")
+    figure, both = _figure(2, (6, 2.8))
+    low, high = np.min(list(images.values())), np.max(list(images.values()))
+    for axes, (title, image) in zip(both, images.items(), strict=True):
+        drawn = axes.imshow(image.reshape(shape), cmap="gray", vmin=low, vmax=high)
+        axes.set(title=title, xticks=[], yticks=[])
+    figure.colorbar(drawn, ax=both, shrink=0.85)
+    return figure

@@ -1,0 +1,196 @@
+"""`fit`: gradient descent with the engine's gradients, as one compiled loop."""
+
+import math
+import sys
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import autograd_mini as ag
+from autograd_mini.compile.jit import default_backend
+from autograd_mini.tensor import unwrap
+from autograd_mini.tree import flatten
+
+from .layers import Dense, require_one_of
+from .limits import require_memory
+from .network import Network
+from .optimizers import OPTIMIZERS
+
+SECONDS_PER_ROUND = 0.2  # between looks at the weights and updates of the progress bar
+MOST_UNROLLED_BATCHES = 8  # up to this many, a whole epoch is one step of the compiled loop
+MOST_SHUFFLED_AT_ONCE = 2**18
+
+
+@dataclass
+class History:
+    cost: np.ndarray  # for each epoch, the mean of its batches' costs, weighted by size
+    backend: str
+
+
+class Recipe(NamedTuple):
+    """All that a step needs. It holds only plain values, so equal recipes share compiled code."""
+
+    layers: tuple[tuple[int, int, str], ...]  # the numbers of W and b, and the activation
+    trained: tuple[bool, ...]
+    loss: str
+    penalty: float | None
+    optimizer: str
+    lr: float
+    batch_size: int
+    backend: str
+    X: np.ndarray  # with mini-batches both hold samples as rows, which are quicker to pick
+    Y: np.ndarray
+
+
+def fit(
+    net: Network, X: Any, Y: Any, lr: float | None = None, epochs: int = 1000,
+    batch_size: int | None = None, optimizer: str = "sgd", seed: Any = None,
+    progress: bool | None = None, *, backend: str | None = None,
+) -> History:  # fmt: skip
+    """Train `net` in place. `seed` shuffles the mini-batches.
+
+    `optimizer` is "sgd", "momentum" or "adam"; `backend` is "native", "numpy" or "eager".
+    If training diverges or is interrupted, `net` keeps the weights of a finished epoch.
+    """
+    recipe = _recipe(net, X, Y, lr, batch_size, optimizer, backend or default_backend())
+    _require_count(epochs, "epochs", least=0)
+    require_memory(8 * epochs, f"the history of {epochs} epochs")
+    parameters, m = net.parameters(), np.shape(X)[1]
+    weights = [np.asarray(p.data) for p in parameters]
+    state = weights, [OPTIMIZERS[optimizer].start(w) for w in weights]
+    random = np.random.default_rng(seed) if recipe.batch_size < m else None
+    costs, done, count = np.empty(epochs), 0, 1
+    try:
+        with closing(_Bar(epochs, progress)) as bar:
+            while done < epochs:
+                count, started = min(count, epochs - done), time.perf_counter()
+                orders = random and random.permuted(np.tile(np.arange(m), (count, 1)), axis=1)
+                # After a failure, go through the same epochs one by one to find where it was.
+                if not (result := _epochs(state, orders, count, recipe)):
+                    for k in range(count):
+                        if not (result := _epochs(state, random and orders[k : k + 1], 1, recipe)):
+                            raise FloatingPointError(
+                                f"training diverged in epoch {done + k + 1}: try a learning rate "
+                                f"below {recipe.lr:g}, and scale the inputs"
+                            )
+                        state, costs[done + k] = result[0], result[1][0]
+                else:
+                    state, costs[done : done + count] = result
+                done += count
+                bar.show(done, costs[done - 1])
+                count = 1 + int(count * SECONDS_PER_ROUND / (time.perf_counter() - started + 1e-6))
+                count = min(count, 1 + MOST_SHUFFLED_AT_ONCE // m) if random else count
+    finally:
+        for parameter, value in zip(parameters, state[0], strict=True):
+            parameter.data = value
+    return History(costs, recipe.backend)
+
+
+def _step(state: Any, picked: Any, recipe: Recipe) -> tuple[Any, Any]:
+    """One update, on the picked samples or on all."""
+    X, Y = (recipe.X, recipe.Y) if picked is None else (recipe.X[picked].T, recipe.Y[picked].T)
+    tensors = [ag.Tensor(weights, requires_grad=True) for weights in state[0]]
+    net = Network([Dense(tensors[W], tensors[b], f) for W, b, f in recipe.layers], recipe.loss)
+    cost = net.forward_prepared(X, Y, recipe.penalty).cost
+    cost.backward()
+    weights, memories = [], []
+    for old, memory, tensor, is_trained in zip(*state, tensors, recipe.trained, strict=True):
+        step, memory = OPTIMIZERS[recipe.optimizer].step(recipe.lr, tensor.grad, *memory)
+        weights.append(old - step if is_trained else old)
+        memories.append(memory)
+    return (weights, memories), unwrap(cost)
+
+
+def _epoch(state: Any, order: Any, recipe: Recipe) -> tuple[Any, Any]:
+    """One pass over the samples in this order. The last batch may be smaller."""
+    m, size = len(order), recipe.batch_size
+    whole = m - m % size
+    state, costs = _loop(_step, state, order[:whole].reshape(-1, size), None, recipe)
+    total = costs.sum() * size
+    if whole < m:
+        state, costs = _loop(_step, state, order[None, whole:], None, recipe)
+        total = total + costs[0] * (m - whole)
+    return state, total / m
+
+
+def _epochs(state: Any, orders: Any, count: int, recipe: Recipe) -> Any:
+    """The state after `count` epochs and their costs, or None if anything is no longer finite."""
+    try:
+        with np.errstate(all="ignore", invalid="raise"), ag.enable_grad():
+            if orders is None:
+                state, costs = _loop(_step, state, None, count, recipe)
+            else:
+                is_short = orders.shape[1] <= MOST_UNROLLED_BATCHES * recipe.batch_size
+                state, costs = _loop(_epoch, state, orders, count, recipe, compiled=is_short)
+    except FloatingPointError:
+        return None
+    is_finite = all(np.isfinite(array).all() for array in (costs, *flatten(state[0])[0]))
+    return (state, costs) if is_finite else None
+
+
+def _loop(step: Any, state: Any, xs: Any, count: Any, recipe: Recipe, compiled: bool = True) -> Any:
+    if compiled and recipe.backend != "eager":
+        return ag.scan(step, state, xs, count, args=(recipe,), backend=recipe.backend)
+    costs = []
+    for x in [None] * count if xs is None else xs:
+        state, cost = step(state, x, recipe)
+        costs.append(cost)
+    return state, np.array(costs)
+
+
+def _recipe(
+    net: Network, X: Any, Y: Any, lr: Any, batch_size: Any, optimizer: str, backend: str
+) -> Recipe:
+    require_one_of(OPTIMIZERS, optimizer, "optimizer")
+    require_one_of(("native", "numpy", "eager"), backend, "backend")
+    if type(net) is not Network or any(type(layer) is not Dense for layer in net.layers):
+        raise TypeError("fit would ignore a subclass's own methods: write its step with ag.jit")
+    lr = OPTIMIZERS[optimizer].default_rate if lr is None else float(lr)
+    if not 0 <= lr < math.inf:
+        raise ValueError(f"the learning rate must be zero or positive, not {lr}")
+    X, Y = net.prepared(unwrap(X), unwrap(Y))
+    parameters, m = net.parameters(), X.shape[1]
+    for name, array in [("X", X), ("Y", Y), *((p.name, p.data) for p in parameters)]:
+        if not np.isfinite(array).all():
+            row, column = np.argwhere(~np.isfinite(array))[0]
+            raise ValueError(f"{name}[{row}, {column}] is {array[row, column]}: it must be finite")
+    _require_count(m if batch_size is None else batch_size, "batch_size", least=1)
+    size = int(min(batch_size or m, m))
+    require_memory(4 * X.itemsize * size * sum(net.sizes), f"a batch of {size} samples")
+    numbers = {parameter: k for k, parameter in enumerate(parameters)}
+    return Recipe(
+        tuple((numbers[layer.W], numbers[layer.b], layer.activation) for layer in net.layers),
+        tuple(bool(p.requires_grad) for p in parameters),
+        net.loss,
+        float(net.l2) / (2 * m) or None,  # with all m samples, whatever the batch
+        optimizer, lr, size, backend,
+        *(np.ascontiguousarray(array if size == m else array.T) for array in (X, Y)),
+    )  # fmt: skip
+
+
+def _require_count(value: Any, name: str, least: int) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+class _Bar:
+    def __init__(self, epochs: int, is_wanted: bool | None) -> None:
+        if is_wanted is None:
+            is_wanted = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+        self.bar = None
+        if is_wanted:
+            from tqdm import tqdm
+
+            self.bar = tqdm(total=epochs, desc="training", unit=" epochs")
+
+    def show(self, done: int, cost: float) -> None:
+        if self.bar is not None:
+            self.bar.set_postfix_str(f"cost {cost:.4g}", refresh=False)
+            self.bar.update(done - self.bar.n)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
