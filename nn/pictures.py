@@ -103,9 +103,10 @@ def _as_typed(name: str) -> str:
 def plot_cost(history: Any) -> Any:
     """The cost in each epoch of `fit`'s history."""
     figure, axes = _figure()
+    is_steep = 0 < 30 * history.cost.min(initial=np.inf) < history.cost.max(initial=0)
     axes.plot(np.arange(1, len(history.cost) + 1), history.cost, color=POSITIVE)
     axes.set(
-        xlabel="epoch", ylabel="cost J", yscale="log" if (history.cost > 0).all() else "linear"
+        xlabel="epoch", ylabel="cost J", yscale="log" if is_steep else "linear"
     )
     axes.grid(alpha=0.3, which="both")
     return figure

@@ -40,8 +40,9 @@ class Writer:
         for step in program.steps:
             name = self.names[step]
             lines.append(f"{name} = {self.call(step)}")
-            if shape_may_vary(step):
-                lines.append(f"if np.shape({name}) != {step.shape}: raise ValueError('new shape')")
+            if step.shape_may_vary():
+                lines.append(f"if np.shape({name}) != {step.shape}:")
+                lines.append("    raise ValueError('these values give another shape')")
             for used in dict.fromkeys(step.operands):
                 is_large = used.function and math.prod(used.shape or ()) >= FREE_FROM_SIZE
                 if is_large and last_user[used] is step and used not in kept:
@@ -112,16 +113,6 @@ class Writer:
 
 def is_name(text: str) -> bool:
     return text.isidentifier() and not keyword.iskeyword(text)
-
-
-def shape_may_vary(step: Node) -> bool:
-    """Whether the values could decide the shape, as with a boolean mask or `np.unique`."""
-    if step.function is operator.getitem:
-        return step.args[0].shape is None or any(o.constant is None for o in step.operands[1:])
-    known = (np.reshape, np.transpose, np.broadcast_to, np.asarray, np.sum, np.max, np.min,
-             float, add_into_zeros, join)  # fmt: skip
-    is_known = isinstance(step.function, np.ufunc) or step.function in known
-    return not (is_known or step.shape is None or (step.function is np.where and step.args[1:]))
 
 
 def _function(name: str, parameters: list[str], lines: list[str]) -> str:

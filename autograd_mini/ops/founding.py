@@ -10,8 +10,10 @@ from .declare import op, ufunc
 
 def _matmul(a: Array, b: Array) -> Array:
     try:
-        return a.dot(b) if a.ndim == 2 == b.ndim else np.matmul(a, b)  # `dot` starts sooner
-    except (ValueError, AttributeError):
+        if type(a) is np.ndarray is type(b) and a.ndim == 2 == b.ndim:
+            return a.dot(b)  # the same, but it starts sooner
+        return np.matmul(a, b)
+    except ValueError:
         raise ValueError(
             "the columns of the first must match the rows of the second. Is a .T missing?"
         ) from None

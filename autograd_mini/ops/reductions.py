@@ -14,7 +14,9 @@ from .shapes import stretch
 
 
 def axes_of(x: Array, axis: Any) -> tuple[int, ...]:
-    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if axis is None or (not x.ndim and axis in (0, -1)):
+        return tuple(range(x.ndim))
+    return normalize_axis_tuple(axis, x.ndim)
 
 
 def with_axes(reduced: Array, x: Array, axis: Any) -> Array:

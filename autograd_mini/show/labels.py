@@ -2,6 +2,7 @@
 
 import bisect
 import math
+import re
 import textwrap
 from typing import Any
 
@@ -51,8 +52,8 @@ def wrapped(text: str, line_break: str = "<BR/>") -> str:
     return line_break.join(escape(line.replace("\xa0", " ")) for line in lines) or " "
 
 
-def shape_text(shape: tuple[int, ...]) -> str:
-    return "  " + font("×".join(map(str, shape)), 11, GREY) if shape else ""
+def dimensions(shape: tuple[int, ...]) -> str:
+    return "×".join(map(str, shape)) if len(shape) > 1 else str(shape)
 
 
 @np.errstate(all="ignore")
@@ -61,13 +62,12 @@ def rms(array: Any) -> float:
     return top * float(np.sqrt(np.mean(np.square(array / top)))) if 0 < top < math.inf else top
 
 
-def short(value: float) -> str:
-    return (
-        f"{value + 0:.4g}".replace("e-0", "e-")
-        .replace("e+0", "e")
-        .replace("-", "−")
-        .replace("nan", "NaN")
-    )
+def short(value: float, digits: int = 4) -> str:
+    return _typeset(f"{float(f'{value:.{digits}g}') + 0:g}")
+
+
+def _typeset(number: str) -> str:
+    return re.sub(r"e\+?(-?)0*", r"e\1", number.replace("e+00", "")).replace("-", "−").replace("nan", "NaN")
 
 
 @np.errstate(all="ignore")
@@ -82,16 +82,10 @@ def numbers(array: Any, in_full: bool, colour: str = "black") -> str:
     elif in_full and grid.ndim == 2 and len(grid) <= MOST_ROWS and grid.shape[1] <= MOST_COLUMNS:
         top = np.abs(array[np.isfinite(array)]).max(initial=0)
         spec = ".3f" if 0.01 <= top < 1000 or top == 0 else ".1e"
-        rows = [
-            [
-                format(x + 0, spec).replace("e-0", "e-").replace("-", "−").replace("nan", "NaN")
-                for x in row
-            ]
-            for row in grid
-        ]
+        rows = [[_typeset(format(x + 0, spec)) for x in row] for row in grid]
     else:
         facts = {"max": array.max(), "rms": rms(array), "min": array.min()}
-        rows = [[name, short(float(f"{value:.3g}"))] for name, value in facts.items()]
+        rows = [[name, short(value, 3)] for name, value in facts.items()]
         rows = [["NaN in", str(np.isnan(array).sum())]] if np.isnan(array).any() else rows
     return table(
         [

@@ -52,9 +52,15 @@ class Printer:
         self.latex, self.most_terms = latex, most_terms
         self.minus = "-" if latex else "−"
 
-    def __call__(self, item: Expression, tightness: int = LOOSE) -> str:
-        text, own = getattr(self, f"_{type(item).__name__.lower()}")(item)
-        return text if own >= tightness else rf"\left({text}\right)" if self.latex else f"({text})"
+    def __call__(self, item: Expression, least: int = LOOSE) -> str:
+        return self._held(*self._text(item), least)
+
+    def _text(self, item: Expression) -> tuple[str, int]:
+        """The text, and how tightly it holds together."""
+        return getattr(self, f"_{type(item).__name__.lower()}")(item)
+
+    def _held(self, text: str, own: int, least: int) -> str:
+        return text if own >= least else rf"\left({text}\right)" if self.latex else f"({text})"
 
     def name(self, name: str) -> str:
         if not self.latex:
@@ -94,62 +100,43 @@ class Printer:
         )
         above = [(base, exponent) for base, exponent in item.powers if exponent > 0]
         below = [(base, -exponent) for base, exponent in item.powers if exponent < 0]
-        is_alone = item.coefficient == 1 and not below and bottom == 1
-        text, own = self._factors(
-            top, above, LOOSE if is_alone or (self.latex and (below or bottom != 1)) else PRODUCT
-        )
+        text, own = self._factors(top, above)
         if below or bottom != 1:
-            divisor, tightness = self._factors(bottom, below, LOOSE)
+            divisor = self._factors(bottom, below)
             if self.latex:
-                text, own = rf"\frac{{{text}}}{{{divisor}}}", TIGHT
+                text, own = rf"\frac{{{text}}}{{{divisor[0]}}}", TIGHT
             else:
-                text = (
-                    f"({text})" if "/" in text and own < ATOM and not text.endswith(")") else text
-                )
-                text, own = f"{text}/{divisor if tightness >= POWER else f'({divisor})'}", PRODUCT
-        return (self.minus + text, SUM) if item.coefficient < 0 else (text, own)
+                text = self._held(text, own, ATOM if "∂" in text else PRODUCT)
+                text, own = f"{text}/{self._held(*divisor, POWER)}", PRODUCT
+        if item.coefficient < 0:
+            return self.minus + self._held(text, own, PRODUCT), SUM
+        return text, own
 
-    def _factors(self, number: Any, powers: list[Any], least: int) -> tuple[str, int]:
-        """`number` times the factors. A factor on its own must hold at least as tightly as `least`."""
-        digits = (str(number) if isinstance(number, int) else f"{number:.4g}").replace("inf", "∞")
-        if self.latex:
-            digits = re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}", digits).replace(
-                "∞", r"\infty"
-            )
+    def _factors(self, number: Any, powers: list[Any]) -> tuple[str, int]:
+        """`number` times the factors, scalars first."""
+        digits = self._digits(number)
         if not powers:
             return digits, TIGHT if "e" in digits or "^" in digits else ATOM
-        if number == 1 and len(powers) == 1 and powers[0][1] == 1:
-            base = powers[0][0]
-            return self(base, least), max(
-                least, getattr(self, f"_{type(base).__name__.lower()}")(base)[1]
-            )
-        powers = sorted(powers, key=lambda pair: bool(pair[0].shape))  # scalars first
-        text = ""
-        for position, (base, exponent) in enumerate(powers):
-            if position:
-                are_arrays = base.shape and powers[position - 1][0].shape
-                text += (
-                    (" ⊙ " if are_arrays else "·")
-                    if not self.latex
-                    else r" \odot "
-                    if are_arrays
-                    else r" \cdot "
-                )
-            text += (
-                self(base, PRODUCT) if exponent == 1 else self._raised(self(base, ATOM), exponent)
-            )
+        if number == 1 and len(powers) == 1:
+            base, exponent = powers[0]
+            return self._text(base) if exponent == 1 else (self._raised(self(base, ATOM), exponent), POWER)
+        powers = sorted(powers, key=lambda pair: bool(pair[0].shape))
+        texts = [self(b, PRODUCT) if e == 1 else self._raised(self(b, ATOM), e) for b, e in powers]
+        dot = r" \cdot " if self.latex else " · " if any("∂" in text for text in texts) else "·"
+        entrywise = r" \odot " if self.latex else " ⊙ "
+        text = texts[0]
+        for (before, _), following in zip(powers, texts[1:], strict=False):
+            text += (entrywise if before.shape else dot) + following
         if number != 1:
-            is_plain = (
-                "e" not in digits
-                and (self.latex or _starts_simply(text))
-                and not text.startswith(r"\frac")
-            )
-            text = (
-                digits
-                + ((r"\," if self.latex else "") if is_plain else r" \cdot " if self.latex else "·")
-                + text
-            )
-        return text, POWER if number == 1 and len(powers) == 1 and powers[0][1] != 1 else PRODUCT
+            is_simple = not text.startswith(r"\frac") if self.latex else _starts_simply(text)
+            text = digits + (r"\," * self.latex if is_simple and "e" not in digits else dot) + text
+        return text, PRODUCT
+
+    def _digits(self, number: Any) -> str:
+        digits = str(number) if isinstance(number, int) else f"{number:.4g}"
+        if self.latex:
+            digits = re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}", digits)
+        return digits.replace("inf", r"\infty" if self.latex else "∞")
 
     def _raised(self, text: str, exponent: Any) -> str:
         return (

@@ -1,10 +1,18 @@
 """A straight-line program: NumPy calls on values whose shapes are known."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+
+from ..ops.indexing import add_into_zeros, join
+
+FIXED_SHAPE = {
+    np.reshape, np.transpose, np.broadcast_to, np.asarray, np.sum, np.max, np.min, np.cumsum,
+    float, add_into_zeros, join,
+}  # fmt: skip
 
 
 @dataclass(eq=False, slots=True)
@@ -27,6 +35,16 @@ class Node:
         array = np.asarray(value)
         return cls(array.shape, array.dtype, type(value) in (float, int, bool), **fields)
 
+    def shape_may_vary(self) -> bool:
+        """Whether values could decide the shape, as with a boolean mask or `np.unique`."""
+        if self.function is operator.getitem:
+            index = self.args[1] if type(self.args[1]) is tuple else (self.args[1],)
+            positions = [p for p in index if type(p) is Node and p.dtype.kind in "iu"]
+            others = [o for o in self.operands[1:] if o.constant is None and o not in positions]
+            return bool(others) or self.args[0].shape is None
+        is_fixed = isinstance(self.function, np.ufunc) or self.function in FIXED_SHAPE
+        return not (is_fixed or self.shape is None or (self.function is np.where and self.args[1:]))
+
 
 @dataclass
 class Program:
@@ -42,7 +60,8 @@ class Program:
         """The program without the steps that nothing uses."""
         needed = {*outputs, *guards}
         for step in reversed(steps):
-            if step in needed:
+            if step in needed or step.shape_may_vary():  # its shape may have been used as a number
+                needed.add(step)
                 needed.update(step.operands)
         return cls(inputs, [step for step in steps if step in needed], outputs, guards)
 

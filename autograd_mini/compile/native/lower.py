@@ -12,7 +12,7 @@ from ...trace import Node, Program
 from ...trace.simplify import number_in
 from .ir import TYPES
 from .maths import IN_C_LIBRARY, has_form
-from .tasks import Call, Map, Product, Sink, Task, View
+from .tasks import Call, Map, Product, Sink, Task, View, writes
 
 LARGEST_PRODUCT = 2**22  # multiplications; beyond this BLAS wins, with its blocking and threads
 LARGEST_VECTOR_PRODUCT = 2**17
@@ -34,26 +34,37 @@ class Lowering:
     def __init__(self, program: Program) -> None:
         self.tasks: list[Task] = []
         self.views = {node: View.new(node.shape, node.dtype) for node in program.inputs}
+        self.calls: dict[Node, Call] = {}  # that return tuples
         self.constants: dict[Any, tuple[View, np.ndarray]] = {}
         for node in program.constants():
             self.views[node] = self._constant(node, node.constant)
         for node in program.steps:
-            before = len(self.tasks)
-            try:
-                _require(all(n.dtype in TYPES and 0 not in n.shape for n in (node, *node.operands)))
-                self.views[node] = self._lower(node)
-            except NoNativeForm:
-                del self.tasks[before:]
-                self.views[node] = self._call(node)
+            if node.shape is None:
+                self.calls[node] = Call(node, [], [self.views[o] for o in node.operands])
+                self.tasks.append(self.calls[node])
+            elif node.operands[:1] and node.operands[0] in self.calls:  # its results, in order
+                self.views[node] = View.new(node.shape, node.dtype)
+                self.calls[node.operands[0]].targets.append(self.views[node])
+            else:
+                self.views[node] = self._native(node) or self._call(node)
         self.guards = [self._guarded(self.views[node]) for node in program.guards]
         self.outputs: list[View] = []
-        computed = {task.target.buffer for task in self.tasks}
+        computed = {view.buffer for task in self.tasks for view in writes(task)}
         for node in program.outputs:
             view = self.views[node]
             if not (view.is_whole() and view.buffer in computed):
                 view = self._copy(view)
             computed.discard(view.buffer)
             self.outputs.append(view)
+
+    def _native(self, node: Node) -> View | None:
+        before = len(self.tasks)
+        try:
+            _require(all(n.dtype in TYPES and 0 not in n.shape for n in (node, *node.operands)))
+            return self._lower(node)
+        except NoNativeForm:
+            del self.tasks[before:]
+            return None
 
     def _lower(self, node: Node) -> View:
         function, args = node.function, node.args
@@ -114,7 +125,7 @@ class Lowering:
         _require(node.function is np.sum or node.dtype.kind == "f")
         source = self.views[node.args[0]]
         ndim = len(source.shape)
-        axes = range(ndim) if axis is None else normalize_axis_tuple(axis, ndim)
+        axes = range(ndim) if axis is None or not ndim else normalize_axis_tuple(axis, ndim)
         return self._reshape(
             self._reduced(REDUCTIONS[node.function], source, axes, node.dtype), node.shape
         )
@@ -231,7 +242,7 @@ class Lowering:
 
     def _call(self, node: Node) -> View:
         target = View.new(node.shape, node.dtype)
-        self.tasks.append(Call(node, target, [self.views[operand] for operand in node.operands]))
+        self.tasks.append(Call(node, [target], [self.views[operand] for operand in node.operands]))
         return target
 
     def _view(self, arg: Any, dtype: Any) -> View:

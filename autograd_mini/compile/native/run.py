@@ -15,9 +15,9 @@ from .tasks import Call, View
 
 
 def suits(program: Program) -> bool:
-    """Whether every value is one array of plain numbers."""
-    nodes = (*program.inputs, *program.steps, *program.outputs, *program.constants())
-    return all(node.shape is not None and node.dtype.kind in "biufc" for node in nodes)
+    """Whether all arrays hold plain numbers."""
+    nodes = (*program.inputs, *program.steps, *program.constants())
+    return all(node.shape is None or node.dtype.kind in "biufc" for node in nodes)
 
 
 class NativeProgram:
@@ -100,7 +100,7 @@ class NativeProgram:
 
 def _describe(stage: Any) -> tuple[Any, list[View]]:
     if type(stage) is Call:
-        return stage, [*stage.sources, stage.target]
+        return stage, [*stage.sources, *stage.targets]
     return (loops if type(stage) is Loop else products).describe(stage)
 
 
@@ -112,27 +112,28 @@ def _place(view: View) -> tuple[Any, int]:
 @np.errstate(all="ignore")
 def _call(call: Call, arrays: list[np.ndarray]) -> bool:
     node = call.node
-    *sources, target = [
-        view.over(arrays[view.buffer.slot], view.buffer.dtype, view.buffer.start)  # type: ignore
-        for view in (*call.sources, call.target)
-    ]
-    remaining = iter(sources)
+
+    def array_of(view: View) -> np.ndarray:
+        buffer: Any = view.buffer
+        return view.over(arrays[buffer.slot], buffer.dtype, buffer.start)
 
     def value_of(item: Any) -> Any:
         if type(item) is not Node:
             return item
-        value = next(remaining)
+        value = array_of(next(sources))
         return value.item() if item.is_number else value if item.shape else value[()]
 
+    sources, targets = iter(call.sources), list(map(array_of, call.targets))
     try:
         args, options = substitute((node.args, node.options), value_of)
         if isinstance(node.function, np.ufunc):
-            node.function(*args, out=target, **options)
+            node.function(*args, *targets, **options)
             return True
-        result = np.asarray(node.function(*args, **options))
+        results = node.function(*args, **options)
+        for target, result in zip(targets, results if node.shape is None else [results], strict=True):
+            if np.shape(result) != target.shape:
+                return False
+            np.copyto(target, result, casting="no")
     except Exception:  # the original function will raise it again, in its own words
         return False
-    if (result.shape, result.dtype) != (target.shape, target.dtype):
-        return False
-    target[...] = result
     return True

@@ -97,7 +97,7 @@ class Call:
     """A step left to NumPy. `sources` follow the node's operands."""
 
     node: Node
-    target: View
+    targets: list[View]  # several, if it returns a tuple
     sources: list[View]
 
 
@@ -106,3 +106,7 @@ Task = Map | Sink | Product | Call
 
 def reads(task: Task) -> list[View]:
     return [*task.sources, task.lookup[0]] if type(task) is Map and task.lookup else task.sources
+
+
+def writes(task: Task) -> list[View]:
+    return task.targets if isinstance(task, Call) else [task.target]

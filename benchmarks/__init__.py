@@ -1,0 +1,1 @@
+"""Speed and memory beside the best peers, as ratios within one run: `make bench`."""

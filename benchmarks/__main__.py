@@ -1,0 +1,11 @@
+"""Prints one Markdown table. Name sections to run only those: `python -m benchmarks networks`."""
+
+import importlib
+import sys
+
+SECTIONS = ["networks", "functions", "tools", "digits", "processes"]
+
+print("| Job | Ours | Peer | Peer's | Times better | Target |\n|---|---|---|---|---|---|")
+for section in sys.argv[1:] or SECTIONS:
+    for row in importlib.import_module(f"benchmarks.{section}").rows():
+        print(row, flush=True)

@@ -1,0 +1,122 @@
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+import scipy.optimize
+import scipy.special
+import scipy.stats
+from witness import assert_same, leaf
+
+import autograd_mini as ag
+
+
+def test_results_mirror_the_arguments():
+    def f(p, scale, unused):
+        return scale * (p["W"] @ p["pair"][0] + p["pair"][1]).sum()
+
+    p = {"W": np.eye(2), "pair": (np.ones(2, "float32"), 1)}
+    value, found = ag.value_and_grad(f, (0, 2))(p, 3, [5.0])
+    expected = {"W": np.full((2, 2), 3.0), "pair": (np.full(2, 3, "float32"), 6.0)}, [0.0]
+    assert_same(found, expected)
+    assert type(value) is type(found[1][0]) is np.ndarray
+
+
+def test_nested_calls_are_kept_apart():
+    assert ag.grad(lambda x: x * ag.grad(lambda y: x + y)(x))(1.0) == 1
+    assert ag.grad(ag.grad(lambda x: 3 * x))(1.0) == 0
+    fourth = ag.grad(ag.grad(ag.grad(ag.grad(lambda x: np.exp(-(x**2))))))(0.0)
+    assert (type(fourth), fourth) == (np.ndarray, 12)
+
+
+def test_a_gradient_penalty_reaches_captured_tensors():
+    W = leaf(3.0)
+    slope = ag.grad(lambda x: W * x**2)(2.0)
+    assert W.grad is None
+    (slope**2).backward()
+    assert W.grad == 2 * 12 * 4
+    assert type(ag.grad(lambda x: x**2 + W)(2.0)) is np.ndarray
+    with ag.no_grad():
+        assert_same(ag.grad(lambda x: W * x**2)(2.0), 12.0)
+
+
+def test_a_pull_back_uses_the_values_of_its_forward_pass():
+    W = leaf(3.0)
+    _, pull_back = ag.vjp(lambda x: W * W * x, 1.0)
+    W.data = 100.0
+    (slope,) = pull_back(1.0)
+    slope.backward()
+    assert (slope.item(), W.grad) == (9, 6)
+
+
+def test_jacobians_and_their_products(random):
+    A, x, u, v = (random.normal(size=shape) for shape in [(2, 3), 3, 2, 3])
+
+    def f(x):
+        return np.sin(A @ x)
+
+    J = np.cos(A @ x)[:, None] * A
+    assert_same(ag.jacobian(f)(x), J)
+    assert_same(ag.vjp(f, x)[1](u), (u @ J,))
+    assert_same(ag.jvp(f, (x,), (v,)), (f(x), J @ v))
+    assert_same(ag.elementwise_grad(np.tanh)(x), 1 / np.cosh(x) ** 2)
+    H = A.T @ (-f(x)[:, None] * A)
+    assert_same(ag.hessian(lambda x: f(x).sum())(x), H)
+    assert_same(ag.grad(lambda x: ag.jvp(f, (x,), (v,))[1].sum())(x), H @ v)
+    assert_same(ag.jvp(ag.grad(lambda x: f(x).sum()), (x,), (v,))[1], H @ v)
+
+
+def test_the_hessian_of_several_arguments():
+    found = ag.hessian(lambda x, y: x**2 * y, (0, 1))(3.0, 5.0)
+    assert_same(found, ((10.0, 6.0), (6.0, 0.0)))
+
+
+def test_scipy_minimize_takes_them_as_they_are():
+    def f(x):
+        return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+    result = scipy.optimize.minimize(
+        ag.value_and_grad(f), np.zeros(4), jac=True, hessp=partial(ag.hvp, f), method="trust-krylov"
+    )
+    np.testing.assert_allclose(result.x, 1, atol=1e-4)
+
+
+def test_an_opaque_op_to_second_order_and_compiled(backend):
+    cdf = ag.primitive(scipy.stats.norm.cdf, lambda g, out, x: g * np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi))
+    curvature = ag.jit(lambda x: (cdf(x), ag.grad(ag.grad(cdf))(x)), backend)
+    for x in (0.5, 1.5):
+        assert_same(curvature(x), (scipy.stats.norm.cdf(x), -x * scipy.stats.norm.pdf(x)))
+
+
+def test_faulty_ops_are_named():
+    with pytest.raises(TypeError, match="power2 has no rule for argument 2"):
+        ag.primitive(np.power, lambda g, out, x, y: g, name="power2")(leaf(1.0), leaf(2.0))
+    with pytest.raises(ValueError, match=r"rule of twice gave shape \(\)"):
+        ag.primitive(lambda x: 2 * x, lambda g, out, x: g.sum(), name="twice")(leaf([1.0, 2.0])).sum().backward()
+    gammaln = ag.primitive(scipy.special.gammaln, lambda g, out, x: g * scipy.special.psi(x))
+    with pytest.raises(TypeError, match="psi, which has no rule"):
+        ag.grad(ag.grad(gammaln))(2.0)
+
+
+def test_an_op_may_reuse_its_buffer():
+    buffer = np.empty(1)
+    exp = ag.primitive(lambda x: np.exp(x, out=buffer), lambda g, out, x: g * out)
+    assert_same(ag.grad(lambda x: (exp(x) + exp(2 * x)).sum())(np.ones(1)), np.array([np.e + 2 * np.e**2]))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [(lambda: ag.grad(np.sin)(np.ones(2)), "scalar result"), (lambda: ag.grad(np.sin, 1)(1.0), "argnums"),
+     (lambda: ag.jvp(np.sin, (np.ones(2),), (np.ones(3),)), r"\(3,\)")],
+)  # fmt: skip
+def test_bad_calls(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_importing_loads_nothing_optional():
+    code = "import autograd_mini, sys; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "autograd_mini.tensor" in loaded
+    assert not loaded & {"llvmlite", "graphviz", "tqdm", "scipy", "matplotlib", "autograd_mini.trace"}

@@ -1,0 +1,39 @@
+"""Witnesses that share nothing with the engine."""
+
+import numpy as np
+
+import autograd_mini as ag
+from autograd_mini.tree import flatten
+
+
+def leaf(value, name=None):
+    return ag.Tensor(value, requires_grad=True, name=name)
+
+
+def along(f, args, directions, step=1e-4):
+    """The slope of `f` in one direction, by a five-point difference."""
+
+    def at(distance):
+        return f(*[arg + distance * step * d for arg, d in zip(args, directions, strict=True)])
+
+    return (8 * (at(1) - at(-1)) - (at(2) - at(-2))) / (12 * step)
+
+
+def assert_same(found, expected, tolerance=1e-12):
+    """Equal structure, shapes and dtypes; values equal relative to the largest entry or to 1."""
+    (found, structure), (expected, expected_structure) = flatten(found), flatten(expected)
+    assert structure == expected_structure
+    for a, b in zip(found, expected, strict=True):
+        a, b = (np.asarray(x.data if isinstance(x, ag.Tensor) else x) for x in (a, b))
+        assert (a.shape, a.dtype) == (b.shape, b.dtype)
+        scale = np.abs(b[np.isfinite(b)].astype(float)).max(initial=1)
+        np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * scale)
+
+
+def compiled_result(f, *args, backend):
+    """The compiled program's own result: unlike a call, it cannot fall back on `f`."""
+    compiled, inputs, _ = ag.jit(f, backend).prepare(*flatten((args, {})))
+    assert (type(compiled.run).__name__ == "NativeProgram") == (backend == "native")
+    outputs = compiled.run(inputs)
+    assert outputs is not None
+    return outputs
