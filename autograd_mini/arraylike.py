@@ -22,14 +22,14 @@ def _method(function: Method) -> Method:
 
 
 def _operator(function: Method) -> Method:
-    return lambda self, other: self._operate(function, self, other)
+    return lambda self, other: self._operate(function, (self, other))
 
 
 def _operators(function: Method) -> tuple[Method, Method, Method]:
     """`x + y`, `y + x` and `x += y`."""
     return (
         _operator(function),
-        lambda self, other: self._operate(function, other, self),
+        lambda self, other: self._operate(function, (other, self)),
         lambda self, other: self._update(function, other),
     )
 
@@ -79,7 +79,7 @@ class ArrayLike:
     __hash__ = object.__hash__
 
     def __neg__(self) -> Any:
-        return self._operate(np.negative, self)
+        return self._operate(np.negative, (self,))
 
     __pos__, __abs__, __invert__ = _method(np.positive), _method(np.abs), _method(np.invert)
     sum, mean, prod = _method(np.sum), _method(np.mean), _method(np.prod)

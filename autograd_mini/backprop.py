@@ -1,10 +1,12 @@
 """The reverse walk: from a result back to everything that it was made from."""
 
-from collections.abc import Callable, Container, Iterator
+import functools
+from collections.abc import Callable, Container
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy import ndarray
 
 from .singular import Care
 from .values import Array, has_nan
@@ -12,9 +14,13 @@ from .values import Array, has_nan
 if TYPE_CHECKING:
     from .tensor import Tensor
 
-# How a tensor was made: op, parent Tensors (None for plain arguments), the positions that want a
+# How a tensor was made: op, arguments (of which only Tensors count), the positions that want a
 # gradient, the arguments' values, the keywords, and the output's value.
-Step = tuple[Any, list[Any], list[int], list[Any], dict[str, Any], Array]
+Step = tuple[Any, tuple, list[int], list[Any], dict[str, Any], Array]
+Found = list[tuple["Tensor", Array]]
+Operands = Callable[["Tensor"], tuple[Array, list[Array]]]
+
+SCALARS = (np.float64, np.float32)
 
 
 class Piece:
@@ -25,81 +31,82 @@ class Piece:
 
 
 def gradients(
-    root: "Tensor", seed: Array, targets: Container[int] | None = None, **settings: Any
-) -> list[tuple["Tensor", Array]]:
-    """The gradient of every tensor under `root`, or of those whose stamp is in `targets`."""
-
-    def collect(care: Care | None) -> list[tuple["Tensor", Array]]:
-        found = walk(root, seed, care=care, **settings)
-        return list(found) if targets is None else [p for p in found if p[0]._stamp in targets]
-
-    def spoiled(found: list[tuple["Tensor", Array]]) -> bool:
-        for tensor, gradient in found:
-            is_input = tensor._step is None or targets is not None
-            if is_input and has_nan(getattr(gradient, "_data", gradient)):
-                return True
-        return False
-
+    root: "Tensor", seed: Array, targets: Container[int] | None = None, oldest: int = 1,
+    operands: Operands | None = None,
+) -> Found:  # fmt: skip
+    """`walk`, but a NaN that reaches an input is either shown to be harmless, or an error."""
     with np.errstate(all="ignore"):
-        found = collect(None)
-        if not spoiled(found):
+        found = walk(root, seed, targets, oldest, operands)
+        if not _is_spoiled(found, targets):
             return found
         care = Care(apply_rule)  # rare, so only now pay for telling harmless NaNs from real ones
-        found = collect(care)
-        if not spoiled(found):
+        found = walk(root, seed, targets, oldest, operands, care)
+        if not _is_spoiled(found, targets):
             return found
     if np.geterr()["invalid"] != "ignore":
         raise FloatingPointError(care.fault)
     return found
 
 
-def walk(
-    root: "Tensor",
-    seed: Array,
-    oldest: int = 1,
-    operands: Callable[["Tensor"], tuple[Array, list[Array]]] | None = None,
-    care: Care | None = None,
-) -> Iterator[tuple["Tensor", Array]]:
-    """Yield each tensor with its gradient, newest first, so that all its uses come before it.
+def _is_spoiled(found: Found, targets: Any) -> bool:
+    for tensor, gradient in found:
+        if (targets or tensor._step is None) and has_nan(getattr(gradient, "_data", gradient)):
+            return True
+    return False
 
-    The walk stops at tensors stamped before `oldest`. The rules run on the values that the
-    forward pass saw, or on what `operands` gives in their place.
+
+def walk(
+    root: "Tensor", seed: Array, targets: Container[int] | None = None, oldest: int = 1,
+    operands: Operands | None = None, care: Care | None = None,
+) -> Found:  # fmt: skip
+    """Each tensor under `root` (or each whose stamp is in `targets`) with its gradient.
+
+    The newest tensor comes first, so all its uses have been visited before it. The walk stops at
+    tensors stamped before `oldest`. The rules run on the values that the forward pass saw, or on
+    what `operands` gives in their place.
     """
-    heap, tensors = [root._stamp], {root._stamp: root}
+    found, heap = [], [(root._stamp, root)]
     totals: dict[int, Array] = {root._stamp: seed}
     pieces: dict[int, list[Piece]] = {}
     while heap:
-        stamp = heappop(heap)
-        tensor, g = tensors.pop(stamp), totals.pop(stamp, None)
+        stamp, tensor = heappop(heap)
+        g = totals.pop(stamp)
         if stamp in pieces:
             placed = pieces[stamp][0].assemble(pieces.pop(stamp), tensor.shape)
             g = placed if g is None else g + placed
-        yield tensor, g
+        if targets is None or stamp in targets:
+            found.append((tensor, g))
         if tensor._step is None:
             continue
         op, parents, wanted, values, options, out = tensor._step
         if operands:
             out, values = operands(tensor)
         for position in wanted:
-            parent = parents[position]
+            parent, value, rule = parents[position], values[position], op.rules[position]
             stamp = parent._stamp
             if stamp > oldest:
                 continue
             if care:
                 part = care.gradient(tensor, position, g, out, values)
+            elif len(values) == 2 and not options:  # the commonest call, in its quickest spelling
+                part = rule(g, out, values[0], values[1])
             else:
-                part = op.rules[position](g, out, *values, **options)
-            if stamp not in tensors:
-                tensors[stamp] = parent
-                heappush(heap, stamp)
-            if type(part) is Piece:
+                part = rule(g, out, *values, **options)
+            if stamp not in totals:
+                totals[stamp] = None
+                heappush(heap, (stamp, parent))
+            kind = type(part)
+            if kind is ndarray:
+                if part.shape != value.shape or part.dtype is not value.dtype:
+                    part = fit_gradient(part, value, op.name)
+            elif kind is Piece:
                 pieces.setdefault(stamp, []).append(part)
                 continue
-            value = values[position]
-            if getattr(part, "shape", None) != value.shape or part.dtype is not value.dtype:
+            elif kind is not type(value) or kind not in SCALARS:
                 part = fit_gradient(part, value, op.name)
-            # Never `+=`: one array can be the gradient of several tensors.
-            totals[stamp] = totals[stamp] + part if stamp in totals else part
+            total = totals[stamp]  # never `+=`: one array can be the gradient of several tensors
+            totals[stamp] = part if total is None else total + part
+    return found
 
 
 def apply_rule(step: Step, position: int, g: Array, out: Array, values: list[Array]) -> Array:
@@ -113,20 +120,25 @@ def fit_gradient(part: Array, value: Array, name: str) -> Array:
     """Undo broadcasting and promotion: give `part` the shape and dtype of `value`."""
     if not hasattr(part, "shape"):
         raise TypeError(f"the rule of {name} returned {type(part).__name__}, not an array")
-    have, want = part.shape, value.shape
-    if have != want:
-        extra = len(have) - len(want)
-        axes = list(range(extra))
-        for axis, size in enumerate(want, extra):
-            if extra < 0 or (size != have[axis] and size != 1):
-                raise ValueError(f"the rule of {name} gave shape {have} for an argument of {want}")
-            if size != have[axis]:
-                axes.append(axis)
-        keep = len(axes) > extra
-        part = np.add.reduce(part, tuple(axes), keepdims=keep)
-        if keep and extra:
-            part = part.reshape(want)
+    if part.shape != value.shape:
+        axes, keep = _broadcast_axes(part.shape, value.shape)
+        if axes is None:
+            raise ValueError(
+                f"the rule of {name} gave shape {part.shape} for an argument of {value.shape}"
+            )
+        part = np.add.reduce(part, axes, None, None, keep)
+        part = part if part.ndim == value.ndim else part.reshape(value.shape)
     return part if part.dtype == value.dtype else part.astype(value.dtype)
+
+
+@functools.lru_cache(256)
+def _broadcast_axes(have: tuple[int, ...], want: tuple[int, ...]) -> tuple[Any, bool]:
+    """The axes that broadcasting added or stretched, and whether it stretched any."""
+    extra = len(have) - len(want)
+    if extra < 0 or any(size not in (1, have[k]) for k, size in enumerate(want, extra)):
+        return None, False
+    stretched = [k for k, size in enumerate(want, extra) if size != have[k]]
+    return (*range(extra), *stretched), bool(stretched)
 
 
 def graph_of(root: "Tensor") -> list["Tensor"]:
@@ -135,7 +147,7 @@ def graph_of(root: "Tensor") -> list["Tensor"]:
     while pending:
         step = pending.pop()._step
         for parent in step[1] if step else ():
-            if parent is not None and parent._stamp not in found:
+            if hasattr(parent, "_stamp") and parent._stamp not in found:
                 found[parent._stamp] = parent
                 pending.append(parent)
     return [found[stamp] for stamp in sorted(found)]

@@ -1,20 +1,17 @@
 """An op is a forward function and one rule for each differentiable argument."""
 
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from .tensor import Tensor, next_stamp, recording, unwrap
+from .tensor import Tensor, next_stamp, recording, runner, unwrap
 from .values import Array, Substitute, real_array, snapshot
 
 Rule = Callable[..., Array]
 
-# While a Substitute watches a computation, it is asked to run each op.
-runner: ContextVar[Any] = ContextVar("runner", default=None)
-
-_IMMUTABLE = {float, int, bool, str, type(None), np.float64, np.float32}
+_IMMUTABLE = {float, int, bool, str, type(None), np.float64, np.float32, slice, type(...)}
+_allocate = object.__new__
 
 
 class Primitive:
@@ -30,80 +27,81 @@ class Primitive:
         return f"<primitive {self.name}>"
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        values: list[Any] = []
-        parents = []
+        return self.apply(args, options)
+
+    def apply(self, args: tuple, options: dict[str, Any]) -> Any:
+        values, wanted = [], []  # wanted: the positions of the arguments that need a gradient
         has_tensor = has_other = False
+        position = 0
         for arg in args:
             if isinstance(arg, Tensor):
                 has_tensor = True
-                parents.append(arg)
-                values.append(arg._data)
-            else:
-                has_other = has_other or type(arg) not in _IMMUTABLE
-                parents.append(None)
-                values.append(arg)
-        wanted = has_tensor and recording.get() and self._wanted(parents)
+                if arg.requires_grad and recording.get():
+                    if position not in self.differentiable:
+                        raise TypeError(
+                            f"{self.name} has no rule for argument {position + 1}, but that is "
+                            f"{arg._describe()}, which requires a gradient: pass its .detach()"
+                        )
+                    wanted.append(position)
+                arg = arg._data
+            elif type(arg) not in _IMMUTABLE:
+                has_other = True
+            values.append(arg)
+            position += 1  # noqa: SIM113 (enumerate would add a tenth to every op)
         if has_other:
-            values = [
-                value if parent is not None else self._operand(position, value, bool(wanted))
-                for position, (parent, value) in enumerate(zip(parents, values, strict=True))
-            ]
+            args = self._take_plain(args, values, bool(wanted))
         if options:
-            options = {key: self._setting(value, bool(wanted)) for key, value in options.items()}
+            options = self._setting(options, bool(wanted))
 
         run = runner.get()
         try:
-            out = run(self, values, options) if run else self.forward(*values, **options)
+            if run or options:
+                out = run(self, values, options) if run else self.forward(*values, **options)
+            else:
+                out = self.forward(*values)
         except ValueError as error:
             if type(error) is not ValueError:
                 raise
-            raise ValueError(f"{self.describe(parents, values)}: {error}") from None
+            raise ValueError(f"{self.describe(args, values)}: {error}") from None
         if not has_tensor:
             return out
 
-        result = Tensor.__new__(Tensor)
-        result._data = out
+        result = _allocate(Tensor)  # unlike Tensor(out), this makes no copy
+        result._data, result._stamp = out, next_stamp()
         result._grad = result.name = result.group = None
-        result._stamp = next_stamp()
-        result.requires_grad = True if wanted else False  # noqa: SIM210 (faster than bool())
-        result._step = (self, parents, wanted, values, options, out) if wanted else None
+        if wanted:
+            result.requires_grad, result._step = True, (self, args, wanted, values, options, out)
+        else:
+            result.requires_grad, result._step = False, None
         return result
 
-    def _wanted(self, parents: list[Any]) -> list[int]:
-        """The positions of the arguments that need a gradient."""
-        wanted = []
-        for position, parent in enumerate(parents):
-            if parent is not None and parent.requires_grad:
-                if position not in self.differentiable:
-                    raise TypeError(
-                        f"{self.name} has no rule for argument {position + 1}, but that is "
-                        f"{parent._describe()}, which requires a gradient: pass its .detach()"
-                    )
-                wanted.append(position)
-        return wanted
-
-    def _operand(self, position: int, value: Any, keep: bool) -> Any:
-        if type(value) in _IMMUTABLE:
-            return value
-        if position in self.differentiable:
-            value = real_array(value)
-        return self._setting(value, keep)
+    def _take_plain(self, args: tuple, values: list[Any], keep: bool) -> tuple:
+        """Put checked copies of the plain arguments into `values`, and let go of the originals."""
+        parents = []
+        for position, arg in enumerate(args):
+            if not isinstance(arg, Tensor) and type(arg) not in _IMMUTABLE:
+                if position in self.differentiable:
+                    arg = real_array(arg)
+                values[position], arg = self._setting(arg, keep), None
+            parents.append(arg)
+        return tuple(parents)
 
     def _setting(self, value: Any, keep: bool) -> Any:
         """A plain argument, copied if the graph will keep it."""
-        if type(value) in _IMMUTABLE:
-            return value
+        kind = type(value)
         if isinstance(value, np.ndarray):
             return snapshot(np.asarray(value)) if keep else value
+        if kind is tuple or kind is list:
+            if _IMMUTABLE.issuperset(map(type, value)):
+                return value[:]
+            return kind([self._setting(member, keep) for member in value])
+        if kind is dict:
+            return dict(zip(value, self._setting([*value.values()], keep), strict=True))
         if isinstance(value, Tensor):
             return unwrap(value, f"{self.name}, as a keyword or inside a list,")
-        if type(value) in (tuple, list):
-            return type(value)([self._setting(member, keep) for member in value])
-        if type(value) is dict:
-            return {key: self._setting(member, keep) for key, member in value.items()}
         return value.copy() if isinstance(value, Substitute) else value
 
-    def describe(self, parents: list[Any], values: list[Any]) -> str:
+    def describe(self, parents: tuple, values: list[Any]) -> str:
         """As in "matmul of W (4, 2) and x (3, 20)"."""
         operands = [
             f"{getattr(parent, 'name', None) or 'shape'} {value.shape}"

@@ -1,6 +1,7 @@
 """The Tensor: a value, its gradient, and the step that made it."""
 
 import itertools
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,13 +11,14 @@ import numpy as np
 
 from .arraylike import ArrayLike
 from .backprop import Step, gradients
-from .values import Array, Data, Substitute, real_array
+from .values import Array, Data, Substitute, is_self_contained, own_copy, real_array, unit
 
 # The `ops` package fills these: NumPy function -> its recorded form, and those with no slope.
 RECORDED: dict[Any, Callable[..., Any]] = {}
 CONSTANT: set[Any] = set()
 
 recording = ContextVar("recording", default=True)
+runner: ContextVar[Any] = ContextVar("runner", default=None)  # if set, it is asked to run each op
 next_stamp = itertools.count(0, -1).__next__  # falling, so that a heap pops the newest first
 
 
@@ -79,9 +81,10 @@ class Tensor(ArrayLike):
     @property
     def grad(self) -> Any:
         """The sum of the gradients that reached this tensor; None before the first."""
-        if self._grad is not None and self._grad_is_shared:  # copy only what is looked at
-            own = self._grad.copy() if isinstance(self._grad, Substitute) else np.array(self._grad)
-            self._grad, self._grad_is_shared = own, False
+        if self._grad is not None and self._grad_is_shared:  # copy only what is read and shared
+            if sys.getrefcount(self._grad) > 2 or not is_self_contained(self._grad):
+                self._grad = own_copy(self._grad)
+            self._grad_is_shared = False
         return self._grad
 
     @grad.setter
@@ -101,7 +104,7 @@ class Tensor(ArrayLike):
                 f"backward() needs a scalar, not {self._describe()}: call .sum() first, "
                 "or pass the gradient that flows in, as in backward(grad)"
             )
-        seed = np.ones_like(self._data)[()] if grad is None else self._fitted(grad, "gradient")
+        seed = unit(self._data) if grad is None else self._fitted(grad, "gradient")
         for tensor, gradient in gradients(self, seed):
             tensor._grad = gradient if tensor._grad is None else tensor._grad + gradient
             tensor._grad_is_shared = True
@@ -119,46 +122,50 @@ class Tensor(ArrayLike):
         return Tensor(self._data, name=self.name)
 
     def _call(self, function: Any, args: tuple, options: dict[str, Any]) -> Any:
-        if options.get("out") is not None:
-            raise TypeError("out= cannot be recorded: use the result, or pass plain .data")
         op = RECORDED.get(function) or RECORDED.get(function.__name__)
-        if op and options and isinstance(function, np.ufunc):
+        if options and options.get("out") is not None:
+            raise TypeError("out= cannot be recorded: use the result, or pass plain .data")
+        if op is None:
+            user = None if function in CONSTANT else f"{function.__name__}, which has no rule,"
+            return function(*unwrap(args, user), **unwrap(options, user))
+        if options and isinstance(function, np.ufunc):
             if set(options) != {"dtype"}:
                 raise TypeError(f"of a ufunc's keywords only dtype= is recorded: {list(options)}")
             cast = options["dtype"]
             return op(*[a.astype(cast) if cast and hasattr(a, "astype") else a for a in args])
-        if op:
-            return op(*args, **options)
-        user = None if function in CONSTANT else f"{function.__name__}, which has no rule,"
-        return function(*unwrap(args, user), **unwrap(options, user))
+        return op(*args, **options)
 
-    def _operate(self, function: Any, *operands: Any) -> Any:
-        op = RECORDED.get(function)
-        return op(*operands) if op else self._call(function, operands, {})
+    def _operate(self, function: Any, operands: tuple) -> Any:
+        op: Any = RECORDED.get(function)
+        return op.apply(operands, {}) if op else self._call(function, operands, {})
 
     def _update(self, function: Any, other: Any) -> Any:
         """`x -= step` gives a leaf a new value. On an inner node it makes a new node."""
-        if self._step is None and self.requires_grad and recording.get():
-            raise RuntimeError(
-                f"{self._describe()} requires a gradient, so update it inside "
-                "`with no_grad():`, or write `x = x - step` to record the step"
-            )
-        result = self._operate(function, self, other)
-        if self._step is not None or getattr(result, "requires_grad", False):
+        if self._step is None and self.requires_grad:
+            if recording.get():
+                raise RuntimeError(
+                    f"{self._describe()} requires a gradient, so update it inside "
+                    "`with no_grad():`, or write `x = x - step` to record the step"
+                )
+            old = self._data
+            new = function(old, other._data if isinstance(other, Tensor) else other)
+            fits = type(new) is np.ndarray and new.dtype is old.dtype and new.shape == old.shape
+            self._data = new if fits else self._fitted(new, "value")
+            return self
+        result = self._operate(function, (self, other))
+        if self._step or getattr(result, "requires_grad", False) or result.shape != self.shape:
             return result
-        if result.shape != self.shape and not self.requires_grad:
-            return result
-        same_kind = isinstance(result, Tensor) and result.dtype == self.dtype
-        fits = same_kind and result.shape == self.shape
-        self._data = result._data if fits else self._fitted(result, "value")
+        self._data = self._fitted(result, "value", copy=False)
         return self
 
-    def _fitted(self, new: Any, role: str) -> Array:
-        """A copy of `new` in this tensor's shape and precision."""
-        value = real_array(new._data if isinstance(new, Tensor) else new)
-        if value.shape != self.shape:
+    def _fitted(self, new: Any, role: str, copy: bool = True) -> Array:
+        """`new` in this tensor's shape and precision."""
+        old, value = self._data, real_array(new._data if isinstance(new, Tensor) else new)
+        if value.shape != old.shape:
             raise ValueError(f"{self._describe()} cannot take a {role} of shape {value.shape}")
-        return (value.astype(self.dtype) if self.dtype.kind == "f" else value.copy())[()]
+        if copy or value.dtype is not old.dtype:
+            value = value.astype(old.dtype if old.dtype.kind == "f" else value.dtype)
+        return value if value.ndim else value[()]
 
     def _release(self, user: str) -> Array:
         """The bare value, unless that would silently cut the graph."""

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from .backprop import gradients
+from .batching import for_each_entry
 from .ops.shapes import identity
-from .tensor import Tensor, next_stamp, recording, unwrap
+from .tensor import Tensor, next_stamp, recording, runner, unwrap
 from .tree import flatten, leaves_like, tree_map, unflatten
-from .values import Array, Substitute, real_array
+from .values import Array, own_copy, real_array, unit
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -39,7 +40,7 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
         operands = _as_tensors if record else None
         for out, seed in zip(outputs, seeds, strict=True):
             seed = _matching(seed if record else unwrap(seed), out)
-            for tensor, g in gradients(out, seed, stamps, oldest=start, operands=operands):
+            for tensor, g in gradients(out, seed, stamps, start, operands):
                 stamp = tensor._stamp
                 totals[stamp] = totals[stamp] + g if stamp in totals else g
         found = [totals[x._stamp] if x._stamp in totals else np.zeros_like(x) for x in inputs]
@@ -61,7 +62,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
                 f"grad needs a function with a scalar result, but got {found}: "
                 "sum it, or use jacobian or elementwise_grad"
             )
-        return value, pull_back(np.ones_like(value))[0]
+        return value, pull_back(unit(value))[0]
 
     return value_and_gradient
 
@@ -94,23 +95,19 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
         function, chosen = _select(f, argnums, args, options)
         value, pull_back = vjp(function, chosen)
         outputs, out_structure = flatten(value)
-        inputs, structure = flatten(chosen)
+        structure = flatten(chosen)[1]
 
-        def row(number: int, entry: int) -> list[Array]:
+        def rows(number: int, seed: Any) -> list[Array]:
             seeds = [np.zeros(out.shape, out.dtype) for out in outputs]
-            seeds[number].flat[entry] = 1
+            seeds[number] = seed
             return flatten(pull_back(unflatten(out_structure, seeds)))[0]
 
-        def block(number: int) -> Any:
-            out = outputs[number]
-            rows = [row(number, entry) for entry in range(out.size)]
-            shapes = [out.shape + np.shape(x) for x in inputs]
-            return unflatten(structure, [
-                np.stack([r[i] for r in rows]).reshape(shape) if rows else np.zeros(shape)
-                for i, shape in enumerate(shapes)
-            ])  # fmt: skip
-
-        return unflatten(out_structure, map(block, range(len(outputs))))
+        is_plain = not runner.get() and not any(isinstance(out, Tensor) for out in outputs)
+        blocks = [
+            for_each_entry(functools.partial(rows, number), out, may_batch=is_plain)
+            for number, out in enumerate(outputs)
+        ]
+        return unflatten(out_structure, [unflatten(structure, block) for block in blocks])
 
     return derivatives
 
@@ -202,5 +199,4 @@ def _result(item: Any, start: int) -> Any:
     """A Tensor if someone can differentiate it further, else an array of the caller's own."""
     if isinstance(item, Tensor) and recording.get() and reaches_outside([item], start):
         return item
-    value = unwrap(item)
-    return value.copy() if isinstance(value, Substitute) else np.array(value)
+    return own_copy(unwrap(item))

@@ -4,6 +4,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from numpy import ndarray
+
 Structure = Any  # None for a leaf, else (type, keys or None, the members' structures)
 
 
@@ -13,15 +15,22 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
 
 
 def _take_apart(tree: Any, leaves: list[Any]) -> Structure:
-    kind = type(tree)
-    if kind is list or kind is tuple or (isinstance(tree, tuple) and hasattr(kind, "_fields")):
-        return kind, None, tuple([_take_apart(member, leaves) for member in tree])
+    kind, keys = type(tree), None
     if kind is dict or kind is OrderedDict:
-        return kind, tuple(tree), tuple([_take_apart(member, leaves) for member in tree.values()])
-    if tree is None:
-        return kind, None, ()
-    leaves.append(tree)
-    return None
+        keys, tree = tuple(tree), tree.values()
+    elif tree is None:
+        tree = ()
+    elif not (
+        kind is list or kind is tuple or (isinstance(tree, tuple) and hasattr(kind, "_fields"))
+    ):
+        leaves.append(tree)
+        return None
+    inner = []
+    for member in tree:
+        inner.append(
+            leaves.append(member) if type(member) is ndarray else _take_apart(member, leaves)
+        )
+    return kind, keys, tuple(inner)
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 
 Array = Any  # a NumPy array or scalar; in a rule, also a Tensor or a Substitute
 
+FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 SHARED_COPY_BYTES = 4096  # from this size on, equal copies of one array share their memory
 _copies: "weakref.WeakValueDictionary[tuple, np.ndarray]" = weakref.WeakValueDictionary()
 
@@ -29,15 +30,15 @@ class Substitute:
 
 def real_array(data: Any) -> Array:
     """`data` as an array of booleans, integers, float32 or float64. Does not copy."""
-    if isinstance(data, Substitute):
+    if (type(data) is np.ndarray and data.dtype in FLOATS) or isinstance(data, Substitute):
         return data
     if type(data) is not np.ndarray and hasattr(data, "filled") and np.ma.is_masked(data):
         raise TypeError("a masked array would lose its mask: pass array.filled(value)")
     array = np.asarray(data)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"only real numbers are supported, not {array.dtype.name} values")
-    if array.dtype.kind == "f" and array.dtype not in (np.float64, np.float32):
-        return array.astype(np.float64)
+    if array.dtype.kind == "f" and array.dtype not in FLOATS:
+        return array.astype(np.float32 if array.itemsize == 4 else np.float64)
     return array
 
 
@@ -53,6 +54,19 @@ def snapshot(array: np.ndarray) -> np.ndarray:
     if copy is None or copy.base != memory:  # a bytearray compares at the speed of memcmp
         copy = _copies[place] = np.ndarray(array.shape, array.dtype, bytearray(memory))
     return copy
+
+
+def is_self_contained(value: Array) -> bool:
+    return type(value) is np.ndarray and value.base is None
+
+
+def own_copy(value: Array) -> Array:
+    return value.copy() if isinstance(value, Substitute) else np.array(value)
+
+
+def unit(value: Array) -> Array:
+    """The 1 that a backward pass starts from."""
+    return np.ones(value.shape, value.dtype) if value.ndim else value.dtype.type(1)
 
 
 def has_nan(value: Array) -> bool:
@@ -75,7 +89,7 @@ def _update(ufunc: np.ufunc) -> Any:
             return ufunc(self, other, out=self)
         if self.owner._data is not self.shown:
             raise ValueError("this array is an outdated .data of its tensor: read .data again")
-        self.owner.data = ufunc(self.shown, other)
+        self.owner._data = self.owner._fitted(ufunc(self.shown, other), "value", copy=False)
         return self.owner.data
 
     return update

@@ -68,9 +68,17 @@ def cases():
     for n in (30, 300):
         yield f"scalar loop, {n} steps", pendulum(n), [np.array(9.8)]
     for n, steps in ((8, 20), (96, 100)):
-        yield f"recurrence, {n} units, {steps} steps", recurrence, [normal(size=(n, n)) / n**0.5, normal(size=(steps, n))]
+        yield (
+            f"recurrence, {n} units, {steps} steps",
+            recurrence,
+            [normal(size=(n, n)) / n**0.5, normal(size=(steps, n))],
+        )
     for m, n in ((50, 5), (5000, 200)):
-        yield f"least squares, {m}×{n}", least_squares, [normal(size=n), normal(size=(m, n)), normal(size=m)]
+        yield (
+            f"least squares, {m}×{n}",
+            least_squares,
+            [normal(size=n), normal(size=(m, n)), normal(size=m)],
+        )
 
 
 def gradient_rows(name, f, args):
@@ -128,7 +136,10 @@ def rows():
         compiled.append(found[1])
         yield from found
     for name, found, target in (("`grad`", eager, 2), ("`jit(grad)`", compiled, 1.5)):
-        ours, theirs = (statistics.geometric_mean(times) for times in zip(*((r.ours, r.theirs) for r in found), strict=True))
+        ours, theirs = (
+            statistics.geometric_mean(times)
+            for times in zip(*((r.ours, r.theirs) for r in found), strict=True)
+        )
         yield Row(f"**{name}, geometric mean**", ours, found[0].peer, theirs, target)
     for n in (10, 300):
         yield from higher_rows(n)

@@ -33,13 +33,20 @@ class Case(NamedTuple):
 
     def __str__(self):
         kind = ", ReLU and softmax" * (self.activation == "relu")
-        return f"{self.size}: {'-'.join(map(str, self.layers))} × {self.samples}, {self.dtype}{kind}"
+        return (
+            f"{self.size}: {'-'.join(map(str, self.layers))} × {self.samples}, {self.dtype}{kind}"
+        )
 
     def setup(self):
-        random, loss = np.random.default_rng(0), "bce" if self.activation == "sigmoid" else "cross_entropy"
+        random, loss = (
+            np.random.default_rng(0),
+            "bce" if self.activation == "sigmoid" else "cross_entropy",
+        )
         net = nn.mlp(self.layers, self.activation, loss=loss, l2=L2, seed=0, dtype=self.dtype)
         X = random.random((self.layers[0], self.samples)).astype(self.dtype)
-        Y = np.eye(self.layers[-1], dtype=self.dtype)[:, random.integers(self.layers[-1], size=self.samples)]
+        Y = np.eye(self.layers[-1], dtype=self.dtype)[
+            :, random.integers(self.layers[-1], size=self.samples)
+        ]
         return net, [p.data.copy() for p in net.parameters()], X, np.ascontiguousarray(Y)
 
 
@@ -66,12 +73,17 @@ def summed_losses(xp, log_softmax):
 LIBRARIES = {
     "ours": (
         {"sigmoid": ag.sigmoid, "relu": ag.relu},
-        {"sigmoid": lambda z, y: ag.bce_with_logits(z, y, "sum"), "relu": lambda z, y: ag.cross_entropy(z, y, 0, "sum")},
+        {
+            "sigmoid": lambda z, y: ag.bce_with_logits(z, y, "sum"),
+            "relu": lambda z, y: ag.cross_entropy(z, y, 0, "sum"),
+        },
     ),
     "PyTorch": (
         {"sigmoid": torch.sigmoid, "relu": torch.relu},
         {
-            "sigmoid": lambda z, y: functional.binary_cross_entropy_with_logits(z, y, reduction="sum"),
+            "sigmoid": lambda z, y: functional.binary_cross_entropy_with_logits(
+                z, y, reduction="sum"
+            ),
             "relu": lambda z, y: -(y * torch.log_softmax(z, 0)).sum(),
         },
     ),
@@ -131,7 +143,10 @@ def eager_steps(case):
         return step
 
     in_mygrad, mygrad_cost = [mygrad.tensor(p) for p in start], cost_function("MyGrad", case)
-    in_hips, hips = list(start), functional_step(autograd.value_and_grad, cost_function("HIPS autograd", case))
+    in_hips, hips = (
+        list(start),
+        functional_step(autograd.value_and_grad, cost_function("HIPS autograd", case)),
+    )
 
     def mygrad_step():
         mygrad_cost(in_mygrad, X, Y).backward()
@@ -145,7 +160,9 @@ def eager_steps(case):
 
     return {
         "ours": in_place("ours", ag.Tensor, ag.no_grad),
-        "PyTorch": in_place("PyTorch", lambda a, wants: torch.tensor(a, requires_grad=wants), torch.no_grad),
+        "PyTorch": in_place(
+            "PyTorch", lambda a, wants: torch.tensor(a, requires_grad=wants), torch.no_grad
+        ),
         "MyGrad": mygrad_step,
         "HIPS autograd": hips_step,
     }
@@ -156,7 +173,12 @@ def rows_of(case):
     eager_target, jit_target, loop_target = TARGETS[case.size]
 
     steps = eager_steps(case)
-    require_equal(*([np.asarray(p if type(p) is np.ndarray else p.data) for p in step()] for step in steps.values()))
+    require_equal(
+        *(
+            [np.asarray(p if type(p) is np.ndarray else p.data) for p in step()]
+            for step in steps.values()
+        )
+    )
     yield race(f"`backward()`, {case}", steps.pop("ours"), steps, eager_target)
 
     ours = functional_step(ag.value_and_grad, cost_function("ours", case))
@@ -177,7 +199,9 @@ def rows_of(case):
             parameter.data = value
         return nn.fit(net, X, Y, RATE, case.steps, progress=False).cost
 
-    their_scan = jax.jit(lambda p, X, Y: jax.lax.scan(lambda p, _: theirs(p, X, Y), p, length=case.steps))
+    their_scan = jax.jit(
+        lambda p, X, Y: jax.lax.scan(lambda p, _: theirs(p, X, Y), p, length=case.steps)
+    )
     require_equal(fit(), our_scan()[1], their_scan(*on_device)[1])
     peers = {"`jax.lax.scan`": lambda: their_scan(*on_device)[1].block_until_ready()}
     yield race(f"`scan`, {case}", our_scan, peers, loop_target, case.steps)
@@ -213,11 +237,13 @@ def adam_row(case, batch, epochs):
 
     require_equal(fit(), np.reshape(scan(*inputs), (epochs, -1)).mean(1))
     peers = {"`jax.lax.scan`": lambda: scan(*inputs).block_until_ready()}
-    return race(f"`fit`, Adam, batches of {batch}, {case}", fit, peers, TARGETS[case.size][2], len(order))
+    return race(
+        f"`fit`, Adam, batches of {batch}, {case}", fit, peers, TARGETS[case.size][2], len(order)
+    )
 
 
 def rows():
     yield from itertools.chain(*map(rows_of, CASES))
-    yield adam_row(Case("small", (4, 9, 3), 150, "float64", 0, "relu"), 10, 500)
+    yield adam_row(Case("small", (4, 9, 3), 150, "float64", 0, "relu"), 10, 1000)
     yield adam_row(Case("medium", (64, 64, 32, 10), 1600, "float32", 0, "relu"), 32, 30)
     yield adam_row(Case("large", (784, 256, 128, 10), 6400, "float32", 0, "relu"), 128, 3)

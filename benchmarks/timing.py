@@ -25,11 +25,17 @@ class Row(NamedTuple):
     def amount(self, value):
         if self.unit != "s":
             return f"{value:.3g} {self.unit}".strip()
-        scale, unit = next((s, u) for s, u in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if value >= s or u == "µs")
+        scale, unit = next(
+            (s, u) for s, u in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if value >= s or u == "µs"
+        )
         return f"{value / scale:.3g} {unit}".replace("1e+03", "1000")
 
     def __str__(self):
-        target = "" if self.target is None else f"{self.target:.2g}" + " **missed**" * (self.ratio < self.target)
+        target = (
+            ""
+            if self.target is None
+            else f"{self.target:.2g}" + " **missed**" * (self.ratio < self.target)
+        )
         cells = self.job, self.amount(self.ours), self.peer, self.amount(self.theirs)
         return f"| {' | '.join(cells)} | {self.ratio:.{2 if self.ratio < 10 else 0}f} | {target} |"
 
@@ -43,7 +49,10 @@ def seconds(f, calls=1):
 
 def best_times(contenders, rounds=ROUNDS):
     """Seconds per call of each function in a dict."""
-    calls = {name: 1 + int(SECONDS_PER_ROUND / min(seconds(f), seconds(f))) for name, f in contenders.items()}
+    calls = {
+        name: 1 + int(SECONDS_PER_ROUND / min(seconds(f), seconds(f)))
+        for name, f in contenders.items()
+    }
     best = dict.fromkeys(contenders, np.inf)
     for _ in range(rounds):
         for name, f in contenders.items():
@@ -63,7 +72,7 @@ def require_equal(ours, *others):
     for other in others:
         for a, b in zip(flatten(ours)[0], flatten(other)[0], strict=True):
             a, b = np.asarray(a), np.asarray(b)
-            tolerance = 2e-3 if a.dtype == np.float32 else 1e-8
+            tolerance = 2e-3 if np.float32 in (a.dtype, b.dtype) else 1e-8
             np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * np.abs(b).max())
 
 

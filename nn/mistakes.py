@@ -1,11 +1,13 @@
 """Mistakes in hand-written backprop. Each replaces one step of the closed form."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .closed_form import ACTIVATE, SLOPE, Layer
+from .notation import LEFT_SIDES, filled, template
 
 Where = Callable[[Layer], Any]
 
@@ -20,8 +22,35 @@ class Slip(NamedTuple):
     needs_rate: bool = False  # `wrong` also takes a learning rate, which has to be fitted
 
 
+@dataclass(frozen=True)
+class Mistake:
+    """A slip in one layer (counted from 1), or in all that it can occur in (`layer` is None)."""
+
+    slip: Slip
+    layer: int | None
+    rate: float = 1.0
+
+    @property
+    def name(self) -> str:
+        return self.slip.name
+
+    def __repr__(self) -> str:
+        return f"{self.name} in {f'layer {self.layer}' if self.layer else 'all layers'}"
+
+    def is_at(self, at: Layer) -> bool:
+        return self.layer in (None, at.number) and self.slip.where(at)
+
+    def formulas(self, layers: list[Layer]) -> str:
+        slip, at = self.slip, next(at for at in layers if self.is_at(at))
+        left, right = LEFT_SIDES[slip.step], template(slip.step, at)
+        wrong = slip.formula.replace("{right}", right)
+        remark = f"η ≈ {self.rate:.3g}" if slip.needs_rate else slip.remark
+        lines = f"\n  yours: {left} = {wrong}\n  right: {left} = {right}"
+        return f"{self!r}{f' ({remark})' if remark else ''}{filled(lines, self.layer)}"
+
+
 def _hidden(*activations: str) -> Where:
-    return lambda at: not at.is_last and (not activations or at.activation in activations)
+    return lambda at: not at.is_last and at.activation in activations
 
 
 def _sloped(*activations: str) -> Where:
@@ -44,70 +73,112 @@ def _slope_at(activation: str, value: np.ndarray) -> np.ndarray:
     return SLOPE[activation](ACTIVATE[activation](value))
 
 
-def _last_sample(at: Layer, inputs: Any) -> np.ndarray:
-    return at.used_delta[:, -1:] @ inputs[:, -1:].T
+def _bias_slip(name: str, axis: int | None, shape: Any, formula: str) -> Slip:
+    return Slip(name, "db", lambda at, _: at.used_delta.sum(axis).reshape(shape), formula)
 
 
-_CURVED = _sloped("sigmoid", "tanh")
-_NONLINEAR = _sloped("sigmoid", "tanh", "relu")
+def _last_only(delta: np.ndarray) -> np.ndarray:
+    return delta * (np.arange(delta.shape[1]) == delta.shape[1] - 1)
+
+
+_NOT_SIGMOID = _sloped("tanh", "relu", "linear")
+_IN_A_LOOP = "= for += in a loop over samples"
 
 # Two slips in one step are applied in this order, so those that rebuild a value come first.
 # fmt: off
 SLIPS = [
     # The activation's slope
     Slip("missing_slope", "slope", lambda at, _: 1.0, "1", _hidden("sigmoid", "tanh", "relu")),
-    Slip("activation_twice", "slope", lambda at, _: _slope_at(at.activation, at.A), "σ′(a{0})", _CURVED),
-    Slip("slope_formula_on_z", "slope", lambda at, _: SLOPE[at.activation](at.Z), "z{0}(1−z{0})", _sloped("sigmoid")),
-    Slip("slope_formula_on_z", "slope", lambda at, _: SLOPE[at.activation](at.Z), "1−z{0}²", _sloped("tanh")),
-    Slip("slope_is_activation", "slope", lambda at, _: at.A, "a{0}", _NONLINEAR),
-    Slip("wrong_activation_slope", "slope", lambda at, _: SLOPE["sigmoid"](at.A), "a{0}(1−a{0})", _sloped("tanh", "relu", "linear")),
-    Slip("wrong_activation_slope", "slope", lambda at, _: _slope_at("sigmoid", at.Z), "sigmoid′(z{0})", _sloped("tanh", "relu", "linear")),
-    Slip("wrong_activation_slope", "slope", lambda at, _: SLOPE["tanh"](at.A), "1−a{0}²", _sloped("sigmoid")),
-    Slip("wrong_activation_slope", "slope", lambda at, _: _slope_at("tanh", at.Z), "tanh′(z{0})", _sloped("sigmoid")),
+    Slip("activation_twice", "slope", lambda at, _: _slope_at(at.activation, at.A),
+         "σ′(a{0})", _sloped("sigmoid", "tanh")),
+    Slip("slope_formula_on_z", "slope", lambda at, _: at.Z * (1 - at.Z),
+         "z{0}(1−z{0})", _sloped("sigmoid")),
+    Slip("slope_formula_on_z", "slope", lambda at, _: 1 - at.Z**2, "1−z{0}²", _sloped("tanh")),
+    Slip("slope_is_activation", "slope", lambda at, _: at.A,
+         "a{0}", _sloped("sigmoid", "tanh", "relu")),
+    Slip("wrong_activation_slope", "slope", lambda at, _: SLOPE["sigmoid"](at.A),
+         "a{0}(1−a{0})", _NOT_SIGMOID),
+    Slip("wrong_activation_slope", "slope", lambda at, _: _slope_at("sigmoid", at.Z),
+         "sigmoid′(z{0})", _NOT_SIGMOID),
+    Slip("wrong_activation_slope", "slope", lambda at, _: SLOPE["tanh"](at.A),
+         "1−a{0}²", _sloped("sigmoid")),
+    Slip("wrong_activation_slope", "slope", lambda at, _: _slope_at("tanh", at.Z),
+         "tanh′(z{0})", _sloped("sigmoid")),
     Slip("relu_mask_always_true", "slope", lambda at, _: 1.0, "[a{0} ≥ 0]", _sloped("relu")),
-    Slip("relu_mask_on_gradient", "delta", lambda at, _: np.maximum(at.error, 0), "∂J/∂a{0} ⊙ [∂J/∂a{0} > 0]", _sloped("relu")),
+    Slip("relu_mask_on_gradient", "delta", lambda at, _: np.maximum(at.error, 0),
+         "∂J/∂a{0} ⊙ [∂J/∂a{0} > 0]", _sloped("relu")),
     Slip("slope_sign", "slope", lambda at, right: -right, "a{0}(a{0}−1)", _sloped("sigmoid")),
     Slip("slope_sign", "slope", lambda at, right: -right, "a{0}²−1", _sloped("tanh")),
+
     # The chain rule
     Slip("missing_output_slope", "delta", lambda at, _: at.error, "∂J/∂a{0}", _output()),
-    Slip("softmax_diagonal", "delta", lambda at, _: at.error * at.slope, "∂J/∂a{0} ⊙ a{0}(1−a{0})", lambda at: at.activation == "softmax"),
-    Slip("extra_output_slope", "delta", lambda at, right: right * at.slope, "{right} ⊙ a{0}(1−a{0})", _output("bce", "cross_entropy")),
-    Slip("slope_sign", "delta", lambda at, right: -right, "∂J/∂a{0} ⊙ a{0}(a{0}−1)", _output("bce")),
-    Slip("error_passed_down", "passed_down", lambda at, _: at.W.T @ at.error, "W{0}ᵀ ∂J/∂a{0}", _crossed),
-    Slip("error_passed_down", "passed_down", lambda at, _: at.W.T @ at.error, "W{0}ᵀ ∂J/∂a{0}", lambda at: _crossed(at) and not at.is_last),
+    Slip("softmax_diagonal", "delta", lambda at, _: at.error * at.slope,
+         "∂J/∂a{0} ⊙ a{0}(1−a{0})", lambda at: at.activation == "softmax"),
+    Slip("extra_output_slope", "delta", lambda at, right: right * at.slope,
+         "{right} ⊙ a{0}(1−a{0})", _output("bce", "cross_entropy")),
+    Slip("slope_sign", "delta", lambda at, right: -right,
+         "∂J/∂a{0} ⊙ a{0}(a{0}−1)", _output("bce")),
+    Slip("error_passed_down", "passed_down", lambda at, _: at.W.T @ at.error,
+         "W{0}ᵀ ∂J/∂a{0}", _crossed),
+    Slip("error_passed_down", "passed_down", lambda at, _: at.W.T @ at.error,
+         "W{0}ᵀ ∂J/∂a{0}", lambda at: _crossed(at) and not at.is_last),
+
     # Operands
-    Slip("missing_transpose", "passed_down", lambda at, _: at.W @ at.delta, "W{0}δ{0}", lambda at: _crossed(at) and _square(at)),
-    Slip("gradient_for_weights", "passed_down", lambda at, _: at.dW.T @ at.delta, "(∂J/∂W{0})ᵀδ{0}", _crossed),
-    Slip("gradient_for_weights", "passed_down", lambda at, _: at.data_term.T @ at.delta, "(δ{0}{below}ᵀ)ᵀδ{0}", _crossed),
-    Slip("weights_updated_early", "passed_down", lambda at, right, rate: right - rate * at.dW.T @ at.delta, "(W{0} − η ∂J/∂W{0})ᵀδ{0}", _crossed, needs_rate=True),
-    Slip("weight_gradient_uses_z", "data_term", lambda at, _: at.used_delta @ at.Z_in.T, "δ{0}z{1}ᵀ", _crossed),
-    Slip("last_sample_only", "used_delta", lambda at, right: right * (np.arange(at.m) == at.m - 1), "δ{0} of the last sample", remark="= for += in a loop over samples"),
-    Slip("last_sample_only", "data_term", lambda at, _: _last_sample(at, at.A_in), "δ{0}{below}ᵀ of the last sample", remark="= for += in a loop over samples"),
-    Slip("last_sample_only", "db", lambda at, _: at.used_delta[:, -1:], "δ{0} of the last sample", remark="= for += in a loop over samples"),
-    Slip("weight_gradient_transposed", "data_term", lambda at, right: right.T, "{below}δ{0}ᵀ", _square),
+    Slip("missing_transpose", "passed_down", lambda at, _: at.W @ at.delta,
+         "W{0}δ{0}", lambda at: _crossed(at) and _square(at)),
+    Slip("gradient_for_weights", "passed_down", lambda at, _: at.dW.T @ at.delta,
+         "(∂J/∂W{0})ᵀδ{0}", _crossed),
+    Slip("gradient_for_weights", "passed_down", lambda at, _: at.data_term.T @ at.delta,
+         "(δ{0}{below}ᵀ)ᵀδ{0}", _crossed),
+    Slip("weights_updated_early", "passed_down",
+         lambda at, right, rate: right - rate * at.dW.T @ at.delta,
+         "(W{0} − η ∂J/∂W{0})ᵀδ{0}", _crossed, needs_rate=True),
+    Slip("weight_gradient_uses_z", "data_term", lambda at, _: at.used_delta @ at.Z_in.T,
+         "δ{0}z{1}ᵀ", _crossed),
+    Slip("last_sample_only", "used_delta", lambda at, right: _last_only(right),
+         "δ{0} of the last sample", remark=_IN_A_LOOP),
+    Slip("last_sample_only", "data_term", lambda at, _: _last_only(at.used_delta) @ at.A_in.T,
+         "δ{0}{below}ᵀ of the last sample", remark=_IN_A_LOOP),
+    Slip("last_sample_only", "db", lambda at, _: at.used_delta[:, -1:],
+         "δ{0} of the last sample", remark=_IN_A_LOOP),
+    Slip("weight_gradient_transposed", "data_term", lambda at, right: right.T,
+         "{below}δ{0}ᵀ", _square),
     Slip("weight_gradient_transposed", "dW", lambda at, right: right.T, "({right})ᵀ"),
+
     # The bias
-    Slip("bias_not_summed", "db", lambda at, _: at.used_delta, "δ{0}", remark="the update then gives every sample a bias of its own"),
-    *[Slip("bias_wrong_axis", "db", lambda at, _, shape=shape: at.used_delta.sum(0).reshape(shape), "Σ δ{0} over units") for shape in (-1, (1, -1), (-1, 1))],
-    *[Slip("bias_summed_over_all", "db", lambda at, right, shape=shape: right.sum().reshape(shape), "Σ δ{0} over samples and units") for shape in ((), 1, (1, 1))],
-    Slip("bias_summed_over_all", "db", lambda at, right: np.full_like(at.b, right.sum()), "Σ δ{0} over samples and units"),
+    Slip("bias_not_summed", "db", lambda at, _: at.used_delta,
+         "δ{0}", remark="the update then gives every sample a bias of its own"),
+    *[_bias_slip("bias_wrong_axis", 0, shape, "Σ δ{0} over units")
+      for shape in (-1, (1, -1), (-1, 1))],
+    *[_bias_slip("bias_summed_over_all", None, shape, "Σ δ{0} over samples and units")
+      for shape in ((), 1, (1, 1))],
+    Slip("bias_summed_over_all", "db", lambda at, right: np.full_like(at.b, right.sum()),
+         "Σ δ{0} over samples and units"),
     Slip("l2_on_bias", "db", lambda at, right: right + at.l2 / at.m * at.b, "{right} + (λ/m)b{0}"),
     Slip("bias_mean_twice", "db", lambda at, right: right / at.m, "({right})/m"),
     Slip("bias_missing_batch_mean", "db", lambda at, right: right * at.m, "m {right}"),
-    Slip("bias_flat", "db", lambda at, right: right.ravel(), "{right}, without keepdims", remark="shape (out,) broadcasts wrongly in the update"),
+    Slip("bias_flat", "db", lambda at, right: right.ravel(),
+         "{right}, without keepdims", remark="shape (out,) broadcasts wrongly in the update"),
+
     # L2
     Slip("l2_missing", "penalty", lambda at, right: 0 * right, "0"),
     Slip("l2_doubled", "penalty", lambda at, right: 2 * right, "(2λ/m)W{0}"),
     Slip("l2_sign", "penalty", lambda at, right: -right, "−(λ/m)W{0}"),
     Slip("l2_missing_batch_mean", "penalty", lambda at, right: at.m * right, "λW{0}"),
+
     # Constant factors
-    Slip("missing_batch_mean", "used_delta", lambda at, right: right * at.m, "m δ{0}", remark="right for a cost that sums over samples"),
+    Slip("missing_batch_mean", "used_delta", lambda at, right: right * at.m,
+         "m δ{0}", remark="right for a cost that sums over samples"),
     Slip("missing_batch_mean", "data_term", lambda at, right: right * at.m, "m {right}"),
-    Slip("repeated_batch_mean", "passed_down", lambda at, right: right / at.m, "{right}/m", _crossed),
+    Slip("repeated_batch_mean", "passed_down", lambda at, right: right / at.m,
+         "{right}/m", _crossed),
     Slip("repeated_batch_mean", "used_delta", lambda at, right: right / at.m, "δ{0}/m"),
     Slip("repeated_batch_mean", "data_term", lambda at, right: right / at.m, "{right}/m"),
-    Slip("mse_missing_two", "delta", lambda at, right: right / 2, "½ · {right}", _output("mse"), "right for a cost of ½·MSE"),
-    Slip("mse_missing_output_mean", "delta", lambda at, right: right * len(at.Y), "n · {right}", _output("mse"), "n is the number of outputs"),
-    Slip("error_sign", "delta", lambda at, right: -right, "−{right}", _output(), "y − a for a − y; right if the update adds the gradient"),
+    Slip("mse_missing_two", "delta", lambda at, right: right / 2,
+         "½ · {right}", _output("mse"), "right for a cost of ½·MSE"),
+    Slip("mse_missing_output_mean", "delta", lambda at, right: right * len(at.Y),
+         "n · {right}", _output("mse"), "n is the number of outputs"),
+    Slip("error_sign", "delta", lambda at, right: -right,
+         "−{right}", _output(), "y − a for a − y; right if the update adds the gradient"),
 ]
 # fmt: on

@@ -13,7 +13,7 @@ from autograd_mini import Tensor
 from autograd_mini.values import ever, real_array
 
 from . import storage
-from .layers import Dense, numbered, require_one_of
+from .layers import ACTIVATIONS, Dense, numbered, require_one_of
 from .limits import require_memory
 from .scaling import Scaling
 
@@ -104,10 +104,14 @@ class Network:
 
     def forward(self, X: Any, Y: Any) -> Pass:
         X, Y = self.prepared(X, Y)
-        return self.forward_prepared(X, Y, self.l2 / (2 * X.shape[1]) if self.l2 else None)
+        return self.forward_prepared(X, Y, self.penalty(X.shape[1]))
+
+    def penalty(self, m: int) -> float | None:
+        """λ/(2m), or None without L2."""
+        return float(self.l2) / (2 * m) or None
 
     def forward_prepared(self, X: Any, Y: Any, penalty: float | None) -> Pass:
-        """`forward` on what `prepared` gave, with `penalty` for λ/(2m)."""
+        """`forward` on what `prepared` gave. Mini-batches keep the whole set's `penalty`."""
         zs, activations = self._layers_on(X)
         y, m = _named(Y, "y"), X.shape[1]
         if self.loss == "mse":
@@ -125,8 +129,9 @@ class Network:
         zs, activations = [], [_named(X, "x")]
         for number, layer in enumerate(self.layers, 1):
             z, a = layer.forward(activations[-1])
-            zs.append(z.named(numbered("z", number), f"Layer {number}"))
-            activations.append(a.named(numbered("a", number), f"Layer {number}"))
+            group = f"Layer {number}"
+            zs.append(z.named(numbered("z", number), group))
+            activations.append(a.named(numbered("a", number), group))
         return zs, activations[1:]
 
     def inputs(self, X: Any) -> Any:
@@ -216,6 +221,7 @@ def mlp(
 ) -> Network:  # fmt: skip
     """A network with random weights. `sizes` runs from the inputs to the outputs."""
     init = init or ("he" if activation == "relu" else "xavier")
+    require_one_of(ACTIVATIONS, activation, "activation")
     require_one_of(WEIGHT_VARIANCE, init, "init")
     require_one_of(LAST_ACTIVATION, loss, "loss")
     require_one_of(("float32", "float64"), np.dtype(dtype).name, "dtype")

@@ -105,9 +105,7 @@ def plot_cost(history: Any) -> Any:
     figure, axes = _figure()
     is_steep = 0 < 30 * history.cost.min(initial=np.inf) < history.cost.max(initial=0)
     axes.plot(np.arange(1, len(history.cost) + 1), history.cost, color=POSITIVE)
-    axes.set(
-        xlabel="epoch", ylabel="cost J", yscale="log" if is_steep else "linear"
-    )
+    axes.set(xlabel="epoch", ylabel="cost J", yscale="log" if is_steep else "linear")
     axes.grid(alpha=0.3, which="both")
     return figure
 

@@ -20,7 +20,8 @@ from .network import Network
 from .optimizers import OPTIMIZERS
 
 SECONDS_PER_ROUND = 0.2  # between looks at the weights and updates of the progress bar
-MOST_UNROLLED_BATCHES = 8  # up to this many, a whole epoch is one step of the compiled loop
+# With a smaller last batch, a whole epoch becomes one compiled step if that repays its tracing.
+MOST_UNROLLED_BATCHES, EPOCHS_TO_REPAY_A_BATCH = 256, 15
 MOST_SHUFFLED_AT_ONCE = 2**18
 
 
@@ -41,6 +42,7 @@ class Recipe(NamedTuple):
     lr: float
     batch_size: int
     backend: str
+    unrolls: bool
     X: np.ndarray  # with mini-batches both hold samples as rows, which are quicker to pick
     Y: np.ndarray
 
@@ -55,8 +57,8 @@ def fit(
     `optimizer` is "sgd", "momentum" or "adam"; `backend` is "native", "numpy" or "eager".
     If training diverges or is interrupted, `net` keeps the weights of a finished epoch.
     """
-    recipe = _recipe(net, X, Y, lr, batch_size, optimizer, backend or default_backend())
     _require_count(epochs, "epochs", least=0)
+    recipe = _recipe(net, X, Y, lr, epochs, batch_size, optimizer, backend or default_backend())
     require_memory(8 * epochs, f"the history of {epochs} epochs")
     parameters, m = net.parameters(), np.shape(X)[1]
     weights = [np.asarray(p.data) for p in parameters]
@@ -122,9 +124,13 @@ def _epochs(state: Any, orders: Any, count: int, recipe: Recipe) -> Any:
         with np.errstate(all="ignore", invalid="raise"), ag.enable_grad():
             if orders is None:
                 state, costs = _loop(_step, state, None, count, recipe)
+            elif orders.shape[1] % recipe.batch_size == 0:
+                state, costs = _loop(
+                    _step, state, orders.reshape(-1, recipe.batch_size), None, recipe
+                )
+                costs = costs.reshape(count, -1).mean(1, float)
             else:
-                is_short = orders.shape[1] <= MOST_UNROLLED_BATCHES * recipe.batch_size
-                state, costs = _loop(_epoch, state, orders, count, recipe, compiled=is_short)
+                state, costs = _loop(_epoch, state, orders, count, recipe, recipe.unrolls)
     except FloatingPointError:
         return None
     is_finite = all(np.isfinite(array).all() for array in (costs, *flatten(state[0])[0]))
@@ -142,7 +148,14 @@ def _loop(step: Any, state: Any, xs: Any, count: Any, recipe: Recipe, compiled: 
 
 
 def _recipe(
-    net: Network, X: Any, Y: Any, lr: Any, batch_size: Any, optimizer: str, backend: str
+    net: Network,
+    X: Any,
+    Y: Any,
+    lr: Any,
+    epochs: int,
+    batch_size: Any,
+    optimizer: str,
+    backend: str,
 ) -> Recipe:
     require_one_of(OPTIMIZERS, optimizer, "optimizer")
     require_one_of(("native", "numpy", "eager"), backend, "backend")
@@ -165,8 +178,9 @@ def _recipe(
         tuple((numbers[layer.W], numbers[layer.b], layer.activation) for layer in net.layers),
         tuple(bool(p.requires_grad) for p in parameters),
         net.loss,
-        float(net.l2) / (2 * m) or None,  # with all m samples, whatever the batch
+        net.penalty(m),
         optimizer, lr, size, backend,
+        m / size <= min(MOST_UNROLLED_BATCHES, epochs / EPOCHS_TO_REPAY_A_BATCH),
         *(np.ascontiguousarray(array if size == m else array.T) for array in (X, Y)),
     )  # fmt: skip
 

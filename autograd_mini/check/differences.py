@@ -11,30 +11,31 @@ from ..tensor import no_grad
 from .report import Row
 from .verdict import Truth, judge, largest
 
-SHRINK = 8  # each step is this many times smaller than the last
+SHRINK = math.e**2  # from step to step; a whole number could keep time with a periodic function
 DIRECTIONS = 8
 SAFETY = 10  # times the estimated error, before a gradient is blamed
 FLOOR = 1e-7  # of the largest slope
 
 
 def slope(
-    f: Callable[[float], float], centre: float, smallest: float, epsilon: float
+    f: Callable[[float], float], centre: float, reach: tuple[float, float], epsilon: float
 ) -> tuple[float, float, float]:
     """The slope of `f` at 0, its error, and the jump in slope if 0 is a kink.
 
+    `reach` has the sizes of the smallest and the largest entry that a step moves, in steps of 1.
     Each step gives a central difference, and the gap between the two one-sided ones. Extrapolated
     to step 0, the first settles on the slope and the second on 0, unless a kink is within reach.
     """
     best, step = (math.nan, math.inf, 0.0), 2.0**-4
     central = gap = estimate = jump = math.nan
     kink = None
-    while step > smallest:
+    while step > 1e-8 * reach[0]:
         right, left = (f(step) - centre) / step, (centre - f(-step)) / step
         last_central, last_gap, last_estimate, last_jump = central, gap, estimate, jump
         central, gap = (right + left) / 2, right - left
         estimate = central + (central - last_central) / (SHRINK**2 - 1)
         jump = abs(gap + (gap - last_gap) / (SHRINK - 1))
-        rounding = epsilon * (abs(centre) / step + max(abs(left), abs(right)))
+        rounding = epsilon * (abs(centre) + max(abs(left), abs(right)) * (step + reach[1])) / step
         drift = abs(estimate - last_estimate) + rounding
         if drift + jump < best[1]:
             best = estimate, drift + jump, 0.0
@@ -56,7 +57,7 @@ def judge_by_differences(
         at_x = f(x.copy())
         epsilon = float(np.finfo(at_x.dtype if at_x.dtype.kind == "f" else float).eps)
 
-        def slope_along(index: Any, amount: Any, reach: float) -> tuple[float, float, float]:
+        def slope_along(index: Any, amount: Any, reach: Any) -> tuple[float, float, float]:
             def moved(distance: float) -> float:
                 point = x.copy()
                 point[index] += distance * amount
@@ -65,9 +66,9 @@ def judge_by_differences(
                 except (ValueError, ArithmeticError):  # the step left the function's domain
                     return math.nan
 
-            return slope(moved, float(at_x), 1e-8 * reach, epsilon)
+            return slope(moved, float(at_x), (reach.min(), reach.max()), epsilon)
 
-        scales = 2.0 ** np.ceil(np.log2(np.maximum(abs(x), 1)))  # powers of 2 add exactly
+        scales = np.maximum(abs(x), 1)
         reaches = np.where(x == 0, 1e-5, abs(x) / scales)  # a tiny entry may need tiny steps
         if x.size <= most_entries:
             found = [slope_along(k, scales[k], reaches[k]) for k in np.ndindex(x.shape)]
@@ -76,7 +77,7 @@ def judge_by_differences(
 
         random = np.random.default_rng(0)
         directions = [scales * random.uniform(-1, 1, x.shape) for _ in range(DIRECTIONS)]
-        found = [slope_along(..., direction, reaches.min()) for direction in directions]
+        found = [slope_along(..., direction, reaches) for direction in directions]
         truth = _truth(np.transpose(found), tolerance)
 
     def seen_along(array: np.ndarray) -> np.ndarray:

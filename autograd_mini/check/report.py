@@ -14,7 +14,7 @@ LINE_WIDTH = 100
 
 @dataclass
 class Row:
-    """One gradient. `size` is its largest true entry, and `error` is relative to that."""
+    """One gradient. `size` is its largest true entry, and `error` is relative to that (or to 1)."""
 
     name: str
     shape: tuple[int, ...]

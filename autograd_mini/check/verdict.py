@@ -11,9 +11,11 @@ from ..values import real_array
 from .report import Row
 
 EPSILONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
+UNDERFLOW = {"bfloat16": 1e-34, "float16": 1e-7, "float32": 1e-34, "float64": 1e-300}
 LEAST_TOLERANCE = 1e-9  # of the largest entry: above what reordering sums does in float64
 NOISE_MARGIN = 20  # times the change that simulated rounding made
-BLIND_FROM = 0.05  # an allowance beyond this share of the gradient proves nothing
+BLIND_FROM = 0.05  # an allowance beyond this share of the gradient proves nothing,
+NEGLIGIBLE = 1e-10  # unless both are zero to all intents
 
 
 @dataclass
@@ -71,7 +73,7 @@ def judge(name: str, given: np.ndarray, truth: Truth, argument: Any = None, size
 
     distance = np.where(given == true, 0, abs(given - true))
     known = ~np.isnan(true) & (allowance < np.inf)
-    row.error = float(distance[known].max(initial=0) / (size or largest(given) or 1))
+    row.error = float(distance[known].max(initial=0) / (size or 1))
     wrong = known & ~(distance <= allowance)
     unsure = ~known
     if truth.low is not None and (kinked := truth.high > truth.low).any():
@@ -102,9 +104,7 @@ def judge(name: str, given: np.ndarray, truth: Truth, argument: Any = None, size
         row.findings.append(
             f"the true slope is not defined or could not be found: {_listed(unsure)}"
         )
-    elif size and largest(allowance) > max(
-        BLIND_FROM * size, 1e-8 * (row.error == 0 or size < 1e-12)
-    ):
+    elif largest(allowance) > max(BLIND_FROM * size, NEGLIGIBLE):
         row.status = "inconclusive"
         row.findings.append("at this precision, rounding is as large as the gradient")
     else:

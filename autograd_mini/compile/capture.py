@@ -26,6 +26,8 @@ class Captured:
 
 def varies(leaf: Any) -> bool:
     """Arrays and floats are inputs of a program. Other arguments are built into it."""
+    if isinstance(leaf, np.ndarray) and type(leaf).__name__ in ("MaskedArray", "matrix"):
+        raise TypeError(f"a {type(leaf).__name__} has its own arithmetic: pass a plain array")
     return isinstance(leaf, np.ndarray | float | np.number | np.bool_)
 
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..primitive import runner
-from ..tensor import Tensor, recording
+from ..tensor import Tensor, recording, runner
 from ..trace import Program
 from ..tree import Structure, flatten, tree_map, unflatten
 from . import source
 from .capture import Captured, capture, state_of, tensors_lock, varies
 from .reach import Opaque, Reach
+from .shortcut import matcher
 
 MOST_PROGRAMS = 16  # kept for each function; the oldest goes first
 
@@ -62,11 +62,17 @@ class Jit(Opaque):
         if self.backend == "native" != _installed_backend():
             raise ImportError("the native back end needs llvmlite: pip install llvmlite")
         self._known: dict[Any, tuple[Reach, dict[Any, Compiled]]] = {}
+        self._last: Any = None  # the newest program without Tensors, and a quick test for its calls
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
+        if self._last and not options and not runner.get():
+            match, was_recording, reach, compiled = self._last
+            inputs = match(args)
+            if inputs is not None and was_recording is recording.get() and not reach.has_changed():
+                return self.finish(compiled, inputs, [], args, options)
         return self.finish(*self.prepare(*flatten((args, options))), args, options)
 
     def finish(
@@ -80,6 +86,8 @@ class Jit(Opaque):
             with tensors_lock if tensors else contextlib.nullcontext():
                 results = self.function(*args, **options)
             return results if compiled.captured.is_recorded else tree_map(_plain, results)
+        if compiled.captured.results is None and not tensors:
+            return outputs[0]
         remaining = iter(outputs)
         results = unflatten(compiled.captured.results, remaining)
         if compiled.captured.updates:
@@ -161,6 +169,9 @@ class Jit(Opaque):
             compiled = Compiled(captured, self.backend, is_pure)
             if is_pure:
                 remember(programs, state, compiled)
+                positional, (_, keywords, _) = arguments[2]
+                if not tensors and not keywords and (match := matcher(positional, leaves)):
+                    self._last = match, recording.get(), reach, compiled
         return compiled, inputs, tensors
 
 

@@ -76,7 +76,7 @@ class Reach:
         return pickle.dumps((random.getstate(), numpy_state, self.generators))
 
     def _current(self) -> list[Any]:
-        now = gc.get_referents(*self._containers)
+        now = gc.get_referents(*self._containers) if self._containers else []
         now += map(dict.get, self._spaces, self._keys)
         if self._dicts:
             now += chain.from_iterable(self._dicts)  # the collector skips keys that are strings
@@ -121,9 +121,11 @@ class Reach:
                 self._dicts.append(item)
 
     def _visit_function(self, function: Any) -> None:
-        self._pending += (function.__closure__, function.__defaults__, function.__kwdefaults__)
-        if _is_library(function.__globals__.get("__name__")):
+        self._pending += (function.__defaults__, function.__kwdefaults__)
+        if _is_library(function.__globals__.get("__name__")):  # such as `grad`, around a user's own
+            self._pending += gc.get_referents(*function.__closure__ or ())
             return
+        self._pending.append(function.__closure__)
         global_names, names, imports = _names_in(function.__code__)
         if global_names & READS_ANY_GLOBAL:
             global_names = frozenset(function.__globals__)

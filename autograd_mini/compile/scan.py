@@ -49,12 +49,12 @@ def scan(
             break
         ys = [np.empty((length, *out.shape), out.dtype) for out in outputs[len(carried) :]]
         fixed, done = inputs[len(carried) + len(columns) :], 0
-        carried = [np.array(leaf, order="C") for leaf in carried]
+        carried = carried if length else list(map(np.array, carried))
         while done < length:
             carried, done = _repeat(compiled.run, carried, columns, fixed, ys, done, length)
             if done < length:  # the program met a NaN or an error
                 results = flatten(jitted.finish(*prepare(carried, done)))[0]
-                carried = [np.array(leaf, order="C") for leaf in results[: len(carried)]]
+                carried = results[: len(carried)]
                 for stacked, y in zip(ys, results[len(carried) :], strict=True):
                     stacked[done] = y
                 done += 1
@@ -73,7 +73,7 @@ def _repeat(
     run: Any, carried: list, columns: list, fixed: list, ys: list, done: int, length: int
 ) -> tuple[list[Any], int]:
     """Run the program from step `done` until the end, or until a step that it cannot do."""
-    if getattr(run, "can_repeat", False):
+    if hasattr(run, "repeat"):
         columns, burst = list(map(np.ascontiguousarray, columns)), 1
         while done < length:
             burst, started = min(burst, length - done), time.perf_counter()

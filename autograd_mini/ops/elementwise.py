@@ -34,18 +34,9 @@ def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
     return g * y * np.where((x == 0) & (y == 0), 1, x) ** (y - 1.0)
 
 
-def _share(wins: Array, tie: Array, g: Array) -> Array:
-    return g * np.where(tie, 0.5, wins).astype(g.dtype)
-
-
-def _extreme(function: Any, beats: Any) -> None:
-    """The winner takes the gradient, and a tie shares it. A NaN wins if it is the result."""
-
-    def rule(g: Array, out: Array, x: Array, other: Array) -> Array:
-        wins = beats(x, other) | ((x != x) & (out != out)) | ((other != other) & (out == out))
-        return _share(wins, x == other, g)
-
-    ufunc(function, rule, lambda g, out, a, b: rule(g, out, b, a))
+def _if_chosen(g: Array, out: Array, x: Array, other: Array) -> Array:
+    """For maximum and minimum: the winner takes the gradient, and a tie shares it."""
+    return np.where(x == other, g / 2, g) * (x == out)
 
 
 # The operators are many times quicker than the ufuncs on NumPy's scalars.
@@ -103,10 +94,8 @@ for _to_radians, _to_degrees in ((np.deg2rad, np.rad2deg), (np.radians, np.degre
 ufunc(np.absolute, lambda g, out, x: g * np.sign(x))
 ufunc(np.fabs, lambda g, out, x: g * np.sign(x))
 ufunc(np.copysign, lambda g, out, a, b: g * np.sign(a) * np.sign(out), lambda g, out, a, b: g * 0)
-_extreme(np.maximum, operator.gt)
-_extreme(np.fmax, operator.gt)
-_extreme(np.minimum, operator.lt)
-_extreme(np.fmin, operator.lt)
+for _choice in (np.maximum, np.minimum, np.fmax, np.fmin):
+    ufunc(_choice, _if_chosen, lambda g, out, a, b: _if_chosen(g, out, b, a))
 
 _where = op(
     np.where,

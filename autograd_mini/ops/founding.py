@@ -22,19 +22,17 @@ def _matmul(a: Array, b: Array) -> Array:
 def _matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         return g[..., None] * b if g.ndim else g * b
-    return (
-        _matmul(g, b.mT)
-        if a.ndim > 1
-        else b @ g
-        if b.ndim == 2
-        else np.sum(b * g[..., None, :], -1)
-    )
+    if a.ndim == 1:
+        return b @ g if b.ndim == 2 else np.sum(b * g[..., None, :], -1)
+    return _matmul(g, b.mT)
 
 
 def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     if a.ndim == 1:
         return a[:, None] * (g[..., None, :] if g.ndim > 1 else g) if g.ndim else g * a
-    return _matmul(a.mT, g) if b.ndim > 1 or a.ndim == 2 else np.sum(a * g[..., None], -2)
+    if b.ndim == 1 and a.ndim > 2:
+        return np.sum(a * g[..., None], -2)
+    return _matmul(a.mT, g)
 
 
 def _add_bias(z: Array, b: Array) -> Array:

@@ -65,7 +65,9 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> A
         return rearrange(np.pad, array, pad_width, mode, **options)
     refuse("pad", mode=None if mode == "constant" else (mode, options))
     widths = np.broadcast_to(pad_width, (array.ndim, 2))
-    border = np.pad(np.zeros(array.shape, array.dtype), widths, **unwrap(options, "pad's values"))
+    border = np.pad(
+        np.zeros(array.shape, array.dtype), pad_width, **unwrap(options, "pad's values")
+    )
     starts = widths[:, 0].tolist()
     inside = tuple(slice(k, k + size) for k, size in zip(starts, array.shape, strict=True))
     padded = scatter([Piece(array, inside, scatter)], border.shape)

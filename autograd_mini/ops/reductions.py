@@ -10,7 +10,7 @@ from ..values import Array
 from .declare import implements, op, operand, refuse
 from .elementwise import ratio
 from .indexing import along, concatenate
-from .shapes import stretch
+from .shapes import stretched
 
 
 def axes_of(x: Array, axis: Any) -> tuple[int, ...]:
@@ -28,23 +28,26 @@ def with_axes(reduced: Array, x: Array, axis: Any) -> Array:
 
 
 def _reduction(ufunc: np.ufunc, rule: Any, equals: Any) -> Any:
-    return op(
-        lambda x, axis=None, keepdims=False: ufunc.reduce(x, axis, None, None, keepdims),
-        lambda g, out, x, axis=None, keepdims=False: rule(with_axes(g, x, axis), out, x, axis),
-        equals=equals,
-    )
+    def forward(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+        return ufunc.reduce(x, axis, None, None, keepdims)
+
+    return op(forward, rule, equals=equals)
 
 
-def _share_among_ties(g: Array, out: Array, x: Array, axis: Any) -> Array:
+def _spread_out(g: Array, out: Array, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+    return stretched(g if axis is None else with_axes(g, x, axis), x.shape)
+
+
+def _share_among_ties(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
     winners = (x == with_axes(out, x, axis)).astype(g.dtype)
-    return g / winners.sum(axis, keepdims=True) * winners
+    return with_axes(g, x, axis) / winners.sum(axis, keepdims=True) * winners
 
 
 def _norm(x: Array, axis: Any, keepdims: bool) -> Array:
     return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
 
 
-_sum = _reduction(np.add, lambda g, out, x, axis: stretch(g, x.shape), np.sum)
+_sum = _reduction(np.add, _spread_out, np.sum)
 _cumsum = op(
     np.cumsum,
     lambda g, out, x, axis: np.flip(np.flip(g, axis).cumsum(axis), axis),
@@ -76,8 +79,8 @@ def total(
     a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
     initial: Any = None, where: Any = True,
 ) -> Array:  # fmt: skip
-    a = _prepared(a, dtype, out, where)
-    result = _sum(a) if axis is None and not keepdims else _sum(a, axis=axis, keepdims=keepdims)
+    options = {} if axis is None and not keepdims else {"axis": axis, "keepdims": keepdims}
+    result = _sum.apply((_prepared(a, dtype, out, where),), options)
     return result if initial is None else result + initial
 
 

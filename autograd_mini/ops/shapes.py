@@ -1,5 +1,6 @@
 """Ops that keep every entry and change only the shape, the order of the axes or the dtype."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,19 @@ from ..tensor import unwrap
 from ..values import Array
 from .declare import implements, op, operand, refuse
 
+SMALL = 1024
+
 
 def _identity(x: Array) -> Array:
     return x
 
 
 def _stretch(x: Array, shape: tuple[int, ...]) -> Array:
-    if x.ndim or min(shape, default=0) < 1:
+    if not 0 < math.prod(shape) <= SMALL or x.ndim > len(shape):
         return np.broadcast_to(x, shape)
-    return np.ndarray(shape, x.dtype, x, 0, (0,) * len(shape))  # the same, five times sooner
+    filled = np.empty(shape, x.dtype)  # sooner made than a broadcast view, and sooner used
+    filled[...] = x
+    return filled
 
 
 identity = op(_identity, lambda g, out, x: g)
@@ -37,7 +42,12 @@ _astype = op(lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, equal
 
 def placeholder(shape: tuple[int, ...]) -> np.ndarray:
     """An array that takes no memory, to learn from NumPy what a function does to a shape."""
-    return _stretch(np.False_, shape)
+    return np.ndarray(shape, bool, b"\0", 0, (0,) * len(shape))
+
+
+def stretched(x: Array, shape: tuple[int, ...]) -> Array:
+    """`np.broadcast_to` for rules, without its microseconds of overhead on plain arrays."""
+    return _stretch(x, shape) if isinstance(x, np.generic | np.ndarray) else stretch(x, shape)
 
 
 @implements(np.copy)

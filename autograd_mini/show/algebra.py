@@ -33,6 +33,7 @@ class Call:
     shape: tuple[int, ...]
     details: tuple[str, ...] = ()  # the other arguments, as text
     function: Any = field(default=None, compare=False)
+    key: Any = None  # tells apart calls whose details were shortened to the same text
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,9 @@ class _Drawing:
         if self.layout.left_out:
             self._draw_gap(graph)
         graph.node("legend", self._legend())
-        graph.body.append(f"\t{{rank=same; legend -> {self.ids[self.outline.root]} [style=invis]}}\n")
+        graph.body.append(
+            f"\t{{rank=same; legend -> {self.ids[self.outline.root]} [style=invis]}}\n"
+        )
         return Diagram(graph.source)
 
     def _draw_boxes(self, graph: Any, tensors: list[Tensor]) -> None:
@@ -120,8 +122,12 @@ class _Drawing:
         graph.node("gap", label, shape="box", style="rounded,dashed", margin="0.15", group="spine")
         kept, half = self.layout.kept, len(self.layout.kept) // 2
         steps = [tensor for tensor in kept[:half] if tensor._step] or kept[:half]
-        ends = [(self.ids[t], "gap") for t in steps if not self.ids.keys() >= {*self.outline.users[t]}]
-        ends += [("gap", self.ids[t]) for t in kept if not self.ids.keys() >= {*self.outline.sources[t]}]
+        ends = [
+            (self.ids[t], "gap") for t in steps if not self.ids.keys() >= {*self.outline.users[t]}
+        ]
+        ends += [
+            ("gap", self.ids[t]) for t in kept if not self.ids.keys() >= {*self.outline.sources[t]}
+        ]
         for pair in dict.fromkeys(ends):
             graph.edge(*pair, style="dashed", weight="10")
 
@@ -135,7 +141,9 @@ class _Drawing:
             markup += "  " + font(labels.dimensions(tensor.shape), 11, labels.GREY)
         is_parameter = tensor.requires_grad and not tensor._step
         colour = labels.RESULT if is_root else labels.PARAMETER if is_parameter else labels.INNER
-        return cell(markup, **(attributes if "border" in attributes else {"bgcolor": colour, **attributes}))
+        return cell(
+            markup, **(attributes if "border" in attributes else {"bgcolor": colour, **attributes})
+        )
 
     def _gradient_cell(self, tensor: Tensor, with_size: bool) -> str:
         size = self.sizes.get(tensor)
@@ -177,7 +185,10 @@ class _Drawing:
             notes.append(f"Unnamed constants: {_listed(constants)}")
         lines += [font(wrapped(note), 11, labels.GREY) for note in notes]
         if self.sizes:
-            lines += [font("gradient size (rms):", 12), table([self.palette.legend()], cellpadding=3)]
+            lines += [
+                font("gradient size (rms):", 12),
+                table([self.palette.legend()], cellpadding=3),
+            ]
         return f"<{table([[cell(line, align='left')] for line in lines], cellpadding=2)}>"
 
 

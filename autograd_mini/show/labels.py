@@ -67,7 +67,11 @@ def short(value: float, digits: int = 4) -> str:
 
 
 def _typeset(number: str) -> str:
-    return re.sub(r"e\+?(-?)0*", r"e\1", number.replace("e+00", "")).replace("-", "−").replace("nan", "NaN")
+    return (
+        re.sub(r"e\+?(-?)0*", r"e\1", number.replace("e+00", ""))
+        .replace("-", "−")
+        .replace("nan", "NaN")
+    )
 
 
 @np.errstate(all="ignore")

@@ -200,7 +200,11 @@ class Outline:
             for step in self.folded[tensor]:
                 op, parents, _, values, options, _ = step._step  # type: ignore[misc]
                 made[step] = op(
-                    *[made.get(p, v) for p, v in zip(parents, values, strict=True)], **options
+                    *[
+                        made.get(p, v) if isinstance(p, Tensor) else v
+                        for p, v in zip(parents, values, strict=True)
+                    ],
+                    **options,
                 )
         return made[tensor], leaves
 
@@ -217,4 +221,4 @@ def _arguments(tensor: Tensor) -> list[tuple[Tensor, Any]]:
     if tensor._step is None:
         return []
     pairs = zip(tensor._step[1], tensor._step[3], strict=True)
-    return [(parent, value) for parent, value in pairs if parent is not None]
+    return [(parent, value) for parent, value in pairs if isinstance(parent, Tensor)]

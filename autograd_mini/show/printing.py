@@ -119,7 +119,11 @@ class Printer:
             return digits, TIGHT if "e" in digits or "^" in digits else ATOM
         if number == 1 and len(powers) == 1:
             base, exponent = powers[0]
-            return self._text(base) if exponent == 1 else (self._raised(self(base, ATOM), exponent), POWER)
+            return (
+                self._text(base)
+                if exponent == 1
+                else (self._raised(self(base, ATOM), exponent), POWER)
+            )
         powers = sorted(powers, key=lambda pair: bool(pair[0].shape))
         texts = [self(b, PRODUCT) if e == 1 else self._raised(self(b, ATOM), e) for b, e in powers]
         dot = r" \cdot " if self.latex else " · " if any("∂" in text for text in texts) else "·"

@@ -88,6 +88,8 @@ class Translator:
         if node.shape and len(operand.shape) == 2 and len(axes) == 1:
             over = ("rows", "columns")[axes[0]]
         summed, coefficient = self._without_coefficient(operand)
+        if coefficient == number(0):
+            return coefficient
         total = Call("sum", (summed,), node.shape, (over,), lambda x: np.sum(x, **node.options))
         is_fixed = not any(map(self.symbols.varies, symbols_in(total)))
         if is_fixed and np.allclose(
@@ -129,7 +131,9 @@ class Translator:
             details = []
 
         def call(*values: Any) -> Any:
-            given = dict(zip(places, values, strict=True))
+            given = {k: v for k, v in zip(places, values, strict=True) if isinstance(args[k], Node)}
+            if not is_elementwise:  # a zero has lost its shape
+                given = {k: np.broadcast_to(value, args[k].shape) for k, value in given.items()}
             filled = [
                 given[k] if k in given else substitute(a, self._plain) for k, a in enumerate(args)
             ]
@@ -138,12 +142,10 @@ class Translator:
         shape = (
             np.broadcast_shapes(*(part.shape for part in shown)) if is_elementwise else node.shape
         )
-        return Call(name, tuple(shown), shape, tuple(details), call)
+        return Call(name, tuple(shown), shape, tuple(details), call, node if details else None)
 
     def _without_coefficient(self, node: Node) -> tuple[Expression, Expression]:
         product = as_product(self._in_full(node))
-        if not product.powers:
-            return product, number(1)
         return multiply(Product(1, product.powers)), Product(product.coefficient)
 
     def _in_full(self, node: Any) -> Expression:

@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..arraylike import ArrayLike
-from ..primitive import Primitive, runner
-from ..tensor import RECORDED, Tensor
+from ..primitive import Primitive
+from ..tensor import RECORDED, Tensor, runner
 from ..values import Substitute, snapshot
 from .program import Node, Program, substitute
 from .simplify import identity_of, simplified
@@ -118,6 +118,9 @@ class Trace:
         item = _value_of(item)
         if not isinstance(item, np.ndarray | np.generic):
             return item
+        if 0 in item.strides and item.size > 1:  # only broadcast, so keep it that way
+            compact = item[tuple(slice(None if stride else 1) for stride in item.strides)]
+            return self.record(np.broadcast_to, (compact.copy(), item.shape), {}).node
         value = snapshot(np.asarray(item))
         key = (value.dtype, value.shape, value.tobytes()) if value.size <= 64 else id(value)
         return self.constants.setdefault(key, Node.like(value, constant=value))
@@ -158,14 +161,14 @@ class StandIn(ArrayLike, Substitute):
         self._plain("another thread used a traced array", "do that work in the traced thread")
         return function(*substitute(args, _value_of), **substitute(options, _value_of))
 
-    def _operate(self, function: Any, *operands: Any) -> Any:
+    def _operate(self, function: Any, operands: tuple) -> Any:
         result = self._call(function, operands, {})
         if isinstance(result, StandIn) and all(map(_is_number, operands)):
             return result.trace.record(type(result.value.item()), (result,), {})
         return result
 
     def _update(self, function: Any, other: Any) -> Any:
-        result = self._operate(function, self, other)
+        result = self._operate(function, (self, other))
         if self.owner is not None:
             self.owner.data = result
             return self.owner.data

@@ -52,7 +52,7 @@ def random_graph(seed):
         values = list(args)
         for step, i, j, k in plan:
             values.append(step(values[i], values[j], k))
-        return sum(np.sin(value).mean() for value in values[:: -3])
+        return sum(np.sin(value).mean() for value in values[::-3])
 
     return f, args
 
@@ -67,9 +67,14 @@ def test_all_witnesses_agree(seed):
     directions = [np.random.default_rng(seed).normal(size=arg.shape) for arg in args]
     slope = sum(np.sum(g * d) for g, d in zip(gradients, directions, strict=True))
     # A kink of `max` may lie within reach of the longer step.
-    assert any(slope == pytest.approx(along(f, args, directions, h), rel=1e-6, abs=1e-6) for h in (1e-5, 1e-7))
+    assert any(
+        slope == pytest.approx(along(f, args, directions, h), rel=1e-6, abs=1e-6)
+        for h in (1e-5, 1e-7)
+    )
 
-    cast = [arg.astype(np.float32 if (seed >> k) % 4 == 0 else np.float64) for k, arg in enumerate(args)]
+    cast = [
+        arg.astype(np.float32 if (seed >> k) % 4 == 0 else np.float64) for k, arg in enumerate(args)
+    ]
     tolerance = 1e-10 if all(arg.dtype == np.float64 for arg in cast) else 1e-3
     value, expected = both(*cast)
     for backend in ("numpy", "native"):

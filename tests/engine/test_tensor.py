@@ -20,7 +20,9 @@ def test_dtypes(data, requires_grad, dtype):
     assert ag.Tensor(data, requires_grad).dtype == dtype
 
 
-@pytest.mark.parametrize("make", [lambda: ag.Tensor([1j]), lambda: leaf(1.0) * 1j, lambda: ag.Tensor("a")])
+@pytest.mark.parametrize(
+    "make", [lambda: ag.Tensor([1j]), lambda: leaf(1.0) * 1j, lambda: ag.Tensor("a")]
+)
 def test_only_real_numbers(make):
     with pytest.raises(TypeError, match="real"):
         make()
@@ -34,7 +36,12 @@ def test_float32_stays_float32():
 
 
 def test_sources_may_be_overwritten_before_backward():
-    source, operand, index, mask = np.array([1.0, 2]), np.array([3.0, 4]), [1, 1], np.array([True, False])
+    source, operand, index, mask = (
+        np.array([1.0, 2]),
+        np.array([3.0, 4]),
+        [1, 1],
+        np.array([True, False]),
+    )
     x = leaf(source)
     y = (x * x * operand)[index].sum() + np.where(mask, x, 0).sum()
     source[:], operand[:], index[0], mask[:] = 0, 0, 0, False
@@ -61,7 +68,9 @@ def subtract_from_tensor(W, step):
     W -= step
 
 
-@pytest.mark.parametrize("update", [assign, subtract_from_data, subtract_from_alias, subtract_from_tensor])
+@pytest.mark.parametrize(
+    "update", [assign, subtract_from_data, subtract_from_alias, subtract_from_tensor]
+)
 def test_an_update_leaves_old_graphs_their_values(update):
     W = leaf(np.array([3, 4], "float32"))
     y = (W * W).sum()

@@ -83,7 +83,9 @@ def test_scipy_minimize_takes_them_as_they_are():
 
 
 def test_an_opaque_op_to_second_order_and_compiled(backend):
-    cdf = ag.primitive(scipy.stats.norm.cdf, lambda g, out, x: g * np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi))
+    cdf = ag.primitive(
+        scipy.stats.norm.cdf, lambda g, out, x: g * np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi)
+    )
     curvature = ag.jit(lambda x: (cdf(x), ag.grad(ag.grad(cdf))(x)), backend)
     for x in (0.5, 1.5):
         assert_same(curvature(x), (scipy.stats.norm.cdf(x), -x * scipy.stats.norm.pdf(x)))
@@ -93,7 +95,9 @@ def test_faulty_ops_are_named():
     with pytest.raises(TypeError, match="power2 has no rule for argument 2"):
         ag.primitive(np.power, lambda g, out, x, y: g, name="power2")(leaf(1.0), leaf(2.0))
     with pytest.raises(ValueError, match=r"rule of twice gave shape \(\)"):
-        ag.primitive(lambda x: 2 * x, lambda g, out, x: g.sum(), name="twice")(leaf([1.0, 2.0])).sum().backward()
+        ag.primitive(lambda x: 2 * x, lambda g, out, x: g.sum(), name="twice")(
+            leaf([1.0, 2.0])
+        ).sum().backward()
     gammaln = ag.primitive(scipy.special.gammaln, lambda g, out, x: g * scipy.special.psi(x))
     with pytest.raises(TypeError, match="psi, which has no rule"):
         ag.grad(ag.grad(gammaln))(2.0)
@@ -102,7 +106,9 @@ def test_faulty_ops_are_named():
 def test_an_op_may_reuse_its_buffer():
     buffer = np.empty(1)
     exp = ag.primitive(lambda x: np.exp(x, out=buffer), lambda g, out, x: g * out)
-    assert_same(ag.grad(lambda x: (exp(x) + exp(2 * x)).sum())(np.ones(1)), np.array([np.e + 2 * np.e**2]))
+    assert_same(
+        ag.grad(lambda x: (exp(x) + exp(2 * x)).sum())(np.ones(1)), np.array([np.e + 2 * np.e**2])
+    )
 
 
 @pytest.mark.parametrize(
@@ -119,4 +125,11 @@ def test_importing_loads_nothing_optional():
     code = "import autograd_mini, sys; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "autograd_mini.tensor" in loaded
-    assert not loaded & {"llvmlite", "graphviz", "tqdm", "scipy", "matplotlib", "autograd_mini.trace"}
+    assert not loaded & {
+        "llvmlite",
+        "graphviz",
+        "tqdm",
+        "scipy",
+        "matplotlib",
+        "autograd_mini.trace",
+    }

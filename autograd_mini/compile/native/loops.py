@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from .ir import BITS, FLOATS, TYPES, Code, Vector, blocks
 from .maths import FORMS, IN_C_LIBRARY
-from .schedule import Loop
-from .tasks import Map, View
+from .schedule import Loop, checks_itself
+from .tasks import Map, Sink, View
 
 REDUCTIONS = {"sum": 0, "maximum": -math.inf, "minimum": math.inf}  # with their starting values
 LONG_SUM = 4096  # longer float32 sums accumulate in float64, to be as accurate as NumPy's pairwise
@@ -33,6 +33,7 @@ def describe(loop: Loop) -> tuple[LoopKernel, list[View]]:
     body: list[Instruction] = []
     places: list[View] = []
     known: dict[Any, int] = {}
+    writes: list[Any] = []
 
     def add(
         op: str, kind: str, args: Any = (), view: View | None = None, lookup: Any = None
@@ -53,14 +54,18 @@ def describe(loop: Loop) -> tuple[LoopKernel, list[View]]:
         args, target = [value_of(view) for view in task.sources], task.target
         kind = TYPES[target.buffer.dtype]
         if type(task) is not Map:
-            add(task.op, kind, args, target, task.lookup)
+            writes.append((task.op, kind, args, target, task.lookup))
             continue
         table, *lookup = task.lookup or [None]
         result = known[target.buffer] = add(task.op, TYPES[task.work], args, table, tuple(lookup))
         if target.buffer.is_guarded:
             add("guard", kind, [result])
         if target.buffer in loop.stored:
-            add("set", kind, [result], target)
+            writes.append(("set", kind, [result], target))
+    for write in writes:  # after all reads, so that a result may overwrite a source
+        written = add(*write)
+        if write is writes[-1] and type(task) is Sink and checks_itself(task):
+            add("guard", write[1], [written])
     return LoopKernel(*_arranged(loop.shape, places), tuple(body)), places
 
 
@@ -167,14 +172,12 @@ class _Writer:
             elif op == "guard":
                 code.fail_if(args[0].differs(args[0]))
             elif place is not None:  # set, add or add_at
-                value = args[0].cast(kind)
+                result = args[0].cast(kind)
                 if op == "add_at":
                     (pointer,) = self._looked_up(pointer, kind, stride, args[1], *lookup)
-                code.store(
-                    value if op == "set" else value + code.load(pointer, kind, lanes, stride),
-                    pointer,
-                    stride,
-                )
+                if op != "set":
+                    result += code.load(pointer, kind, lanes, stride)
+                code.store(result, pointer, stride)
             else:
                 kinds = ["i1", kind, kind] if op == "where" else [kind] * len(args)
                 result = FORMS[op](*map(Vector.cast, args, kinds))

@@ -12,11 +12,15 @@ from ...trace import Node, Program
 from ...trace.simplify import number_in
 from .ir import TYPES
 from .maths import IN_C_LIBRARY, has_form
-from .tasks import Call, Map, Product, Sink, Task, View, writes
+from .tasks import Buffer, Call, Map, Product, Sink, Task, View, writes
+from .tiles import Tile, tiles_of
 
-LARGEST_PRODUCT = 2**22  # multiplications; beyond this BLAS wins, with its blocking and threads
+LARGEST_PRODUCT = 1_500_000  # multiplications; beyond this BLAS wins, with its blocking and threads
 LARGEST_VECTOR_PRODUCT = 2**17
 MOST_C_LIBRARY_CALLS = 256  # beyond this NumPy's own vector forms repay the hand-over
+LEAST_TILED = 4096  # smaller sums of slices are not worth a kernel for each tile
+MOST_RECOMPUTED = 40
+CHEAP = {"add", "subtract", "multiply", "negative", "copy"}
 REDUCTIONS = {np.sum: "sum", np.max: "maximum", np.min: "minimum"}
 ALIASES = {"fabs": "absolute", "positive": "copy", "conjugate": "copy", "float_power": "power"}
 
@@ -34,6 +38,7 @@ class Lowering:
     def __init__(self, program: Program) -> None:
         self.tasks: list[Task] = []
         self.views = {node: View.new(node.shape, node.dtype) for node in program.inputs}
+        self.maps: dict[Buffer, Map] = {}
         self.calls: dict[Node, Call] = {}  # that return tuples
         self.constants: dict[Any, tuple[View, np.ndarray]] = {}
         for node in program.constants():
@@ -180,6 +185,8 @@ class Lowering:
         _, _, indices, *pieces = node.args
         _require(node.dtype.kind == "f")
         target = View.new(node.shape, node.dtype)
+        if math.prod(node.shape) >= LEAST_TILED and (tiles := tiles_of(node.shape, indices)):
+            return self._tiled(target, tiles, pieces, recompute=len(set(map(repr, indices))) <= 2)
         self.tasks.append(Sink("set", target, [self._view(0, node.dtype).broadcast(node.shape)]))
         for index, piece in zip(indices, pieces, strict=True):
             place, positions, lookup = self._indexed(target, index)
@@ -189,6 +196,33 @@ class Lowering:
             ]
             self.tasks.append(Sink("add_at" if positions else "add", place, sources, lookup))
         return target
+
+    def _tiled(self, target: View, tiles: list[Tile], pieces: list[Node], recompute: bool) -> View:
+        """Write each tile once, as the sum of the pieces that cover it."""
+        dtype = target.buffer.dtype
+        for index, parts in tiles:
+            place, total, made = _basic(target, index), None, {}  # type: ignore[var-annotated]
+            for number, whole_shape, part in parts:
+                piece = self._reshape(self.views[pieces[number]], whole_shape)
+                piece = self._recomputed(piece, part, made) if recompute else _basic(piece, part)
+                total = (
+                    piece if total is None else self._map("add", place.shape, dtype, [total, piece])
+                )
+            self.tasks.append(
+                Sink("set", place, [total or self._view(0, dtype).broadcast(place.shape)])
+            )
+        return target
+
+    def _recomputed(self, view: View, index: tuple, made: dict) -> View:
+        """`view[index]`, by doing its cheap arithmetic again on the slices of its sources."""
+        task, key = self.maps.get(view.buffer), (view, repr(index))
+        if not task or task.target != view or task.op not in CHEAP or len(made) > MOST_RECOMPUTED:
+            return _basic(view, index)
+        if key not in made:
+            made[key] = None
+            sources = [self._recomputed(source, index, made) for source in task.sources]
+            made[key] = self._map(task.op, sources[0].shape, view.buffer.dtype, sources, task.work)
+        return made[key]
 
     def _indexed(self, view: View, index: Any) -> tuple[View, Any, Any]:
         """The part of `view` that slices pick; and for one array of positions, it and its axis."""
@@ -237,7 +271,8 @@ class Lowering:
     ) -> View:
         target = View.new(shape, dtype)
         sources = [source.broadcast(shape) for source in sources]
-        self.tasks.append(Map(op, target, sources, dtype if work is None else work, lookup))
+        self.maps[target.buffer] = Map(op, target, sources, dtype if work is None else work, lookup)
+        self.tasks.append(self.maps[target.buffer])
         return target
 
     def _call(self, node: Node) -> View:
@@ -280,7 +315,7 @@ def _basic(view: View, index: Any) -> View:
 def _strided(view: View, function: Any) -> View | None:
     """Let NumPy work out the new strides, on memory that is never touched. None if it copies."""
     memory = np.empty(view.buffer.size, np.uint8)
-    result = function(view.over(memory, memory.dtype))
+    result = function(np.ndarray(view.shape, np.uint8, memory, view.offset, view.strides))
     if result.base is not memory:
         return None
     return View(view.buffer, result.shape, result.strides, result.ctypes.data - memory.ctypes.data)

@@ -11,12 +11,12 @@ from .ir import Code
 
 MOST_KERNELS = 2048  # in the cache; a program keeps its own alive
 
-# run(arrays, words): `words` has the number of arrays and of repeats, then each kernel's address
+# run(words, arrays): `words` has the number of arrays and of repeats, then each kernel's address
 # and its own words, then 0. Returns the number of repeats that passed their checks. An ndarray's
 # data pointer follows the object header (PyArrayObject in NumPy's C API).
 DRIVER = f"""
 declare ptr @PyList_GetItem(ptr, i64)
-define i64 @run(ptr %arrays, ptr %words) nounwind {{
+define i64 @run(ptr %words, ptr %arrays) nounwind {{
 entry:
   %count = load i64, ptr %words
   %second = getelementptr i64, ptr %words, i64 1
@@ -107,7 +107,7 @@ def driver() -> Any:
     )
     with _lock:
         engine = _engine(DRIVER)
-    signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.c_void_p)
+    signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object)
     function: Any = signature(engine.get_function_address("run"))
     function.engine = engine
     return function

@@ -1,13 +1,14 @@
 """Runs a program: stretches of native kernels, with NumPy calls between them where needed."""
 
+import functools
 import itertools
 from typing import Any
 
 import numpy as np
 
-from ...trace import Node, Program
-from ...trace.program import substitute
+from ...trace import Program
 from . import loops, products
+from .calls import NumPyCall
 from .lower import Lowering
 from .machine import NextStep, compiled, driver
 from .schedule import ALIGNMENT, Loop, allocate, schedule
@@ -39,56 +40,71 @@ class NativeProgram:
         described = list(map(_describe, stages))
         self.arena_size = allocate([[v.buffer for v in views] for _, views in described], len(own))
         self.spare_arenas: list[np.ndarray] = []  # each thread takes one for the time of its call
-        self.driver = driver()
         self.code = compiled([kernel for kernel, _ in described if type(kernel) is not Call])
-        self.stretches: list[Any] = []
+        self.overwritable = _overwritable(stages, described)
         self.words: list[np.ndarray] = []
+        self.stretches: list[Any] = []  # each takes the list of arrays, and says if it succeeded
         for is_call, group in itertools.groupby(described, lambda pair: type(pair[0]) is Call):
             if is_call:
-                self.stretches += [call for call, _ in group]
+                self.stretches += [NumPyCall(call) for call, _ in group]
                 continue
             words = [len(own) + 1, 1]
             for kernel, views in group:
-                words += [self.code[kernel][0], *itertools.chain(*map(_place, views))]
+                words += [self.code[kernel][0], *itertools.chain(*map(View.place, views))]
             self.words.append(np.array([*words, 0], np.int64))
-            self.stretches.append(self.words[-1].ctypes.data)
-        self.can_repeat = len(self.stretches) == len(self.words) == 1
+            self.stretches.append(functools.partial(driver(), self.words[-1].ctypes.data))
 
     def __call__(self, inputs: list[Any]) -> list[np.ndarray] | None:
-        outputs = list(itertools.starmap(np.empty, self.outputs))
+        outputs = [*itertools.starmap(np.empty, self.outputs)]
         arena = self._arena()
         arrays = [*map(np.ascontiguousarray, inputs), *outputs, *self.constants, arena]
-        try:
-            for stretch in self.stretches:
-                if not (
-                    self.driver(arrays, stretch) if type(stretch) is int else _call(stretch, arrays)
-                ):
-                    return None
-            return outputs
-        finally:
-            self.spare_arenas.append(arena)
+        for stretch in self.stretches:
+            if not stretch(arrays):
+                outputs = None  # type: ignore[assignment]
+                break
+        self.spare_arenas.append(arena)
+        return outputs
 
     def repeat(
         self, state: list[Any], xs: list[Any], fixed: list[Any], ys: list[Any], count: int
     ) -> tuple[list[Any], int]:
-        """Scan `count` steps, overwriting `state`. Returns the state, and how many steps passed."""
-        inputs, spare = (
-            [*state, *xs, *map(np.ascontiguousarray, fixed)],
-            list(map(np.empty_like, state)),
+        """Scan up to `count` steps. Returns the state after those that passed, and their number."""
+        old, first_output = (
+            [np.array(s, order="C") for s in state],
+            len(state) + len(xs) + len(fixed),
         )
-        kernel = NextStep(len(state), len(xs) + len(ys))
-        code = compiled([kernel])
-        words = [code[kernel][0]]
-        for slot in range(len(state)):
-            words += [slot, len(inputs) + slot]
-        for slot, rows in [*enumerate(xs, len(state)), *enumerate(ys, len(inputs) + len(state))]:
-            words += [slot, rows[:1].nbytes]
-        program = np.concatenate([self.words[0][:-1], words, [0]])
-        program[1] = count
+        # Where it can, a step overwrites its state, which halves what has to stay in the cache.
+        swapped = [k for k in range(len(old)) if (k, first_output + k) not in self.overwritable]
+        new = [np.empty_like(array) if k in swapped else array for k, array in enumerate(old)]
+        swaps = [(k, first_output + k) for k in swapped]
+        rows = [*enumerate(xs, len(old)), *enumerate(ys, first_output + len(old))]
         arena = self._arena()
-        done = self.driver([*inputs, *spare, *ys, *self.constants, arena], program.ctypes.data)
+        arrays = [*old, *xs, *map(np.ascontiguousarray, fixed), *new, *ys, *self.constants, arena]
+        is_all_native = len(self.stretches) == len(self.words) == 1
+        done = (self._natively if is_all_native else self._in_python)(arrays, swaps, rows, count)
         self.spare_arenas.append(arena)
-        return spare if done % 2 else state, done
+        if done < count:  # the failed step has spoiled the state, so stop short of it
+            return self.repeat(state, xs, fixed, ys, done) if done else (state, 0)
+        return new if done % 2 else old, done
+
+    def _natively(self, arrays: list[Any], swaps: list[Any], rows: list[Any], count: int) -> int:
+        kernel = NextStep(len(swaps), len(rows))
+        code = compiled([kernel])
+        advances = [(slot, array[:1].nbytes) for slot, array in rows]
+        last = [code[kernel][0], *itertools.chain(*swaps, *advances), 0]
+        words = np.concatenate([self.words[0][:-1], last])
+        words[1] = count
+        return driver()(words.ctypes.data, arrays)
+
+    def _in_python(self, arrays: list[Any], swaps: list[Any], rows: list[Any], count: int) -> int:
+        for number in range(count):
+            for slot, array in rows:
+                arrays[slot] = array[number : number + 1]
+            if not all(stretch(arrays) for stretch in self.stretches):
+                return number
+            for a, b in swaps:
+                arrays[a], arrays[b] = arrays[b], arrays[a]
+        return count
 
     def _arena(self) -> np.ndarray:
         try:
@@ -104,36 +120,13 @@ def _describe(stage: Any) -> tuple[Any, list[View]]:
     return (loops if type(stage) is Loop else products).describe(stage)
 
 
-def _place(view: View) -> tuple[Any, int]:
-    buffer = view.buffer
-    return buffer.slot, buffer.start + view.offset * buffer.dtype.itemsize
-
-
-@np.errstate(all="ignore")
-def _call(call: Call, arrays: list[np.ndarray]) -> bool:
-    node = call.node
-
-    def array_of(view: View) -> np.ndarray:
-        buffer: Any = view.buffer
-        return view.over(arrays[buffer.slot], buffer.dtype, buffer.start)
-
-    def value_of(item: Any) -> Any:
-        if type(item) is not Node:
-            return item
-        value = array_of(next(sources))
-        return value.item() if item.is_number else value if item.shape else value[()]
-
-    sources, targets = iter(call.sources), list(map(array_of, call.targets))
-    try:
-        args, options = substitute((node.args, node.options), value_of)
-        if isinstance(node.function, np.ufunc):
-            node.function(*args, *targets, **options)
-            return True
-        results = node.function(*args, **options)
-        for target, result in zip(targets, results if node.shape is None else [results], strict=True):
-            if np.shape(result) != target.shape:
-                return False
-            np.copyto(target, result, casting="no")
-    except Exception:  # the original function will raise it again, in its own words
-        return False
-    return True
+def _overwritable(stages: list[Any], described: list[Any]) -> set[tuple[Any, Any]]:
+    """Pairs of slots that may be one array: a loop reads the last of one as it writes the other."""
+    last = {view.buffer: number for number, (_, views) in enumerate(described) for view in views}
+    pairs = set()
+    for number, (stage, (_, views)) in enumerate(zip(stages, described, strict=True)):
+        if type(stage) is Loop and not any(task.lookup for task in stage.tasks):
+            whole = {v.buffer for v in views} - {v.buffer for v in views if not v.is_whole()}
+            finished = [buffer for buffer in whole if last[buffer] == number]
+            pairs |= {(old.slot, new.slot) for old in finished for new in stage.stored}
+    return pairs

@@ -25,7 +25,9 @@ def schedule(tasks: list[Task], outputs: list[View], guards: list[View]) -> list
     readers: dict[Buffer, list[tuple[int, View | None]]] = defaultdict(list)
     wanted = {view.buffer for view in outputs}
     for task in reversed(tasks):
-        number = len(stages)
+        number, made = len(stages), task.target.buffer if type(task) is Map else None
+        if made and not (readers[made] or made in wanted or made.is_guarded):
+            continue
         if isinstance(task, Product | Call):
             stages.append(task)
         else:
@@ -46,7 +48,7 @@ def schedule(tasks: list[Task], outputs: list[View], guards: list[View]) -> list
             readers[view.buffer].append((number, view if position < len(task.sources) else None))
 
     # A guarded value is checked by a loop that has it at hand anyway, or else by one of its own.
-    mapped = {task.target.buffer for task in tasks if type(task) is Map}
+    mapped = {task.target.buffer for task in tasks if type(task) is Map or checks_itself(task)}
     checks: list[Stage] = []
     for view in guards:
         in_loops = [v for n, v in readers[view.buffer] if v and type(stages[n]) is Loop]
@@ -54,6 +56,13 @@ def schedule(tasks: list[Task], outputs: list[View], guards: list[View]) -> list
             check = Map("copy", View.new(view.shape, view.buffer.dtype), [view], view.buffer.dtype)
             checks.append(Loop(squeezed(view.shape), [check]))
     return stages[::-1] + checks
+
+
+def checks_itself(task: Task) -> bool:
+    """A NaN, once written or added, stays; so checking each write checks the whole result."""
+    return (
+        type(task) is Sink and task.op in ("set", "add", "add_at") and task.target.buffer.is_guarded
+    )
 
 
 def _can_join(stage: Stage, shape: tuple[int, ...], uses: list[View | None]) -> bool:

@@ -49,10 +49,9 @@ class View(NamedTuple):
         shape, strides = (tuple(item[k] for k in axes) for item in (self.shape, self.strides))
         return View(self.buffer, shape, strides, self.offset)
 
-    def over(self, memory: Any, dtype: np.dtype, start: int = 0) -> np.ndarray:
-        """This view as a NumPy array, if the buffer begins `start` bytes into `memory`."""
-        strides = [stride * dtype.itemsize for stride in self.strides]
-        return np.ndarray(self.shape, dtype, memory, start + self.offset * dtype.itemsize, strides)
+    def place(self) -> tuple[Any, int]:
+        """The slot of the array that holds the first entry, and its offset in bytes."""
+        return self.buffer.slot, self.buffer.start + self.offset * self.buffer.dtype.itemsize
 
 
 def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -30,7 +30,11 @@ def traces(monkeypatch):
 
 def test_any_arguments(jit, random):
     def f(tree, power=2, *, shift=0.0):
-        return {"sum": sum((x**power * (1 - shift)).sum() for x in tree), "first": tree[0], "none": None}
+        return {
+            "sum": sum((x**power * (1 - shift)).sum() for x in tree),
+            "first": tree[0],
+            "none": None,
+        }
 
     compiled, matrix = jit(f), random.normal(size=(4, 6))
     frozen = np.broadcast_to(matrix[0], (3, 6))
@@ -199,7 +203,9 @@ def test_two_threads_at_once(jit, random):
     compiled = jit(lambda x: np.tanh(W @ np.tanh(x)).cumsum(0))
     xs = [random.normal(size=(40, 30 + k % 3)) for k in range(200)]
     with ThreadPoolExecutor(4) as pool:
-        assert_same(list(pool.map(compiled, xs)), [np.tanh(W.data @ np.tanh(x)).cumsum(0) for x in xs])
+        assert_same(
+            list(pool.map(compiled, xs)), [np.tanh(W.data @ np.tanh(x)).cumsum(0) for x in xs]
+        )
 
 
 def test_it_stays_differentiable(jit):
@@ -239,7 +245,10 @@ def test_source_runs_on_its_own(jit, random):
     def loss(p, np_, mode):
         return (np.minimum(W, p["w'\n"][0]) * table)[1:].sum() * scipy.special.erf(np_).sum()
 
-    compiled, args = jit(ag.value_and_grad(loss)), ({"w'\n": [np.array([3.0, 2, 1])]}, np.ones(2), "x")
+    compiled, args = (
+        jit(ag.value_and_grad(loss)),
+        ({"w'\n": [np.array([3.0, 2, 1])]}, np.ones(2), "x"),
+    )
     source, space = compiled.source(*args), {}
     exec(source, space)
     assert "autograd_mini" not in source

@@ -30,7 +30,9 @@ def test_sine_of_huge_numbers():
 
 def test_long_float32_sums_keep_their_digits():
     x = np.full(3_000_000, 0.1, "float32")
-    assert compiled_result(lambda x: x.sum(), x, backend="native")[0] == pytest.approx(3e5, rel=1e-6)
+    assert compiled_result(lambda x: x.sum(), x, backend="native")[0] == pytest.approx(
+        3e5, rel=1e-6
+    )
 
 
 def test_nan_goes_through_max_and_min():
@@ -45,7 +47,14 @@ def test_nan_goes_through_max_and_min():
 
 def products_and_sums(a, b):
     product = a @ b
-    return [product, b.T @ a.T, product @ b.T, product.sum(0), product.max(1), product[::-1, ::2] * 2]
+    return [
+        product,
+        b.T @ a.T,
+        product @ b.T,
+        product.sum(0),
+        product.max(1),
+        product[::-1, ::2] * 2,
+    ]
 
 
 @settings(max_examples=25)
@@ -80,5 +89,8 @@ def test_equal_loops_are_compiled_once(monkeypatch):
         return x.sum()
 
     args = np.ones(5), np.eye(5) * 1.1
-    assert_same(compiled_result(ag.grad(recurrence, 1), *args, backend="native"), [ag.grad(recurrence, 1)(*args)])
+    assert_same(
+        compiled_result(ag.grad(recurrence, 1), *args, backend="native"),
+        [ag.grad(recurrence, 1)(*args)],
+    )
     assert len(machine._kernels) < 20

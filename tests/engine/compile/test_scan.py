@@ -23,23 +23,39 @@ def test_against_a_python_loop(length, mix, backend, random):
         a, b = state["pair"]
         return {"n": state["n"] + 1, "pair": (b, mix(a / 4 + x))}, a @ x
 
-    start, xs = {"pair": (np.ones(3), np.zeros(3)), "n": np.array(0)}, random.normal(size=(3, length)).T
-    (state, ys), (expected, expected_ys) = ag.scan(step, start, xs, backend=backend), by_hand(step, start, xs)
+    start, xs = (
+        {"pair": (np.ones(3), np.zeros(3)), "n": np.array(0)},
+        random.normal(size=(3, length)).T,
+    )
+    (state, ys), (expected, expected_ys) = (
+        ag.scan(step, start, xs, backend=backend),
+        by_hand(step, start, xs),
+    )
     assert_same((state["pair"], state["n"], ys), (expected["pair"], expected["n"], expected_ys))
     assert start["pair"][0].tolist() == [1, 1, 1]
 
 
 def test_numbers_take_the_dtype_of_the_loop(backend):
     xs = np.arange(4, dtype="float32") / 2
-    assert_same(ag.scan(lambda s, x: (s + x, s), 0, xs, backend=backend), (xs.sum(), np.float32([0, 0, 0.5, 1.5])))
-    assert_same(ag.scan(lambda s, _, k: (s * k, None), 1, length=3, args=(0.5,), backend=backend), (0.125, None))
-    assert_same(ag.scan(lambda s, x: (s + x, x), 1.0, np.zeros(0), backend=backend), (1.0, np.zeros(0)))
+    assert_same(
+        ag.scan(lambda s, x: (s + x, s), 0, xs, backend=backend),
+        (xs.sum(), np.float32([0, 0, 0.5, 1.5])),
+    )
+    assert_same(
+        ag.scan(lambda s, _, k: (s * k, None), 1, length=3, args=(0.5,), backend=backend),
+        (0.125, None),
+    )
+    assert_same(
+        ag.scan(lambda s, x: (s + x, x), 1.0, np.zeros(0), backend=backend), (1.0, np.zeros(0))
+    )
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_step_that_needs_care_runs_eagerly(backend):
     slope = ag.grad(lambda x: np.where(x > 0, np.sqrt(x), x))
-    total, ys = ag.scan(lambda s, x: (s + slope(x), s), 0.0, np.array([4.0, -1, 1, -1, 4]), backend=backend)
+    total, ys = ag.scan(
+        lambda s, x: (s + slope(x), s), 0.0, np.array([4.0, -1, 1, -1, 4]), backend=backend
+    )
     assert (total, ys.tolist()) == (3, [0, 0.25, 1.25, 1.75, 2.75])
 
 

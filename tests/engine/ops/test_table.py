@@ -40,7 +40,9 @@ def test_values_and_two_derivatives(name):
     others = arguments(shapes, seed=2)
     step = 1e-6 if "deg" in name else 1e-4
     second = ag.grad(slope, tuple(range(len(args))))(*args)
-    assert slope(*args) == pytest.approx(along(scalar(f), args, directions, step), rel=1e-7, abs=1e-8)
+    assert slope(*args) == pytest.approx(
+        along(scalar(f), args, directions, step), rel=1e-7, abs=1e-8
+    )
     curvature = sum(np.sum(h * d) for h, d in zip(second, others, strict=True))
     assert curvature == pytest.approx(along(slope, args, others, step), rel=1e-6, abs=1e-7)
 
@@ -73,6 +75,7 @@ def test_the_table_covers_every_op(monkeypatch):
             called.add(function)
             return op(*args, **options)
 
+        noted.apply = lambda args, options, noted=noted: noted(*args, **options)
         monkeypatch.setitem(RECORDED, function, noted)
     for f, shapes in CASES.values():
         f(*map(leaf, arguments(shapes)))

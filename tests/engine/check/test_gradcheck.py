@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from op_table import CASES
+from witness import leaf
+
+import autograd_mini as ag
+
+
+@pytest.mark.parametrize("name", list(CASES)[::5])
+def test_built_in_ops_pass(name, random):
+    f, shapes = CASES[name]
+    report = ag.gradcheck(f, *(random.uniform(0.2, 0.8, shape) for shape in shapes))
+    assert report.ok or "nothing" in report.title, report
+
+
+@pytest.mark.parametrize("size", [(), 5, (40, 50)])
+@pytest.mark.parametrize(
+    "rule", [lambda g, out, x: g * 2 * x**2, lambda g, out, x: 3 * x**2, lambda g, out, x: g * 3.0003 * x**2,
+             lambda g, out, x: g * np.nan]
+)  # fmt: skip
+def test_a_wrong_rule_is_named(rule, size, random):
+    cube = ag.primitive(lambda x: x**3, rule, name="cube")
+    report = ag.gradcheck(
+        lambda x: np.sin(cube(np.tanh(x))).sum(), random.normal(size=size).astype("float32")
+    )
+    assert report.status == "fail"
+    assert [note.partition(" is wrong")[0] for note in report.notes] == ["The rule of cube"]
+
+
+def test_the_wrong_argument_and_shape_are_named():
+    times = ag.primitive(
+        np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: g * b, name="times"
+    )
+    assert "times for argument 2 is wrong" in str(ag.gradcheck(times, 2.0, leaf(3.0)))
+    total = ag.primitive(np.sum, lambda g, out, x: g, name="total")
+    assert "rule of total gave shape ()" in str(ag.gradcheck(total, np.ones(3)))
+
+
+def test_second_order():
+    cube = ag.primitive(
+        lambda x: x**3,
+        lambda g, out, x: g * 3 * x * ag.Tensor(getattr(x, "_data", x)).data,
+        name="cube",
+    )
+    assert ag.gradcheck(cube, np.array([1.0, 2.0]))
+    assert "rule of cube cannot be differentiated" in str(
+        ag.gradcheck(cube, np.array([1.0, 2.0]), order=2)
+    )
+    assert ag.gradcheck(lambda x, y: (np.tanh(x @ y), y), np.eye(2), np.ones(2), order=2)
+
+
+def test_a_cut_graph_is_told_from_a_wrong_rule():
+    assert "not recorded" in str(ag.gradcheck(lambda x: x * x.item(), 2.0))
+
+
+def test_integers_beside_floats_are_left_alone():
+    report = ag.gradcheck(lambda x, picked, k: x[picked] ** k, np.arange(3.0), np.array([2, 1]), 3)
+    assert (report.status, [row.name for row in report.rows]) == ("pass", ["x"])
+    assert ag.gradcheck(np.sin, 3)

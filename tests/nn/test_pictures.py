@@ -1,0 +1,38 @@
+import io
+
+import numpy as np
+import pytest
+
+import nn
+
+IRIS = nn.read_iris()
+
+
+def test_units_and_weights():
+    net = nn.mlp([4, 20, 3], seed=0).adapt_to(IRIS)
+    net.classes = ["<a>", "b", "c"]
+    diagram = nn.draw_network(net)
+    assert diagram.source.count("penwidth") == 4 * 7 + 7 * 3
+    assert all(
+        text in diagram.render().decode() for text in ("13 more", "&lt;a&gt;", "sepal_length")
+    )
+
+
+def test_plots_show_the_networks_numbers():
+    net = nn.mlp([4, 4, 3], seed=0).adapt_to(IRIS)
+    history = nn.fit(net, IRIS.X, IRIS.Y, epochs=50)
+    assert nn.plot_cost(history).axes[0].lines[0].get_ydata().tolist() == history.cost.tolist()
+    sizes = [np.sqrt(np.mean(dW**2)) for dW in nn.closed_form(net, IRIS.X, IRIS.Y).dW]
+    assert list(nn.plot_gradients(net, IRIS.X, IRIS.Y).axes[0].lines[0].get_ydata()) == sizes
+    net.classes = ["$\\bad{$", "_b", "c"]
+    figure = nn.plot_decisions(net, IRIS.X, IRIS.Y, (2, 3))
+    figure.savefig(io.BytesIO())
+    assert len(figure.axes[0].get_legend().texts) == 3
+
+
+def test_images():
+    net, x = nn.mlp([4, 4], seed=0), np.ones((4, 1))
+    shown = nn.plot_images(net, x, x).axes[0].images[0].get_array()
+    assert shown.tolist() == net.predict(x).reshape(2, 2).tolist()
+    with pytest.raises(ValueError, match="shape"):
+        nn.plot_images(net, x, x, (3, 2))

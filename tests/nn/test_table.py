@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import nn
+
+CLEAN = "length,width,kind\n5.1,3.5,red oak\n4.9,3,ash\n-0.5,1200.25,red oak\n7,0.2,elm\n"
+X = [[5.1, 4.9, -0.5, 7], [3.5, 3, 1200.25, 0.2]]
+ONE_HOT = "0.5 2 1 0 0\n1.5 3 0 1 0\n2.5 4 0 0 1\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *args, reader=nn.read_table, **options):
+        (tmp_path / "data.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return reader(tmp_path / "data.csv", *args, **options)
+
+    return read
+
+
+def quoted(text):
+    return "".join('"' + line.replace(",", '","') + '"\n' for line in text.splitlines())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN, "\ufeff" + CLEAN, CLEAN.replace("\n", "\r\n"), CLEAN.replace("\n", "\r"), CLEAN.rstrip(),
+        CLEAN.replace(",", "\t"), CLEAN.replace(",", " , "), CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"), quoted(CLEAN),
+        quoted(CLEAN).replace(".", ","), quoted(CLEAN).replace("1200", "1,200"), quoted(CLEAN).replace(",", "  "),
+        "Trees of the north\n\n" + CLEAN, "Survey 2026,,\nExported,12,\n,,\n" + CLEAN, "# " + CLEAN,
+        CLEAN.replace("kind\n", "kind\ncm,cm,\n"), CLEAN.replace("\n", "\n\n,,\n"), CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("-", "−"), CLEAN.replace("5.1", "+51E-1"), CLEAN + "# the end\n",
+        CLEAN.replace("25,red oak", "25, RED Oak "),
+        "".join(f"{k - 1 if k else ''},{line}\n" for k, line in enumerate(CLEAN.splitlines())),
+        "".join(f"{line.rpartition(',')[2]},{line.rpartition(',')[0]}\n" for line in CLEAN.splitlines()),
+    ],
+)  # fmt: skip
+def test_the_same_table_however_it_is_saved(read, text):
+    table = read(text)
+    assert table.X.tolist() == X
+    assert (table.features, table.classes) == (["length", "width"], ["ash", "elm", "red oak"])
+    assert table.Y.argmax(0).tolist() == [2, 0, 2, 1]
+
+
+def test_kinds_of_labels(read):
+    assert read(CLEAN.partition("\n")[2]).X.tolist() == X
+    table = read("Three clusters\n" + ONE_HOT.replace(" ", " \t "))
+    assert (table.X.tolist(), table.Y.tolist()) == (
+        [[0.5, 1.5, 2.5], [2, 3, 4]],
+        np.eye(3).tolist(),
+    )
+    assert read("x y a b c\n" + ONE_HOT).classes == ["a", "b", "c"]
+    assert read("0 0 0\n0 1 1\n1 0 1\n1 1 0\n").Y.tolist() == [[1, 0, 0, 1], [0, 1, 1, 0]]
+    assert read("1.5,10\n2.5,9\n3.5,10.0\n").classes == ["9", "10"]
+
+
+def test_choosing_targets(read):
+    text = "a,b,c\n1,2.5,3\n2,3.5,3\n1,4.5,7\n"
+    table = read(text, target=" B")
+    assert (table.Y.tolist(), table.classes, table.features) == ([[2.5, 3.5, 4.5]], [], ["a", "c"])
+    assert read(text, target=0).classes == ["1", "2"]
+    assert read(text, target=[-1, "b"]).Y.tolist() == [[3, 3, 7], [2.5, 3.5, 4.5]]
+    assert read(text, regression=True).Y.tolist() == [[3, 3, 7]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("4.9", ""), r"line 3, column 1 \(length\): the value is missing"),
+        (CLEAN.replace("4.9,3", "4.9,three"), r"line 3, column 2 \(width\): 'three'"),
+        (CLEAN.replace("4.9", "nan"), "line 3, column 1"),
+        (CLEAN.replace("4.9", "1e999"), "line 3, column 1"),
+        (CLEAN.replace("ash", ""), "line 3, column 3.*label is missing"),
+        (CLEAN.replace("ash", "NA"), "line 3, column 3.*label is missing"),
+        (CLEAN.replace("ash", "ash,9"), "line 3, column 4"),
+        (CLEAN.replace("5.1,3.5", "?,?"), "line 2, column 1"),
+        (CLEAN.replace("5.1,3.5,red oak", "5.1"), "line 2, column 2"),
+        (CLEAN.partition("\n")[2].replace("5.1", "x"), "line 1, column 1"),
+        (CLEAN.partition("\n")[2].replace("5.1,3.5", "x,y"), "line 1, column 1"),
+        (CLEAN + "total,9,\n", "line 6, column 1"),
+        (ONE_HOT.replace("0.5 2", "0.5"), "line 1, column 5"),
+        (ONE_HOT * 4 + "3.5 5 1 1 0\n", "line 13.*one-hot"),
+        ("a\tb\n1,234\tx\n2,500\ty\n", "decimals or thousands"),
+        ("1,5;a\n2.5;b\n", "line 2, column 1"),
+        ("1.5,2.5\n2.5,3.5\n", "does not look like classes"),
+        ("a,b\n", "no rows"), ("", "no rows"), ("1\n2\n", "no column left"),
+        (CLEAN.replace("ash", "é").encode("cp1252"), "UTF-8"), (CLEAN.encode("utf-16"), "UTF-8"),
+    ],
+)  # fmt: skip
+def test_faults_are_named(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_options_settle_what_is_ambiguous(read):
+    text = "a\tb\n1,234\tx\n2,500\ty\n"
+    assert read(text, decimal=",").X.tolist() == [[1.234, 2.5]]
+    assert read(text, decimal=".").X.tolist() == [[1234, 2500]]
+    assert read("2019,2020,9\n1,2,0\n3,4,1\n", header=True).features == ["2019", "2020"]
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16").X.tolist() == X
+
+
+@given(
+    st.lists(st.lists(st.floats(-1e9, 1e9), min_size=3, max_size=3), min_size=2, max_size=6),
+    st.sampled_from([" ", ",", ";", "\t"]), st.booleans(),
+)  # fmt: skip
+def test_numbers_come_back_exactly(tmp_path_factory, rows, separator, has_header):
+    path = tmp_path_factory.mktemp("table") / "data.txt"
+    lines = [["a", "b", "c", "kind"]] * has_header + [
+        [*map(repr, row), "pq"[k % 2]] for k, row in enumerate(rows)
+    ]
+    path.write_text("\n".join(map(separator.join, lines)))
+    assert nn.read_table(path).X.T.tolist() == rows
+
+
+@pytest.mark.parametrize(
+    "text", ["length,width,kind\n1,2,ash\n", "Width,Length\n2,1\n", "1,2\n", "1 2 elm\n", "length,width,kind\n1,2,\n",
+             "id,note,width,length\n7,tall,2,1\n"],
+)  # fmt: skip
+def test_new_rows_with_or_without_labels(read, text):
+    net = nn.mlp([2, 3]).adapt_to(read(CLEAN))
+    assert read(text, net, reader=nn.read_features).tolist() == [[1], [2]]
+
+
+def test_new_rows_that_do_not_fit(read):
+    net = nn.mlp([2, 3]).adapt_to(read(CLEAN))
+    for text, message in [("length,height\n1,2\n", "no column 'width'"), ("1,2,3,4\n", "takes 2")]:
+        with pytest.raises(ValueError, match=message):
+            read(text, net, reader=nn.read_features)
+
+
+def test_a_split_takes_evenly_from_each_class():
+    training, held_out = nn.read_iris().split(0.2, seed=3)
+    assert (training.Y.sum(1).tolist(), held_out.Y.sum(1).tolist()) == ([40] * 3, [10] * 3)
