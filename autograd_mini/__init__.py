@@ -17,9 +17,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Derivation", "Diagram", "Report", "Tensor", "add_bias", "bce", "bce_with_logits", "compare",
-    "cross_entropy", "derive", "draw", "elementwise_grad", "enable_grad", "exp", "grad", "gradcheck", "hessian",
-    "hvp", "jacobian", "jit", "jvp", "log", "log_softmax", "logsumexp", "matmul", "mse", "no_grad",
-    "primitive", "relu", "scan", "sigmoid", "softmax", "tanh", "value_and_grad", "vjp",
+    "cross_entropy", "derive", "draw", "elementwise_grad", "enable_grad", "exp", "grad",
+    "gradcheck", "hessian", "hvp", "jacobian", "jit", "jvp", "log", "log_softmax", "logsumexp",
+    "matmul", "mse", "no_grad", "primitive", "relu", "scan", "sigmoid", "softmax", "tanh",
+    "value_and_grad", "vjp",
 ]  # fmt: skip
 
 _LOADED_ON_USE = {

@@ -126,13 +126,13 @@ def fit_gradient(part: Array, value: Array, name: str) -> Array:
             raise ValueError(
                 f"the rule of {name} gave shape {part.shape} for an argument of {value.shape}"
             )
-        part = np.add.reduce(part, axes, None, None, keep)
+        part = np.add.reduce(part, axes, keepdims=keep)
         part = part if part.ndim == value.ndim else part.reshape(value.shape)
     return part if part.dtype == value.dtype else part.astype(value.dtype)
 
 
 @functools.lru_cache(256)
-def _broadcast_axes(have: tuple[int, ...], want: tuple[int, ...]) -> tuple[Any, bool]:
+def _broadcast_axes(have: tuple[int, ...], want: tuple[int, ...]) -> tuple[Any, Any]:
     """The axes that broadcasting added or stretched, and whether it stretched any."""
     extra = len(have) - len(want)
     if extra < 0 or any(size not in (1, have[k]) for k, size in enumerate(want, extra)):

@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -14,7 +14,7 @@ from .backprop import Step, gradients
 from .values import Array, Data, Substitute, is_self_contained, own_copy, real_array, unit
 
 # The `ops` package fills these: NumPy function -> its recorded form, and those with no slope.
-RECORDED: dict[Any, Callable[..., Any]] = {}
+RECORDED: dict[Any, Any] = {}
 CONSTANT: set[Any] = set()
 
 recording = ContextVar("recording", default=True)
@@ -136,7 +136,7 @@ class Tensor(ArrayLike):
         return op(*args, **options)
 
     def _operate(self, function: Any, operands: tuple) -> Any:
-        op: Any = RECORDED.get(function)
+        op = RECORDED.get(function)
         return op.apply(operands, {}) if op else self._call(function, operands, {})
 
     def _update(self, function: Any, other: Any) -> Any:

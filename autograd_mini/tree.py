@@ -4,8 +4,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from numpy import ndarray
-
 Structure = Any  # None for a leaf, else (type, keys or None, the members' structures)
 
 
@@ -25,12 +23,7 @@ def _take_apart(tree: Any, leaves: list[Any]) -> Structure:
     ):
         leaves.append(tree)
         return None
-    inner = []
-    for member in tree:
-        inner.append(
-            leaves.append(member) if type(member) is ndarray else _take_apart(member, leaves)
-        )
-    return kind, keys, tuple(inner)
+    return kind, keys, tuple([_take_apart(member, leaves) for member in tree])
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:

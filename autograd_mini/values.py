@@ -107,7 +107,7 @@ class Data(np.ndarray):
     @classmethod
     def of(cls, tensor: Any) -> "Data":
         view = np.asarray(tensor._data).view(cls)
-        view.setflags(False)
+        view.setflags(write=False)
         view.owner, view.shown = tensor, tensor._data
         return view
 

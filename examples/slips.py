@@ -71,7 +71,5 @@ for sums_bias in (False, True):
             Ws = [W - 0.3 * g for W, g in zip(Ws, dW, strict=True)]
             bs = [b - 0.3 * g for b, g in zip(bs, db, strict=True)]
         scores.append(np.mean(forward(Ws, bs, X)[-1].argmax(0) == labels.argmax(0)))
-    print(
-        f"  b₃ of shape {bs[-1].shape}: {scores[0]:.0%} on true labels, {scores[1]:.0%} on shuffled ones"
-    )
+    print(f"  b₃ of {bs[-1].shape}: {scores[0]:.0%} on true labels, {scores[1]:.0%} on shuffled")
     assert (scores[1] == 1) != sums_bias

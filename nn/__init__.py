@@ -4,10 +4,11 @@ from .check import check
 from .closed_form import closed_form
 from .layers import Dense
 from .network import Network, accuracy, load, mlp
-from .pictures import draw_network, plot_cost, plot_decisions, plot_gradients, plot_images
+from .plots import plot_cost, plot_decisions, plot_gradients, plot_images
 from .scaling import Scaling
 from .table import Table, read_features, read_iris, read_table
 from .training import History, fit
+from .units import draw_network
 
 __all__ = [
     "Dense", "History", "Network", "Scaling", "Table", "accuracy", "check", "closed_form",

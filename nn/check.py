@@ -152,7 +152,12 @@ def _rows(evidence: Evidence, as_rows: bool) -> dict[int, Row]:
         if given is None:
             continue
         at, step = evidence.layers[-1 - k // 3], list(STEPS)[k % 3]
-        arrays = [given, true, evidence.allowance(k, true), {"dW": at.W, "db": at.b}.get(step)]
+        arrays: list[Any] = [
+            given,
+            true,
+            evidence.allowance(k, true),
+            {"dW": at.W, "db": at.b}.get(step),
+        ]
         given, true, allowance, parameter = [a.T if as_rows and np.ndim(a) else a for a in arrays]
         sizes = [(at.m, "the number of samples"), (len(at.Y), "the number of outputs")]
         name = filled(LEFT_SIDES[step], at.number)

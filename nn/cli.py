@@ -12,11 +12,20 @@ from .layers import ACTIVATIONS
 from .network import LAST_ACTIVATION, WEIGHT_VARIANCE
 from .optimizers import OPTIMIZERS
 
+USER_ERRORS = (
+    ValueError,
+    OSError,
+    ArithmeticError,
+    ImportError,
+    LookupError,
+    MemoryError,
+    RuntimeError,
+)
 EXAMPLES = {
     "demo": ["demo"],
     "train": [
         "train flowers.csv --holdout 0.2 --save flowers.npz",
-        "train digits.csv --layers 64 --activation relu --optimizer adam --batch-size 32 --epochs 30",
+        "train digits.csv --layers 64 --activation relu --optimizer adam --epochs 300",
         "train houses.csv --target price --regression",
     ],
     "predict": ["predict flowers.npz new-flowers.csv > predictions.csv"],
@@ -47,6 +56,7 @@ def _file_options(parser: Any, has_labels: bool = True) -> None:
             metavar="COLUMN",
             help="a label column, by name or number from 1; repeat for more",
         )
+        add("--ignore", action="append", metavar="COLUMN", help="a column to leave out")
         add("--regression", action=yes_or_no, help="whether the labels are quantities")
     add("--header", action=yes_or_no, help="whether the first row holds names (default: detected)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',' (default: detected)")
@@ -156,18 +166,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("autograd-mini: interrupted", file=sys.stderr)
         return 130
-    except (
-        ValueError,
-        OSError,
-        ArithmeticError,
-        ImportError,
-        LookupError,
-        MemoryError,
-        RuntimeError,
-    ) as error:
-        is_about_file = isinstance(error, OSError) and error.filename
-        message = f"{error.filename}: {error.strerror}" if is_about_file else str(error)  # type: ignore[attr-defined]
-        print(
-            f"autograd-mini: {' '.join(message.split()) or type(error).__name__}", file=sys.stderr
-        )
+    except USER_ERRORS as error:
+        message = str(error) or type(error).__name__
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}"
+        print(f"autograd-mini: {' '.join(message.split())}", file=sys.stderr)
         return 1

@@ -66,10 +66,10 @@ def forward(
 ) -> list[Layer]:
     """In float64, on prepared data. `rounded` can simulate a coarser precision."""
     A, Y = (np.array(array, float) for array in (X, Y))
-    layers, Z = [], None
+    layers: list[Layer] = []
     for number, dense in enumerate(net.layers, 1):
         W, b = (rounded(np.array(p.data, float)) for p in (dense.W, dense.b))
-        A_in, Z_in, kind = rounded(A), Z, dense.activation
+        A_in, Z_in, kind = rounded(A), layers[-1].Z if layers else None, dense.activation
         Z = rounded(W @ A_in + b)
         A = rounded(ACTIVATE[kind](Z))
         facts = number, number == len(net.layers), kind, net.loss, net.l2, Y.shape[1]

@@ -162,13 +162,12 @@ def _file_options(options: Namespace) -> dict[str, Any]:
 def _read(options: Namespace) -> nn.Table:
     def column(text: str) -> int | str:
         if text == "0":
-            raise ValueError("--target counts columns from 1")
+            raise ValueError("columns are counted from 1")
         return int(text) - (text[0] != "-") if text.removeprefix("-").isdecimal() else text
 
-    target = options.target and [column(text) for text in options.target]
-    return nn.read_table(
-        options.file, target, regression=options.regression, **_file_options(options)
-    )
+    target, ignore = (list(map(column, texts or ())) for texts in (options.target, options.ignore))
+    settings = {"regression": options.regression, "ignore": ignore, **_file_options(options)}
+    return nn.read_table(options.file, target or None, **settings)
 
 
 def _new_network(options: Namespace, table: nn.Table) -> nn.Network:
@@ -207,9 +206,8 @@ def _print_scores(net: nn.Network, history: nn.History, parts: dict[str, nn.Tabl
             print(f"Accuracy on {name} rows: {share:.1%} ({round(share * m)} of {m})")
         else:
             error = np.sqrt(np.mean((net.predict(table.X) - table.Y) ** 2))
-            print(
-                f"RMS error on {name} rows: {error:.4g} (always guessing the mean: {np.sqrt(table.Y.var(1).mean()):.4g})"
-            )
+            spread = np.sqrt(table.Y.var(1).mean())
+            print(f"RMS error on {name} rows: {error:.4g} (guessing the mean: {spread:.4g})")
 
 
 def _print_predictions(net: nn.Network, table: nn.Table) -> None:

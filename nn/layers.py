@@ -12,7 +12,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sigmoid": ag.sigmoid,
     "relu": ag.relu,
     "tanh": ag.tanh,
-    "linear": np.copy,  # type: ignore[dict-item]  # a node of its own, so that Z and A keep their names
+    "linear": lambda z: z.copy(),  # a node of its own, so that Z and A keep their names
     "softmax": lambda z: ag.softmax(z, 0),
 }
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -28,14 +28,13 @@ def require_one_of(choices: Any, value: Any, what: str) -> None:
 
 
 class Dense:
-    """`W` is outputs × inputs and `b` is outputs × 1. Both become Tensors that require a gradient."""
+    """`W` is outputs × inputs and `b` is outputs × 1. Both become trainable Tensors."""
 
     def __init__(self, W: Any, b: Any, activation: str = "sigmoid") -> None:
         require_one_of(ACTIVATIONS, activation, "activation")
-        self.W, self.activation = _parameter(W), activation
-        self.b = _parameter(
-            np.reshape(Tensor(b), (-1, 1)) if np.ndim(b) == 1 and not _is_live(b) else b
-        )
+        if np.ndim(b) == 1 and not _is_live(b):
+            b = np.reshape(b, (-1, 1))
+        self.W, self.b, self.activation = _parameter(W), _parameter(b), activation
         if self.W.ndim != 2 or not self.W.size or self.b.shape != (len(self.W), 1):
             raise ValueError(
                 f"W must be outputs × inputs and b outputs × 1, but they have shapes "

@@ -4,7 +4,7 @@ import os
 
 
 def require_memory(size: float, what: str) -> None:
-    """Refuse `size` bytes if they exceed this machine's memory (or 64 GB, where that is unknown)."""
+    """Refuse `size` bytes if they exceed the machine's memory (64 GB where that is unknown)."""
     has_sysconf = hasattr(os, "sysconf")
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if has_sysconf else 64e9
     if size > memory:

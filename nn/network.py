@@ -84,7 +84,8 @@ class Network:
 
     def __repr__(self) -> str:
         activations = ", ".join(layer.activation for layer in self.layers)
-        return f"Network({'-'.join(map(str, self.sizes))}; {activations}; {self.loss}; λ = {self.l2:g})"
+        sizes = "-".join(map(str, self.sizes))
+        return f"Network({sizes}; {activations}; {self.loss}; λ = {self.l2:g})"
 
     def __call__(self, X: Any) -> Tensor:
         output = self._layers_on(self.inputs(X))[1][-1]

@@ -31,7 +31,8 @@ def read(path: str | Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
                 is_ours = "format" in archive and str(archive["format"]) == FORMAT
                 version = int(archive["version"]) if is_ours else None
                 if version == VERSION:
-                    require_memory(sum(entry.file_size for entry in archive.zip.infolist()), "it")
+                    entries = zipfile.ZipFile(file).infolist()
+                    require_memory(sum(entry.file_size for entry in entries), "it")
                     marks = ("format", "version", "header")
                     arrays = {name: archive[name] for name in archive if name not in marks}
                     return json.loads(str(archive["header"])), arrays

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .grid import MISSING, Grid, read_grid
+from .grid import Grid
 from .limits import require_memory
 from .network import Network
+from .sniffing import MISSING
 
 MOST_CLASSES = 1000
 ROW_COUNTERS = {"", "id", "index", "row", "no", "nr", "#", "unnamed: 0"}
@@ -27,7 +28,7 @@ class Table:
     features: list[str]
     classes: list[str]
     targets: list[str] = field(default_factory=list)
-    columns: list[str] = field(default_factory=list)  # features and targets, in the file's order
+    columns: list[str] = field(default_factory=list)  # all that count, in the file's order
 
     def split(self, share: float, seed: Any = None) -> tuple["Table", "Table"]:
         """The rows to train on, and a random `share` held out, evenly from each class."""
@@ -51,24 +52,28 @@ def read_table(
     target: Target | None = None,
     *,
     regression: bool | None = None,
+    ignore: Target = (),
     **options: Any,
 ) -> Table:
     """Read a text table with one sample in each row.
 
     The labels are the column of text, or else the last one-hot columns, or else the last column.
     `target` picks others, by name or by number from 0; quantities there are kept as they are,
-    which `regression` can force or forbid. The `options` are `header`, `decimal` and `encoding`.
+    which `regression` can force or forbid. `ignore` picks columns to leave out.
+    The `options` are `header`, `decimal` and `encoding`.
     """
-    grid = read_grid(path, **options)
-    names, usable = _names(grid), _usable_columns(grid)
+    grid = Grid(path, **options)
+    names = _names(grid)
+    ignored = _chosen(grid, names, ignore)
+    usable = [column for column in _usable_columns(grid) if column not in ignored]
     chosen = (
         _default_targets(grid, usable, regression)
         if target is None
         else _chosen(grid, names, target)
     )
     features = [k for k in usable if k not in chosen]
-    if not features:
-        raise ValueError(f"{path} has no column left for features")
+    if not features or not chosen:
+        raise ValueError(f"{path} has no column left for {'features' if chosen else 'labels'}")
     X, labels = _numbers(grid, features), grid.values[:, chosen]
 
     if len(chosen) == 1 and chosen[0] in grid.texts and not regression:
@@ -91,22 +96,22 @@ def read_table(
             "option, or use the regression option to predict it as a quantity"
         )
     feature_names, targets, columns = (
-        [names[k] for k in ks] for ks in (features, chosen, sorted(features + chosen))
+        [names[k] for k in ks] for ks in (features, chosen, sorted({*features, *chosen, *ignored}))
     )
     return Table(X, Y, feature_names, classes, targets, columns)
 
 
 def read_features(path: str | Path, net: Network, **options: Any) -> np.ndarray:
     """`X` for `net`, from rows with or without labels. Named columns may come in any order."""
-    grid = read_grid(path, **options)
-    keys, usable, count = list(map(_key, _names(grid))), _usable_columns(grid), net.sizes[0]
+    grid = Grid(path, **options)
+    keys, usable, count = list(map(_column_key, _names(grid))), _usable_columns(grid), net.sizes[0]
     net_has_names = any(name != f"column {k}" for k, name in enumerate(net.columns, 1))
     if grid.has_header and net_has_names:
-        if missing := [name for name in net.features if _key(name) not in keys]:
+        if missing := [name for name in net.features if _column_key(name) not in keys]:
             raise ValueError(
                 f"{path} has no column {missing[0]!r}, which the network was trained on"
             )
-        return _numbers(grid, [keys.index(_key(name)) for name in net.features])
+        return _numbers(grid, [keys.index(_column_key(name)) for name in net.features])
     numeric = [k for k in usable if k not in grid.texts]
     if net.columns and len(usable) == len(net.columns):
         return _numbers(grid, [usable[net.columns.index(name)] for name in net.features])
@@ -124,11 +129,19 @@ def _key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def _column_key(name: str) -> str:
+    return _key(name.replace("_", " "))
+
+
 def _names(grid: Grid) -> list[str]:
     names: dict[str, str] = {}
     for number, name in enumerate(grid.names, 1):
-        name = f"{name} (column {number})" if _key(name) in names else name or f"column {number}"
-        names[_key(name)] = name
+        name = (
+            f"{name} (column {number})"
+            if _column_key(name) in names
+            else name or f"column {number}"
+        )
+        names[_column_key(name)] = name
     return list(names.values())
 
 
@@ -143,33 +156,36 @@ def _usable_columns(grid: Grid) -> list[int]:
 
 
 def _chosen(grid: Grid, names: list[str], target: Any) -> list[int]:
-    keys, chosen = list(map(_key, names)), []
+    keys, chosen = list(map(_column_key, names)), []
     for wanted in [target] if np.ndim(target) == 0 else target:
-        if isinstance(wanted, str) and _key(wanted) in keys:
-            chosen.append(keys.index(_key(wanted)))
+        if isinstance(wanted, str) and _column_key(wanted) in keys:
+            chosen.append(keys.index(_column_key(wanted)))
         elif isinstance(wanted, int | np.integer) and -len(keys) <= wanted < len(keys):
             chosen.append(int(wanted) % len(keys))
         else:
             listed = ", ".join(names[:20]) + ", …" * (len(names) > 20)
-            raise ValueError(
-                f"{grid.file.path} has no such target column; its {len(names)} are {listed}"
-            )
-    if not chosen:
-        raise ValueError("the target option names no column")
+            raise ValueError(f"{grid.path} has no such column; its {len(names)} are {listed}")
     return list(dict.fromkeys(chosen))
 
 
 def _default_targets(grid: Grid, usable: list[int], regression: bool | None) -> list[int]:
     texts = [k for k in usable if k in grid.texts]
+    if texts[1:] and not regression:
+        listed = " and ".join(_names(grid)[k] for k in texts[:3])
+        raise ValueError(
+            f"{grid.path} has text in {listed}: pick the labels with the target option, "
+            "and leave the others out with the ignore option"
+        )
     if texts or regression:
         return usable[-1:] if regression else texts[-1:]
-    binary = []
+    binary: list[int] = []
     for column in reversed(usable[1:]):
         if np.isin(grid.values[:, column], (0, 1)).mean() < 0.9:
             break
         binary.insert(0, column)
     shares = {
-        start: _one_hot_share(grid.values[:, binary[start:]]) for start in range(len(binary) - 1)
+        start: _one_hot_share(grid.values.take(binary[start:], 1))
+        for start in range(len(binary) - 1)
     }
     best = max(shares.values(), default=0)
     if best < 0.9:
@@ -179,7 +195,7 @@ def _default_targets(grid: Grid, usable: list[int], regression: bool | None) -> 
         grid.refuse(
             0,
             blocks[0][0],
-            "this column of zeros may be a feature or a class; pick the labels with the target option",
+            "these zeros may be a feature or a class; pick the labels with the target option",
         )
     if best < 1:
         row = int(np.argmin(_is_one_hot(grid.values[:, blocks[0]])))
@@ -227,7 +243,7 @@ def _from_text(grid: Grid, column: int) -> tuple[np.ndarray, list[str]]:
     texts, codes = grid.texts[column], grid.values[:, column].astype(int)
     keys, spelling = list(map(_key, texts)), dict[str, str]()
     for code in np.argsort(-np.bincount(codes), kind="stable"):
-        if keys[code] in MISSING - {"-"} or (keys[code] == "-" and "+" not in keys):
+        if keys[code] in MISSING or (keys[code] == "-" and "+" not in keys):
             grid.refuse(
                 int(np.argmax(codes == code)), column, f"the label is missing ({texts[code]!r})"
             )
@@ -241,8 +257,8 @@ def _from_text(grid: Grid, column: int) -> tuple[np.ndarray, list[str]]:
 def _one_hot(grid: Grid, numbers: np.ndarray, classes: list[str]) -> tuple[np.ndarray, list[str]]:
     if len(classes) > MOST_CLASSES:
         raise ValueError(
-            f"{grid.file.path} has {len(classes)} different labels, and the limit is {MOST_CLASSES}: "
-            "pick the right column with the target option"
+            f"{grid.path} has {len(classes)} different labels, and the limit is "
+            f"{MOST_CLASSES}: pick the right column with the target option"
         )
     require_memory(8 * len(classes) * len(numbers), "the one-hot labels")
     Y = np.zeros((len(classes), len(numbers)))

@@ -63,7 +63,7 @@ def fit(
     parameters, m = net.parameters(), np.shape(X)[1]
     weights = [np.asarray(p.data) for p in parameters]
     state = weights, [OPTIMIZERS[optimizer].start(w) for w in weights]
-    random = np.random.default_rng(seed) if recipe.batch_size < m else None
+    random: Any = np.random.default_rng(seed) if recipe.batch_size < m else None
     costs, done, count = np.empty(epochs), 0, 1
     try:
         with closing(_Bar(epochs, progress)) as bar:

@@ -16,6 +16,10 @@ def case(code, *shapes):
     CASES[f"{code} {shapes}"] = eval(f"lambda {arguments}: {code}", space), shapes
 
 
+def codes(text):
+    return [code.strip() for code in text.strip().replace("\n", ";").split(";")]
+
+
 def regular(x):
     return x + 2 * np.eye(x.shape[-1], dtype=x.dtype)
 
@@ -26,14 +30,38 @@ def spd(x):
 
 for name in """negative positive conjugate reciprocal square sqrt cbrt exp exp2 expm1 log log2 log10
     log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh deg2rad rad2deg radians
-    degrees copy ravel transpose matrix_transpose atleast_1d atleast_3d flipud fliplr flip rot90 diag
-    diagflat diagonal tril triu trace sort cumsum diff unstack""".split():  # noqa: SIM905
+    degrees copy ravel transpose matrix_transpose atleast_1d atleast_3d flipud fliplr flip rot90
+    diag diagflat diagonal tril triu trace sort cumsum diff unstack""".split():  # noqa: SIM905
     case(f"np.{name}(x)", MATRIX)
-for code in ["np.abs(x - 0.5)", "np.fabs(x - 0.5)", "np.arccosh(x + 1)", "ag.relu(x - 0.5)",
-             "ag.sigmoid(4 * x - 2)", "scipy.special.expit(x)", "np.clip(x, 0.4, 0.6)",
-             "x.clip(max=0.5)", "x**0", "x**1", "x**2", "x**3", "x**-2", "x**0.5", "x**2.5", "2**x",
-             "1 / x", "1 - x", "+x", "x % 0.3", "x * np.floor(4 * x)", "x * (x > 0.5)",
-             "np.atleast_2d(x)", "x.sum()", "x.mean()", "x.max()", "x.flatten()"]:  # fmt: skip
+for code in [
+    "np.abs(x - 0.5)",
+    "np.fabs(x - 0.5)",
+    "np.arccosh(x + 1)",
+    "ag.relu(x - 0.5)",
+    "ag.sigmoid(4 * x - 2)",
+    "scipy.special.expit(x)",
+    "np.clip(x, 0.4, 0.6)",
+    "x.clip(max=0.5)",
+    "x**0",
+    "x**1",
+    "x**2",
+    "x**3",
+    "x**-2",
+    "x**0.5",
+    "x**2.5",
+    "2**x",
+    "1 / x",
+    "1 - x",
+    "+x",
+    "x % 0.3",
+    "x * np.floor(4 * x)",
+    "x * (x > 0.5)",
+    "np.atleast_2d(x)",
+    "x.sum()",
+    "x.mean()",
+    "x.max()",
+    "x.flatten()",
+]:
     for shape in [(), (11,)]:
         case(code, shape)
 for name in """add subtract multiply divide power float_power remainder fmod hypot arctan2 logaddexp
@@ -50,17 +78,43 @@ for reduction in ["mean", "sum"]:
     for name in ["mse", "bce", "bce_with_logits"]:
         case(f"ag.{name}(x, y, {reduction!r})", MATRIX, MATRIX)
     case(f"ag.cross_entropy(x, y, 0, {reduction!r})", MATRIX, MATRIX)
-for shapes in [(MATRIX, (4, 2)), (MATRIX, VECTOR), ((3,), MATRIX), (VECTOR, VECTOR), (CUBE, VECTOR),
-               ((3,), CUBE), (CUBE, (4, 5)), ((5, 1, 2, 3), CUBE), ((3, 1), (1, 4)),
-               ((0, 3), MATRIX), ((2, 0), (0, 3))]:  # fmt: skip
+for shapes in [
+    (MATRIX, (4, 2)),
+    (MATRIX, VECTOR),
+    ((3,), MATRIX),
+    (VECTOR, VECTOR),
+    (CUBE, VECTOR),
+    ((3,), CUBE),
+    (CUBE, (4, 5)),
+    ((5, 1, 2, 3), CUBE),
+    ((3, 1), (1, 4)),
+    ((0, 3), MATRIX),
+    ((2, 0), (0, 3)),
+]:
     case("ag.matmul(x, y)", *shapes)
     case("np.dot(x, y)", *shapes)
 case("x @ y", MATRIX, VECTOR)
-for index in ["1", "-1, 2, 0", "::-1, 1:", "..., ::2", "None, :, None, 1", "[0, 0, 1]", ":, [2, -1, 2]",
-              "[0, 1], :, [1, 3]", "1, :, [0, 2]", ":, MASK", "np.array([[0], [1]]), ..., 1:3", "()",
-              ":, 1:1", "True", ":, (0, 0)", "x > 0.5"]:  # fmt: skip
+for index in [
+    "1",
+    "-1, 2, 0",
+    "::-1, 1:",
+    "..., ::2",
+    "None, :, None, 1",
+    "[0, 0, 1]",
+    ":, [2, -1, 2]",
+    "[0, 1], :, [1, 3]",
+    "1, :, [0, 2]",
+    ":, MASK",
+    "np.array([[0], [1]]), ..., 1:3",
+    "()",
+    ":, 1:1",
+    "True",
+    ":, (0, 0)",
+    "x > 0.5",
+]:
     case(f"x[{index}]", CUBE)
-for code in """x.reshape(4, -1); x.reshape((6, 4), order='F'); x.T; x.mT; x.transpose(1, -1, 0)
+for code in codes("""
+    x.reshape(4, -1); x.reshape((6, 4), order='F'); x.T; x.mT; x.transpose(1, -1, 0)
     np.swapaxes(x, 0, -1); np.moveaxis(x, [0, 1], [-1, 0]); np.rollaxis(x, 2); x.T.reshape(-1)
     np.expand_dims(x, (0, 2)); x[:1].squeeze(); np.broadcast_to(x[:, :1], (2, 2, 3, 4))
     x.astype(np.float64); np.repeat(x, [1, 0, 2], 1); x.repeat(2); np.tile(x, (2, 1))
@@ -69,28 +123,38 @@ for code in """x.reshape(4, -1); x.reshape((6, 4), order='F'); x.T; x.mT; x.tran
     np.pad(x, 2, 'reflect'); np.pad(x, (1, 2), 'edge'); np.pad(x, 1, 'wrap'); np.tril(x, -1)
     np.split(x, 2, -1); np.array_split(x, [1, 1, 9], 1); np.hsplit(x, 3); np.vsplit(x, 2)
     np.dsplit(x, [1]); np.take(x, [0, 5, -1]); x.take([[0, 7]], 1, mode='wrap'); np.sort(x, None)
-    np.take_along_axis(x, np.argsort(x, 1), 1); np.sort(x, 0); x.cumsum(1); np.diff(x, 2, 1)
-    np.trace(x, 1, 1, 2); x.var(1, ddof=1); x.std(0, ddof=1); np.add.reduce(x); np.maximum.reduce(x, 1)
-    np.sum(x, 1, where=MASK, initial=2); np.mean(x, -1, where=MASK); np.var(x, -1, where=MASK)
-    np.max(x, -1, where=MASK, initial=0.5); np.prod(x, 1, initial=2); x[:0].sum(0); x[:0].prod(0)
-    np.einsum('ijk->kj', x); np.einsum('...i,...i', x, x); np.einsum('iij->j', x[:, :2])
-    np.linalg.norm(x, 1, 0); np.linalg.norm(x, 3, -1); np.linalg.norm(x, np.inf, 1)
-    np.linalg.norm(x, 1, (1, 2)); np.linalg.norm(x, -np.inf, (2, 0), True); np.linalg.norm(x, 'fro', (0, 1))
-    np.full_like(x, x[0, 0, 0]); x + np.zeros_like(x)""".replace("\n", ";").split(";"):  # fmt: skip
-    case(code.strip(), CUBE)
-for code in """np.concatenate([x, y, x], -1); np.concatenate((x, y), None); np.stack([x, y], 1)
+    np.take_along_axis(x, np.argsort(x, 1), 1); np.sort(x, 0); x.cumsum(1); x.trace()
+    np.diff(x, 2, 1); np.trace(x, 1, 1, 2); x.var(1, ddof=1); x.std(0, ddof=1); np.add.reduce(x)
+    np.maximum.reduce(x, 1); np.sum(x, 1, where=MASK, initial=2); np.mean(x, -1, where=MASK)
+    np.var(x, -1, where=MASK); np.max(x, -1, where=MASK, initial=0.5); np.prod(x, 1, initial=2)
+    x[:0].sum(0); x[:0].prod(0); np.einsum('ijk->kj', x); np.einsum('...i,...i', x, x)
+    np.einsum('iij->j', x[:, :2]); np.linalg.norm(x, 1, 0); np.linalg.norm(x, 3, -1)
+    np.linalg.norm(x, np.inf, 1); np.linalg.norm(x, 1, (1, 2))
+    np.linalg.norm(x, -np.inf, (2, 0), True); np.linalg.norm(x, 'fro', (0, 1))
+    np.full_like(x, x[0, 0, 0]); x + np.zeros_like(x)
+"""):
+    case(code, CUBE)
+for code in codes("""
+    np.concatenate([x, y, x], -1); np.concatenate((x, y), None); np.stack([x, y], 1)
     np.hstack([x, y]); np.vstack([x, y[0]]); np.dstack([x, y]); np.column_stack([x, y[:, 0]])
-    np.append(x, y); np.append(x, y, 0); np.where(MASK, x, y); np.where(x > y, x, 0); np.clip(x, y, 0.7)
-    np.copysign(x, y - 0.5); np.inner(x, y); np.outer(x, y); np.vdot(x, y); np.kron(x, y[0])
-    np.tensordot(x, y); np.tensordot(x, y, 0); np.tensordot(x, y, ([0], [0])); np.subtract.outer(x, y)
-    np.einsum('ij,kj', x, y); np.einsum('ij,ij->i', x, y); np.einsum('ij,kl,jl->ki', x, y, x.T @ y)
-    np.einsum(x, [0, 1], y, [2, 1], [2, 0]); np.einsum('ij,ij->ij', x[:1], y); np.dot(x[0, 0], y)
-    np.diff(x, prepend=y, append=y[0, 0]); ag.add_bias(x, y[:, :1]); ag.add_bias(x, y[:, 0])
-    ag.add_bias(x[:, 0], y[:, :1]); np.diag(x[0], 1) + y[0, 0]""".replace("\n", ";").split(";"):  # fmt: skip
-    case(code.strip(), MATRIX, MATRIX)
+    np.append(x, y); np.append(x, y, 0); np.where(MASK, x, y); np.where(x > y, x, 0)
+    np.clip(x, y, 0.7); np.copysign(x, y - 0.5); np.inner(x, y); np.outer(x, y); np.vdot(x, y)
+    np.kron(x, y[0]); np.tensordot(x, y); np.tensordot(x, y, 0); np.tensordot(x, y, ([0], [0]))
+    np.subtract.outer(x, y); np.einsum('ij,kj', x, y); np.einsum('ij,ij->i', x, y)
+    np.einsum('ij,kl,jl->ki', x, y, x.T @ y); np.einsum(x, [0, 1], y, [2, 1], [2, 0])
+    np.einsum('ij,ij->ij', x[:1], y); np.dot(x[0, 0], y); np.diff(x, prepend=y, append=y[0, 0])
+    ag.add_bias(x, y[:, :1]); ag.add_bias(x, y[:, 0]); ag.add_bias(x[:, 0], y[:, :1])
+    np.diag(x[0], 1) + y[0, 0]
+"""):
+    case(code, MATRIX, MATRIX)
 for shape in [SQUARE, (2, 3, 3)]:
-    for code in ["inv(regular(x))", "det(x)", "slogdet(-regular(x))[1]", "cholesky(spd(x) + x / 4)",
-                 "cholesky(spd(x), upper=True)"]:  # fmt: skip
+    for code in [
+        "inv(regular(x))",
+        "det(x)",
+        "slogdet(-regular(x))[1]",
+        "cholesky(spd(x) + x / 4)",
+        "cholesky(spd(x), upper=True)",
+    ]:
         case(f"np.linalg.{code}", shape)
     case("np.linalg.solve(regular(x), y)", shape, (3,))
     case("np.linalg.solve(regular(x), y)", shape, MATRIX)

@@ -23,7 +23,7 @@ class Arguments:
         self.values: list[np.ndarray] = []
 
     def matching(self, trees: Sequence[Any]) -> list[tuple[str, Any]]:
-        """The leaves of `trees`, one tree for each argument, with their names. None covers a tree."""
+        """The named leaves of `trees`, one tree for each argument. None stands for a whole one."""
         found = []
         for structure, tree, name in zip(self.structure[2], trees, self.top_names, strict=True):
             blank = unflatten(structure, [None] * len(self.leaves))
@@ -62,7 +62,7 @@ def is_float_array(leaf: Any) -> bool:
 def varying_one(
     f: Callable[[list[Any]], Any], values: list[np.ndarray], number: int, wrap: Any = np.array
 ) -> Callable[[np.ndarray], Any]:
-    """The scalar `f` as a function of one of its arrays. It gets copies, so it may overwrite them."""
+    """The scalar `f` as a function of one of its arrays. It may overwrite what it gets."""
 
     def of_one(x: np.ndarray) -> Any:
         result = unwrap(f([wrap(x if k == number else value) for k, value in enumerate(values)]))

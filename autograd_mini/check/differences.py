@@ -29,7 +29,7 @@ def slope(
     best, step = (math.nan, math.inf, 0.0), 2.0**-4
     central = gap = estimate = jump = math.nan
     kink = None
-    while step > 1e-8 * reach[0]:
+    while step > 1e-12 * reach[0]:
         right, left = (f(step) - centre) / step, (centre - f(-step)) / step
         last_central, last_gap, last_estimate, last_jump = central, gap, estimate, jump
         central, gap = (right + left) / 2, right - left
@@ -90,7 +90,7 @@ def judge_by_differences(
     findings = [
         text.replace("worst entry", "worst direction").replace("entries", "directions")
         for text in row.findings
-        if not text.startswith("wrong only")
+        if not text.startswith("wrong in")
     ]
     findings.append(f"checked along {DIRECTIONS} random directions")
     return replace(row, shape=x.shape, size=largest(given), findings=findings)

@@ -85,7 +85,8 @@ class Report:
         verdict = f'<b style="color:{COLOURS[self.status]}">{self.status.upper()}</b>'
         notes = [f'<p style="white-space:pre-wrap">{html.escape(note)}</p>' for note in self.notes]
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p>{verdict}: {html.escape(self.title)}</p>'
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p>{verdict}: {html.escape(self.title)}</p>"
             f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>{''.join(notes)}</div>"
         )
 

@@ -148,34 +148,25 @@ def _relations(
 ) -> list[str]:
     if not given.any():
         return ["the given gradient is all zeros"]
-    found = []
-    if c := _multiple(given, true, allowance, scales=True):
-        if true.size > 1 or _factor(c, sizes) != "a constant factor":
-            found.append(f"given = {c:.6g} × true: {_factor(c, sizes)}")
-    if (
-        true.ndim > 1
-        and true.mT.shape == true.shape
-        and largest(given - true.mT) <= largest(allowance)
-    ):
+    found, factor = [], _multiple(given, true, allowance, scales=True)
+    if factor and (true.size > 1 or _factor(factor, sizes) != "a constant factor"):
+        found.append(f"given = {factor:.6g} × true: {_factor(factor, sizes)}")
+    is_square = true.ndim > 1 and true.mT.shape == true.shape
+    if is_square and largest(given - true.mT) <= largest(allowance):
         found.append("given is the transpose of the true gradient")
-    if argument is not None and true.size > 1 and not found:
-        if c := _multiple(given - true, argument, allowance, scales=False):
-            found.append(
-                f"given = true {'+' if c > 0 else '−'} {abs(c):.6g} × the argument: "
-                "a penalty term (L2) is missing, extra or scaled wrongly"
-            )
-    if not found and not wrong.all():
-        for axis, word in zip((0, 1), ("row", "column"), strict=True) if true.ndim == 2 else ():
-            lines = np.flatnonzero(wrong.any(1 - axis))
-            if (
-                len(lines) < true.shape[axis]
-                and wrong.take(lines, axis).mean() > 0.5
-                and wrong.sum() > 1
-            ):
-                listed = ", ".join(map(str, lines[:8])) + ", …" * (len(lines) > 8)
-                return [f"only {word}{'s' * (len(lines) > 1)} {listed} of {true.shape[axis]} wrong"]
-        found.append(f"wrong only in {_listed(wrong)}")
-    return found
+    if found or true.size == 1:
+        return found
+    if argument is not None and (c := _multiple(given - true, argument, allowance, scales=False)):
+        return [
+            f"given = true {'+' if c > 0 else '−'} {abs(c):.6g} × the argument: "
+            "a penalty term (L2) is missing, extra or scaled wrongly"
+        ]
+    for axis, word in enumerate(("row", "column")) if true.ndim == 2 and wrong.sum() > 1 else ():
+        lines = np.flatnonzero(wrong.any(1 - axis))
+        if len(lines) < true.shape[axis] and wrong.take(lines, axis).mean() > 0.5:
+            listed = ", ".join(map(str, lines[:8])) + ", …" * (len(lines) > 8)
+            return [f"only {word}{'s' * (len(lines) > 1)} {listed} of {true.shape[axis]} wrong"]
+    return [] if wrong.all() else [f"wrong in {_listed(wrong)}"]
 
 
 def _shape_relations(given: np.ndarray, true: np.ndarray, allowance: Any, sizes: Any) -> list[str]:

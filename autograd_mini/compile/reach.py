@@ -89,7 +89,7 @@ class Reach:
         kind = type(item)
         if isinstance(item, Tensor):
             self.tensors.append(item)
-            self.has_stand_in |= isinstance(item._data, StandIn) and not item._data.trace.is_open
+            self.has_stand_in |= isinstance(item._data, StandIn) and not item._data.made_in.is_open
         elif isinstance(item, StandIn):
             self.has_stand_in = True
         elif isinstance(item, np.ndarray) and not item.dtype.hasobject:

@@ -31,7 +31,7 @@ def scan(
 
     def prepare(carried: list[Any], number: int) -> tuple:
         x = [c[number] if length else np.zeros(c.shape[1:], c.dtype) for c in columns]
-        call = (unflatten(state_structure, carried), unflatten(x_structure, x), *args), {}
+        call: Any = (unflatten(state_structure, carried), unflatten(x_structure, x), *args), {}
         return *jitted.prepare(*flatten(call)), *call
 
     prepared = compiled, inputs, *_ = prepare(carried, 0)

@@ -89,7 +89,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         result = _vector_norm(abs(x), ord, axes)
     elif len(axes) == 2 and ord in (2, -2, "nuc"):
         values = _singular_values(np.moveaxis(x, axes, (-2, -1)))
-        result = np.expand_dims({2: np.max, -2: np.min, "nuc": np.sum}[ord](values, -1), axes)
+        size = values.sum(-1) if ord == "nuc" else values.max(-1) if ord > 0 else values.min(-1)
+        result = np.expand_dims(size, axes)
     elif len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
         summed, compared = axes if abs(ord) == 1 else axes[::-1]
         result = _vector_norm(abs(x).sum(summed, keepdims=True), ord * np.inf, compared)

@@ -27,9 +27,9 @@ def with_axes(reduced: Array, x: Array, axis: Any) -> Array:
     return reduced.reshape([1 if k in axes else size for k, size in enumerate(x.shape)])
 
 
-def _reduction(ufunc: np.ufunc, rule: Any, equals: Any) -> Any:
+def _reduction(ufunc: Any, rule: Any, equals: Any) -> Any:
     def forward(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
-        return ufunc.reduce(x, axis, None, None, keepdims)
+        return ufunc.reduce(x, axis, keepdims=keepdims)
 
     return op(forward, rule, equals=equals)
 

@@ -110,6 +110,7 @@ def _at_least(function: Any) -> None:
         return results[0] if len(results) == 1 else tuple(results)
 
 
+_function: Any
 for _function in (np.squeeze, np.expand_dims):
     _as_reshape(_function)
 for _function in (np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose):

@@ -65,7 +65,7 @@ class Derivation:
 
 
 def derive(tensor: Tensor, every_op: bool = False) -> Derivation:
-    """The formulas of the graph that made `tensor`. Unnamed steps fold, unless `every_op` is set."""
+    """The formulas of the graph that made `tensor`. `every_op` keeps unnamed steps apart."""
     outline = Outline(tensor, every_op)
     if tensor._step is None:
         raise ValueError(f"{tensor._describe()} records no steps: give an input requires_grad=True")

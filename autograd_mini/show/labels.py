@@ -27,7 +27,8 @@ def cell(markup: str, **attributes: Any) -> str:
 
 def table(rows: list[list[str]], **attributes: Any) -> str:
     settings = {"border": 0, "cellspacing": 0, "cellpadding": 1, **attributes}
-    return f"<TABLE{_attributes(settings)}>{''.join('<TR>' + ''.join(r) + '</TR>' for r in rows)}</TABLE>"
+    lines = "".join(f"<TR>{''.join(cells)}</TR>" for cells in rows)
+    return f"<TABLE{_attributes(settings)}>{lines}</TABLE>"
 
 
 def box(rows: list[list[str]], is_wrong: bool = False) -> str:

@@ -113,13 +113,15 @@ class Trace:
         return self.steps.setdefault(identity_of(node), node) if simpler is node else simpler
 
     def node_of(self, item: Any) -> Any:
-        if isinstance(item, StandIn) and item.trace is self:
+        if isinstance(item, StandIn) and item.made_in is self:
             return item.node
         item = _value_of(item)
         if not isinstance(item, np.ndarray | np.generic):
             return item
         if 0 in item.strides and item.size > 1:  # only broadcast, so keep it that way
-            compact = item[tuple(slice(None if stride else 1) for stride in item.strides)]
+            compact = np.asarray(item)[
+                tuple(slice(None if stride else 1) for stride in item.strides)
+            ]
             return self.record(np.broadcast_to, (compact.copy(), item.shape), {}).node
         value = snapshot(np.asarray(item))
         key = (value.dtype, value.shape, value.tobytes()) if value.size <= 64 else id(value)
@@ -129,10 +131,10 @@ class Trace:
 class StandIn(ArrayLike, Substitute):
     """Takes the place of an array, also inside a Tensor."""
 
-    __slots__ = ("trace", "node", "value", "is_shared", "owner")
+    __slots__ = ("made_in", "node", "value", "is_shared", "owner")
 
     def __init__(self, trace: Trace, node: Node, value: Any) -> None:
-        self.trace, self.node, self.value = trace, node, value
+        self.made_in, self.node, self.value = trace, node, value
         self.is_shared = False  # its memory is also another array's, so it cannot be updated
         self.owner: Tensor | None = None
 
@@ -142,10 +144,10 @@ class StandIn(ArrayLike, Substitute):
     size = property(lambda self: np.size(self.value))
 
     def copy(self, order: str = "C") -> "StandIn":
-        return StandIn(self.trace, self.node, self.value)
+        return StandIn(self.made_in, self.node, self.value)
 
     def has_nan(self) -> bool:
-        self.trace.guards.append(self.node)
+        self.made_in.guards.append(self.node)
         return False
 
     def as_data_of(self, tensor: Tensor) -> "StandIn":
@@ -164,7 +166,7 @@ class StandIn(ArrayLike, Substitute):
     def _operate(self, function: Any, operands: tuple) -> Any:
         result = self._call(function, operands, {})
         if isinstance(result, StandIn) and all(map(_is_number, operands)):
-            return result.trace.record(type(result.value.item()), (result,), {})
+            return result.made_in.record(type(result.value.item()), (result,), {})
         return result
 
     def _update(self, function: Any, other: Any) -> Any:
@@ -181,7 +183,7 @@ class StandIn(ArrayLike, Substitute):
         return self
 
     def _plain(self, problem: str, remedy: str) -> Any:
-        return _refuse(problem, remedy) if self.trace.is_open else self.value
+        return _refuse(problem, remedy) if self.made_in.is_open else self.value
 
     def __bool__(self) -> bool:
         return bool(self._plain("a branch depends on an array's values", "use np.where"))

@@ -56,10 +56,13 @@ def test_discarded_entries_to_second_order():
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
     ("f", "x", "culprit"),
-    [(lambda x: np.sqrt(x) ** 2, 0.0, "sqrt"), (lambda x: np.log(1 - ag.sigmoid(x)), 40.0, "sigmoid"),
-     (lambda x: np.exp(np.sqrt(x)), -1.0, "first in sqrt"),
-     (lambda x: (WITH_GAP @ (x * np.ones(2))).sum(), 1.0, "matmul")],
-)  # fmt: skip
+    [
+        (lambda x: np.sqrt(x) ** 2, 0.0, "sqrt"),
+        (lambda x: np.log(1 - ag.sigmoid(x)), 40.0, "sigmoid"),
+        (lambda x: np.exp(np.sqrt(x)), -1.0, "first in sqrt"),
+        (lambda x: (WITH_GAP @ (x * np.ones(2))).sum(), 1.0, "matmul"),
+    ],
+)
 def test_a_real_nan_is_an_error_that_changes_nothing(f, x, culprit):
     x, other = leaf(x), leaf(1.0)
     y = f(x) + other

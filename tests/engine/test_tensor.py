@@ -13,9 +13,14 @@ import autograd_mini as ag
 
 @pytest.mark.parametrize(
     ("data", "requires_grad", "dtype"),
-    [([1, 2], True, "float64"), ([1, 2], False, "int64"), ([True], False, "bool"),
-     (np.ones(2, "float32"), True, "float32"), (np.ones(2, "float16"), True, "float64")],
-)  # fmt: skip
+    [
+        ([1, 2], True, "float64"),
+        ([1, 2], False, "int64"),
+        ([True], False, "bool"),
+        (np.ones(2, "float32"), True, "float32"),
+        (np.ones(2, "float16"), True, "float64"),
+    ],
+)
 def test_dtypes(data, requires_grad, dtype):
     assert ag.Tensor(data, requires_grad).dtype == dtype
 
@@ -147,10 +152,20 @@ def add_to_array(x):
 
 @pytest.mark.parametrize(
     "lose",
-    [math.exp, float, np.asarray, add_to_array, np.cumprod, lambda x: np.array([x, x]),
-     lambda x: ag.Tensor([x, 3 * x]), ag.Tensor, lambda x: np.exp(x, out=np.zeros(())),
-     lambda x: x * [x, x], lambda x: np.sum(x, out=np.zeros(()))],
-)  # fmt: skip
+    [
+        math.exp,
+        float,
+        np.asarray,
+        add_to_array,
+        np.cumprod,
+        lambda x: np.array([x, x]),
+        lambda x: ag.Tensor([x, 3 * x]),
+        ag.Tensor,
+        lambda x: np.exp(x, out=np.zeros(())),
+        lambda x: x * [x, x],
+        lambda x: np.sum(x, out=np.zeros(())),
+    ],
+)
 def test_losing_the_graph_is_an_error_with_a_way_out(lose):
     with pytest.raises(TypeError, match=r"\.item\(\)|\.data"):
         lose(leaf(1.0))

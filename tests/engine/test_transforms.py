@@ -113,9 +113,12 @@ def test_an_op_may_reuse_its_buffer():
 
 @pytest.mark.parametrize(
     ("call", "message"),
-    [(lambda: ag.grad(np.sin)(np.ones(2)), "scalar result"), (lambda: ag.grad(np.sin, 1)(1.0), "argnums"),
-     (lambda: ag.jvp(np.sin, (np.ones(2),), (np.ones(3),)), r"\(3,\)")],
-)  # fmt: skip
+    [
+        (lambda: ag.grad(np.sin)(np.ones(2)), "scalar result"),
+        (lambda: ag.grad(np.sin, 1)(1.0), "argnums"),
+        (lambda: ag.jvp(np.sin, (np.ones(2),), (np.ones(3),)), r"\(3,\)"),
+    ],
+)
 def test_bad_calls(call, message):
     with pytest.raises(ValueError, match=message):
         call()

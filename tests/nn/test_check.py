@@ -22,9 +22,12 @@ def problem(sizes=(3, 3, 3, 2), m=5, **options):
 
 
 @given(
-    st.lists(st.integers(2, 7), min_size=2, max_size=9), st.integers(1, 20), st.sampled_from(OUTPUTS),
-    st.sampled_from(["sigmoid", "tanh", "relu", "linear"]), st.sampled_from([0, 0.08, 5]),
-)  # fmt: skip
+    st.lists(st.integers(2, 7), min_size=2, max_size=9),
+    st.integers(1, 20),
+    st.sampled_from(OUTPUTS),
+    st.sampled_from(["sigmoid", "tanh", "relu", "linear"]),
+    st.sampled_from([0, 0.08, 5]),
+)
 def test_backward_reproduces_the_closed_form(sizes, m, output, activation, l2):
     net, X, Y = problem(sizes, m, activation=activation, loss=output[0], output=output[1], l2=l2)
     report = nn.check(net, X, Y)

@@ -85,18 +85,28 @@ def test_class_names_stay_text_in_csv(run):
 @pytest.mark.parametrize(
     ("line", "status", "message"),
     [
-        ("", 2, "COMMAND"), ("train flowers.csv --epochs many", 2, "--epochs"),
-        ("train nothing.csv", 1, "nothing.csv: No such file"), ("train .", 1, "directory"),
-        ("train flowers.csv --layers a,b", 1, "--layers"), ("train flowers.csv --holdout 1", 1, "share"),
-        ("train flowers.csv --layers 9999999,9999999", 1, "memory"), ("train flowers.csv --lr nan", 1, "rate"),
-        ("train flowers.csv --target colour", 1, "no such target"), ("train flowers.csv --seed -1", 1, "negative"),
-        ("train flowers.csv --save no/net.npz", 1, "folder"), ("train flowers.csv --save flowers.csv", 1, "overwrite"),
-        ("train flowers.csv --encoding klingon", 1, "klingon"), ("train flowers.csv --epochs 99999999999999", 1, "memory"),
-        ("train houses.csv --target price --lr 1e9", 1, "diverged"), ("train houses.csv --target price --loss bce", 1, "between"),
-        ("predict flowers.csv flowers.csv", 1, "not a saved network"), ("draw 5", 1, "two or more"),
-        ("draw 2-2 -o graph.gif", 1, ".svg"), ("derive 2-2 --samples 0", 1, "--samples"),
+        ("", 2, "COMMAND"),
+        ("train flowers.csv --epochs many", 2, "--epochs"),
+        ("train nothing.csv", 1, "nothing.csv: No such file"),
+        ("train .", 1, "directory"),
+        ("train flowers.csv --layers a,b", 1, "--layers"),
+        ("train flowers.csv --holdout 1", 1, "share"),
+        ("train flowers.csv --layers 9999999,9999999", 1, "memory"),
+        ("train flowers.csv --lr nan", 1, "rate"),
+        ("train flowers.csv --target colour", 1, "no such column"),
+        ("train flowers.csv --seed -1", 1, "negative"),
+        ("train flowers.csv --save no/net.npz", 1, "folder"),
+        ("train flowers.csv --save flowers.csv", 1, "overwrite"),
+        ("train flowers.csv --encoding klingon", 1, "klingon"),
+        ("train flowers.csv --epochs 99999999999999", 1, "memory"),
+        ("train houses.csv --target price --lr 1e9", 1, "diverged"),
+        ("train houses.csv --target price --loss bce", 1, "between"),
+        ("predict flowers.csv flowers.csv", 1, "not a saved network"),
+        ("draw 5", 1, "two or more"),
+        ("draw 2-2 -o graph.gif", 1, ".svg"),
+        ("derive 2-2 --samples 0", 1, "--samples"),
     ],
-)  # fmt: skip
+)
 def test_an_error_is_one_line(run, line, status, message):
     error = run(line, status).err
     assert message in error

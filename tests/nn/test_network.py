@@ -13,9 +13,12 @@ X, Y = np.array([[0.0, 1, 2], [5, 5, 5]]), np.array([[1.0, 0, 1], [0, 1, 0]])
 
 @pytest.mark.parametrize(
     ("loss", "data_term"),
-    [("bce", lambda A: -(Y * np.log(A) + (1 - Y) * np.log(1 - A)).sum() / 3),
-     ("cross_entropy", lambda A: -(Y * np.log(A)).sum() / 3), ("mse", lambda A: ((A - Y) ** 2).mean())],
-)  # fmt: skip
+    [
+        ("bce", lambda A: -(Y * np.log(A) + (1 - Y) * np.log(1 - A)).sum() / 3),
+        ("cross_entropy", lambda A: -(Y * np.log(A)).sum() / 3),
+        ("mse", lambda A: ((A - Y) ** 2).mean()),
+    ],
+)
 def test_costs(loss, data_term):
     net = nn.mlp([2, 3, 2], "tanh", loss=loss, l2=0.6, init="normal", seed=0)
     penalty = 0.1 * sum((layer.W.data**2).sum() for layer in net.layers)

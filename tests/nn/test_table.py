@@ -26,18 +26,35 @@ def quoted(text):
 @pytest.mark.parametrize(
     "text",
     [
-        CLEAN, "\ufeff" + CLEAN, CLEAN.replace("\n", "\r\n"), CLEAN.replace("\n", "\r"), CLEAN.rstrip(),
-        CLEAN.replace(",", "\t"), CLEAN.replace(",", " , "), CLEAN.replace(",", ";").replace(".", ","),
-        CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"), quoted(CLEAN),
-        quoted(CLEAN).replace(".", ","), quoted(CLEAN).replace("1200", "1,200"), quoted(CLEAN).replace(",", "  "),
-        "Trees of the north\n\n" + CLEAN, "Survey 2026,,\nExported,12,\n,,\n" + CLEAN, "# " + CLEAN,
-        CLEAN.replace("kind\n", "kind\ncm,cm,\n"), CLEAN.replace("\n", "\n\n,,\n"), CLEAN.replace("\n", ",\n"),
-        CLEAN.replace("-", "−"), CLEAN.replace("5.1", "+51E-1"), CLEAN + "# the end\n",
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.rstrip(),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+        quoted(CLEAN),
+        quoted(CLEAN).replace(".", ","),
+        quoted(CLEAN).replace("1200", "1,200"),
+        quoted(CLEAN).replace(",", "  "),
+        "Trees of the north\n\n" + CLEAN,
+        "Survey 2026,,\nExported,12,\n,,\n" + CLEAN,
+        "# " + CLEAN,
+        CLEAN.replace("kind\n", "kind\ncm,cm,\n"),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("-", "−"),
+        CLEAN.replace("5.1", "+51E-1"),
+        CLEAN + "# the end\n",
         CLEAN.replace("25,red oak", "25, RED Oak "),
         "".join(f"{k - 1 if k else ''},{line}\n" for k, line in enumerate(CLEAN.splitlines())),
-        "".join(f"{line.rpartition(',')[2]},{line.rpartition(',')[0]}\n" for line in CLEAN.splitlines()),
+        "".join(
+            f"{line.rpartition(',')[2]},{line.rpartition(',')[0]}\n" for line in CLEAN.splitlines()
+        ),
     ],
-)  # fmt: skip
+)
 def test_the_same_table_however_it_is_saved(read, text):
     table = read(text)
     assert table.X.tolist() == X
@@ -63,6 +80,7 @@ def test_choosing_targets(read):
     assert (table.Y.tolist(), table.classes, table.features) == ([[2.5, 3.5, 4.5]], [], ["a", "c"])
     assert read(text, target=0).classes == ["1", "2"]
     assert read(text, target=[-1, "b"]).Y.tolist() == [[3, 3, 7], [2.5, 3.5, 4.5]]
+    assert read(text, ignore="a").features == ["b"]
     assert read(text, regression=True).Y.tolist() == [[3, 3, 7]]
 
 
@@ -80,16 +98,23 @@ def test_choosing_targets(read):
         (CLEAN.replace("5.1,3.5,red oak", "5.1"), "line 2, column 2"),
         (CLEAN.partition("\n")[2].replace("5.1", "x"), "line 1, column 1"),
         (CLEAN.partition("\n")[2].replace("5.1,3.5", "x,y"), "line 1, column 1"),
+        (CLEAN.replace("4.9", "#DIV/0!"), "line 3, column 1"),
+        (CLEAN.partition("\n")[2].replace("5.1", "#REF!"), "line 1, column 1"),
+        (CLEAN.replace("ash", '"ash\ntree"'), "line 3: a quoted cell"),
+        (CLEAN.replace("\n", ",ok\n").replace("kind,ok", "kind,note"), "text in kind and note"),
         (CLEAN + "total,9,\n", "line 6, column 1"),
         (ONE_HOT.replace("0.5 2", "0.5"), "line 1, column 5"),
         (ONE_HOT * 4 + "3.5 5 1 1 0\n", "line 13.*one-hot"),
         ("a\tb\n1,234\tx\n2,500\ty\n", "decimals or thousands"),
         ("1,5;a\n2.5;b\n", "line 2, column 1"),
         ("1.5,2.5\n2.5,3.5\n", "does not look like classes"),
-        ("a,b\n", "no rows"), ("", "no rows"), ("1\n2\n", "no column left"),
-        (CLEAN.replace("ash", "é").encode("cp1252"), "UTF-8"), (CLEAN.encode("utf-16"), "UTF-8"),
+        ("a,b\n", "no rows"),
+        ("", "no rows"),
+        ("1\n2\n", "no column left"),
+        (CLEAN.replace("ash", "é").encode("cp1252"), "UTF-8"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
     ],
-)  # fmt: skip
+)
 def test_faults_are_named(read, text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
@@ -105,8 +130,9 @@ def test_options_settle_what_is_ambiguous(read):
 
 @given(
     st.lists(st.lists(st.floats(-1e9, 1e9), min_size=3, max_size=3), min_size=2, max_size=6),
-    st.sampled_from([" ", ",", ";", "\t"]), st.booleans(),
-)  # fmt: skip
+    st.sampled_from([" ", ",", ";", "\t"]),
+    st.booleans(),
+)
 def test_numbers_come_back_exactly(tmp_path_factory, rows, separator, has_header):
     path = tmp_path_factory.mktemp("table") / "data.txt"
     lines = [["a", "b", "c", "kind"]] * has_header + [
@@ -117,9 +143,16 @@ def test_numbers_come_back_exactly(tmp_path_factory, rows, separator, has_header
 
 
 @pytest.mark.parametrize(
-    "text", ["length,width,kind\n1,2,ash\n", "Width,Length\n2,1\n", "1,2\n", "1 2 elm\n", "length,width,kind\n1,2,\n",
-             "id,note,width,length\n7,tall,2,1\n"],
-)  # fmt: skip
+    "text",
+    [
+        "length,width,kind\n1,2,ash\n",
+        "Width,Length\n2,1\n",
+        "1,2\n",
+        "1 2 elm\n",
+        "length,width,kind\n1,2,\n",
+        "id,note,width,length\n7,tall,2,1\n",
+    ],
+)
 def test_new_rows_with_or_without_labels(read, text):
     net = nn.mlp([2, 3]).adapt_to(read(CLEAN))
     assert read(text, net, reader=nn.read_features).tolist() == [[1], [2]]

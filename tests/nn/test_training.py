@@ -116,9 +116,14 @@ def test_the_bar_goes_to_stderr_only_when_wanted(capsys):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"lr": -1}, "learning rate"), ({"epochs": 1.5}, "epochs"), ({"batch_size": 0}, "batch_size"),
-     ({"optimizer": "lbfgs"}, "optimizer"), ({"X": np.where(X == 7.9, np.nan, X)}, r"X\[0, 131\]")],
-)  # fmt: skip
+    [
+        ({"lr": -1}, "learning rate"),
+        ({"epochs": 1.5}, "epochs"),
+        ({"batch_size": 0}, "batch_size"),
+        ({"optimizer": "lbfgs"}, "optimizer"),
+        ({"X": np.where(X == 7.9, np.nan, X)}, r"X\[0, 131\]"),
+    ],
+)
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         nn.fit(network(), **{"X": X, "Y": Y, **options})

@@ -124,7 +124,7 @@ def _host() -> tuple[str, str, int]:
 
 
 def _engine(text: str) -> Any:
-    """The text is already in vectors, so all that is left to optimise is to keep variables in registers."""
+    """The text is already in vectors, so the one pass needed puts its variables in registers."""
     name, features, _ = _host()
     machine = llvm.Target.from_default_triple().create_target_machine(
         name, features, opt=2, jit=True

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from .tasks import Buffer, Call, Map, Product, Sink, Task, View, reads, squeezed
+from .tasks import Buffer, Call, Map, Product, Sink, Task, View, reads, squeezed, writes
 
 LONGEST_LOOP_BODY = 48  # LLVM's time grows faster than the length of a body
 ALIGNMENT = 64
@@ -48,7 +48,7 @@ def schedule(tasks: list[Task], outputs: list[View], guards: list[View]) -> list
             readers[view.buffer].append((number, view if position < len(task.sources) else None))
 
     # A guarded value is checked by a loop that has it at hand anyway, or else by one of its own.
-    mapped = {task.target.buffer for task in tasks if type(task) is Map or checks_itself(task)}
+    mapped = {writes(task)[0].buffer for task in tasks if type(task) is Map or checks_itself(task)}
     checks: list[Stage] = []
     for view in guards:
         in_loops = [v for n, v in readers[view.buffer] if v and type(stages[n]) is Loop]

@@ -19,12 +19,8 @@ def tiles_of(shape: tuple[int, ...], indices: list[Any]) -> list[Tile] | None:
         is_plain = all(type(part) is slice and part.step in (None, 1) for part in parts)
         if not is_plain or not all(end is None or type(end) is int for end in ends):
             return None
-        boxes.append(
-            [
-                range(size)[part]
-                for size, part in itertools.zip_longest(shape, parts, fillvalue=slice(None))
-            ]
-        )  # type: ignore
+        parts += (slice(None),) * (len(shape) - len(parts))
+        boxes.append([range(size)[part] for size, part in zip(shape, parts, strict=True)])
     cuts = [
         sorted({0, size, *(end for box in boxes for end in (box[axis].start, box[axis].stop))})
         for axis, size in enumerate(shape)
@@ -33,13 +29,13 @@ def tiles_of(shape: tuple[int, ...], indices: list[Any]) -> list[Tile] | None:
         return None
     tiles = []
     for tile in itertools.product(*map(itertools.pairwise, cuts)):
-        parts = []
+        covering = []
         for number, box in enumerate(boxes):
             pairs = list(zip(tile, box, strict=True))
             if all(start in run for (start, _), run in pairs):
                 within = tuple(
                     slice(start - run.start, stop - run.start) for (start, stop), run in pairs
                 )
-                parts.append((number, tuple(map(len, box)), within))
-        tiles.append((tuple(itertools.starmap(slice, tile)), parts))
+                covering.append((number, tuple(map(len, box)), within))
+        tiles.append((tuple(itertools.starmap(slice, tile)), covering))
     return tiles

@@ -97,10 +97,17 @@ def test_small_errors_are_not_approved(compare):
 
 @pytest.mark.parametrize(
     ("f", "x", "slope"),
-    [(ag.relu, 1e-7, 1), (ag.relu, -1e-7, 0), (np.log, 1e-7, 1e7), (np.sin, 1e6, math.cos(1e6)),
-     (lambda x: (x - 1e6) ** 2, 0.3, 2 * (0.3 - 1e6)), (lambda x: (x - 1) ** 2 + 5, 1.0, 0),
-     (lambda x: x**3, 0.0, 0), (lambda x: np.sin(1e4 * x), 0.1, 1e4 * math.cos(1e3))],
-)  # fmt: skip
+    [
+        (ag.relu, 1e-7, 1),
+        (ag.relu, -1e-7, 0),
+        (np.log, 1e-7, 1e7),
+        (np.sin, 1e6, math.cos(1e6)),
+        (lambda x: (x - 1e6) ** 2, 0.3, 2 * (0.3 - 1e6)),
+        (lambda x: (x - 1) ** 2 + 5, 1.0, 0),
+        (lambda x: x**3, 0.0, 0),
+        (lambda x: np.sin(1e4 * x), 0.1, 1e4 * math.cos(1e3)),
+    ],
+)
 def test_hard_points(compare, f, x, slope):
     assert compare(f, [x], [slope])
     assert ag.gradcheck(f, x)

@@ -15,9 +15,14 @@ def test_built_in_ops_pass(name, random):
 
 @pytest.mark.parametrize("size", [(), 5, (40, 50)])
 @pytest.mark.parametrize(
-    "rule", [lambda g, out, x: g * 2 * x**2, lambda g, out, x: 3 * x**2, lambda g, out, x: g * 3.0003 * x**2,
-             lambda g, out, x: g * np.nan]
-)  # fmt: skip
+    "rule",
+    [
+        lambda g, out, x: g * 2 * x**2,
+        lambda g, out, x: 3 * x**2,
+        lambda g, out, x: g * 3.0003 * x**2,
+        lambda g, out, x: g * np.nan,
+    ],
+)
 def test_a_wrong_rule_is_named(rule, size, random):
     cube = ag.primitive(lambda x: x**3, rule, name="cube")
     report = ag.gradcheck(

@@ -39,11 +39,19 @@ def test_any_arguments(jit, random):
     compiled, matrix = jit(f), random.normal(size=(4, 6))
     frozen = np.broadcast_to(matrix[0], (3, 6))
     for args, options in [
-        (([matrix],), {}), (([matrix.T],), {}), (([matrix[::-2, 1::2]],), {}), (([frozen],), {}),
-        (((matrix, matrix[0]), 3), {}), (([matrix.astype("float32")],), {"shift": 0.25}),
-        (([matrix.astype("float32")],), {"shift": 0.5}), (([np.arange(5)],), {}), (([matrix[:0]],), {}),
-        (([matrix.astype(">f8")],), {}), (([np.arange(5, dtype="uint8")], 3), {}), (([matrix], 3), {}),
-    ] * 2:  # fmt: skip
+        (([matrix],), {}),
+        (([matrix.T],), {}),
+        (([matrix[::-2, 1::2]],), {}),
+        (([frozen],), {}),
+        (((matrix, matrix[0]), 3), {}),
+        (([matrix.astype("float32")],), {"shift": 0.25}),
+        (([matrix.astype("float32")],), {"shift": 0.5}),
+        (([np.arange(5)],), {}),
+        (([matrix[:0]],), {}),
+        (([matrix.astype(">f8")],), {}),
+        (([np.arange(5, dtype="uint8")], 3), {}),
+        (([matrix], 3), {}),
+    ] * 2:
         assert_same(compiled(*args, **options), f(*args, **options), 1e-6)
 
 
@@ -81,12 +89,17 @@ def test_nothing_in_reach_goes_stale(jit, monkeypatch, traces):
 
     compiled, x = jit(f), np.ones(2)
     for change in [
-        lambda: monkeypatch.setitem(globals(), "SCALE", 3.0), lambda: settings.items[0].fill(4),
-        lambda: settings.items.append(np.zeros(2) + 7), lambda: monkeypatch.setattr(Settings, "factor", 2.0),
-        lambda: setattr(settings, "factor", 5.0), lambda: table.update(a=2.0),
-        lambda: table.update(b=table.pop("a")), lambda: setattr(space, "k", 3),
-        lambda: setattr(module, "bias", 1.5), lambda: monkeypatch.setitem(globals(), "helper", np.exp),
-    ]:  # fmt: skip
+        lambda: monkeypatch.setitem(globals(), "SCALE", 3.0),
+        lambda: settings.items[0].fill(4),
+        lambda: settings.items.append(np.zeros(2) + 7),
+        lambda: monkeypatch.setattr(Settings, "factor", 2.0),
+        lambda: setattr(settings, "factor", 5.0),
+        lambda: table.update(a=2.0),
+        lambda: table.update(b=table.pop("a")),
+        lambda: setattr(space, "k", 3),
+        lambda: setattr(module, "bias", 1.5),
+        lambda: monkeypatch.setitem(globals(), "helper", np.exp),
+    ]:
         before = compiled(x)
         change()
         assert_same(compiled(x), f(x))
@@ -163,10 +176,17 @@ def test_in_place_on_its_own_arrays(jit):
 
 
 @pytest.mark.parametrize(
-    "f", [lambda x: x[x > 0].mean(), lambda x: np.unique(x).size * x, ag.grad(lambda x: x[x > 0].mean()),
-          lambda x: np.cumprod(x) + np.median(x), lambda x: x[np.where(x > 0)].sum(),
-          lambda x: x[: np.argmax(x)].sum(), lambda x: scipy.special.erf(x) + x[np.argmin(x)]],
-)  # fmt: skip
+    "f",
+    [
+        lambda x: x[x > 0].mean(),
+        lambda x: np.unique(x).size * x,
+        ag.grad(lambda x: x[x > 0].mean()),
+        lambda x: np.cumprod(x) + np.median(x),
+        lambda x: x[np.where(x > 0)].sum(),
+        lambda x: x[: np.argmax(x)].sum(),
+        lambda x: scipy.special.erf(x) + x[np.argmin(x)],
+    ],
+)
 def test_results_that_depend_on_values(jit, f):
     compiled = jit(f)
     for x in ([1.0, -2, 3], [4.0, 4, 6], [-1.0, 2, 2]):

@@ -84,10 +84,13 @@ def test_ctrl_c_stops_an_endless_loop(backend):
 
 @pytest.mark.parametrize(
     ("step", "options", "message"),
-    [(lambda s, x: (s, x), {}, "number of steps"),
-     (lambda s, x: (s, x), {"xs": np.ones(2), "length": 3}, "number of steps"),
-     (lambda s, x: (s * np.ones(2), x), {"length": 3}, "shape"), (lambda s, x: s, {"length": 3}, "pair")],
-)  # fmt: skip
+    [
+        (lambda s, x: (s, x), {}, "number of steps"),
+        (lambda s, x: (s, x), {"xs": np.ones(2), "length": 3}, "number of steps"),
+        (lambda s, x: (s * np.ones(2), x), {"length": 3}, "shape"),
+        (lambda s, x: s, {"length": 3}, "pair"),
+    ],
+)
 def test_bad_calls(step, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         ag.scan(step, 1.0, **options)

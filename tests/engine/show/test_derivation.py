@@ -31,8 +31,14 @@ def classifier(random, **options):
 
 def test_the_classifier_reads_like_the_textbook(random):
     lines = str(assert_formulas_give_the_gradients(classifier(random))).splitlines()
-    for line in ["z₁ = W₁x + b₁", "a₁ = σ(z₁)", "δ₃ = (σ(z₃) − y)/20", "δ₂ = W₃ᵀδ₃ ⊙ a₂ ⊙ (1 − a₂)",
-                 "∂J/∂W₂ = δ₂a₁ᵀ + 0.004W₂", "∂J/∂b₁ = Σ δ₁ over columns"]:  # fmt: skip
+    for line in [
+        "z₁ = W₁x + b₁",
+        "a₁ = σ(z₁)",
+        "δ₃ = (σ(z₃) − y)/20",
+        "δ₂ = W₃ᵀδ₃ ⊙ a₂ ⊙ (1 − a₂)",
+        "∂J/∂W₂ = δ₂a₁ᵀ + 0.004W₂",
+        "∂J/∂b₁ = Σ δ₁ over columns",
+    ]:
         assert f"  {line}" in lines
 
 
@@ -54,11 +60,17 @@ def test_a_spelled_out_cost_cancels_to_a_minus_y():
 
 @pytest.mark.parametrize(
     ("f", "text"),
-    [(lambda x, y: x - (y - x * y), "x − (y − x·y)"), (lambda x, y: x / (y * (x + 1)), "x/(y·(x + 1))"),
-     (lambda x, y: -((x + y) ** 2), "−(x + y)²"), (lambda x, y: (x**2) ** y, "(x²)^y"),
-     (lambda x, y: np.sqrt(x * y) / 3, "√(x·y)/3"), (lambda x, y: x - 2 * (x + y), "x − 2(x + y)"),
-     (lambda x, y: np.sqrt(x) ** y, "(√x)^y"), (lambda x, y: 1e-9 * x, "1e-09·x")],
-)  # fmt: skip
+    [
+        (lambda x, y: x - (y - x * y), "x − (y − x·y)"),
+        (lambda x, y: x / (y * (x + 1)), "x/(y·(x + 1))"),
+        (lambda x, y: -((x + y) ** 2), "−(x + y)²"),
+        (lambda x, y: (x**2) ** y, "(x²)^y"),
+        (lambda x, y: np.sqrt(x * y) / 3, "√(x·y)/3"),
+        (lambda x, y: x - 2 * (x + y), "x − 2(x + y)"),
+        (lambda x, y: np.sqrt(x) ** y, "(√x)^y"),
+        (lambda x, y: 1e-9 * x, "1e-09·x"),
+    ],
+)
 def test_brackets(f, text):
     derivation = assert_formulas_give_the_gradients(f(leaf(0.5, "x"), leaf(1.5, "y")))
     assert f"J = {text}\n" in str(derivation)

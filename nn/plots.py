@@ -1,80 +1,14 @@
-"""Pictures of a network. The plots need matplotlib; each returns its figure."""
+"""Plots of a network. They need matplotlib, and each returns its figure."""
 
 import itertools
 from typing import Any
 
 import numpy as np
 
-import autograd_mini as ag
-
 from .closed_form import closed_form
-from .layers import numbered
 from .network import Network, class_numbers
 
-MOST_UNITS = 8  # drawn in one layer
-POSITIVE, NEGATIVE = "#2166ac", "#d6604d"
 MARKERS = "o^sDvP*X"
-
-
-def draw_network(net: Network) -> "ag.Diagram":
-    """The classic picture: units as circles, and weights as lines whose width is their size."""
-    import graphviz
-
-    from autograd_mini.show.diagram import FONT, escape
-
-    graph = graphviz.Graph(
-        graph_attr={"rankdir": "LR", "splines": "line", "ranksep": "1.1", "nodesep": "0.22", "pad": "0.2",
-                    "fontname": FONT, "fontsize": "12", "outputorder": "edgesfirst"},
-        node_attr={"shape": "circle", "style": "filled", "width": "0.5", "fixedsize": "true",
-                   "fontname": FONT, "fontsize": "12", "color": "#555555"},
-        edge_attr={"headclip": "false", "tailclip": "false"},
-    )  # fmt: skip
-    shown = [
-        list(range(size)) if size <= MOST_UNITS else [*range(MOST_UNITS - 2), size - 1]
-        for size in net.sizes
-    ]
-    titles = [
-        "inputs",
-        *(f"layer {k}<BR/>{layer.activation}" for k, layer in enumerate(net.layers, 1)),
-    ]
-    words = {"shape": "plain", "style": "", "fixedsize": "false", "width": "0"}
-    for k, (size, units) in enumerate(zip(net.sizes, shown, strict=True)):
-        is_input, is_output = k == 0, k == len(net.layers)
-        column = [f"title{k}"] + [f"u{k}_{unit}" for unit in units]
-        graph.node(column[0], f"<{titles[k]}>", **words)
-        for unit in units:
-            label = numbered("x" if is_input else "ŷ", unit + 1) if is_input or is_output else ""
-            graph.node(
-                f"u{k}_{unit}",
-                label,
-                fillcolor="#e8eaed" if is_input else "#dff0d8" if is_output else "#d6e6f7",
-            )
-        if size > len(units):
-            column.insert(-1, f"more{k}")
-            graph.node(f"more{k}", f"⋮ {size - len(units)} more", **words)
-        graph.body.append(f"\t{{rank=same; {' -- '.join(column)} [style=invis]}}\n")
-    for k, names in ((0, net.features), (len(net.layers), net.classes or net.targets)):
-        for unit in shown[k] if len(names) == net.sizes[k] else ():
-            graph.node(f"name{k}_{unit}", f"< {escape(names[unit])} >", **words)
-            graph.edge(
-                *[f"name{k}_{unit}", f"u{k}_{unit}"][:: -1 if k else 1],
-                style="dotted",
-                weight="100",
-                color="#999999",
-                headclip="true",
-                tailclip="true",
-            )
-    strongest = max(np.abs(np.nan_to_num(layer.W.data)).max() for layer in net.layers) or 1
-    for k, layer in enumerate(net.layers):
-        for source, target in itertools.product(shown[k], shown[k + 1]):
-            weight = np.nan_to_num(layer.W.data[target, source])
-            graph.edge(f"u{k}_{source}", f"u{k + 1}_{target}", penwidth=f"{0.3 + 4 * abs(weight) / strongest:.2f}",
-                       color=POSITIVE if weight >= 0 else NEGATIVE, style="solid" if weight >= 0 else "dashed")  # fmt: skip
-    graph.attr(label=(
-        f'< <BR/><FONT COLOR="{POSITIVE}">solid: positive</FONT>, <FONT COLOR="{NEGATIVE}">dashed: negative</FONT>; '
-        f"the widest weight is {strongest:.3g}>"
-    ))  # fmt: skip
-    return ag.Diagram(graph.source)
 
 
 def _figure(columns: int = 1, size: tuple[float, float] = (6, 4)) -> tuple[Any, Any]:
@@ -104,7 +38,7 @@ def plot_cost(history: Any) -> Any:
     """The cost in each epoch of `fit`'s history."""
     figure, axes = _figure()
     is_steep = 0 < 30 * history.cost.min(initial=np.inf) < history.cost.max(initial=0)
-    axes.plot(np.arange(1, len(history.cost) + 1), history.cost, color=POSITIVE)
+    axes.plot(np.arange(1, len(history.cost) + 1), history.cost)
     axes.set(xlabel="epoch", ylabel="cost J", yscale="log" if is_steep else "linear")
     axes.grid(alpha=0.3, which="both")
     return figure

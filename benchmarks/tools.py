@@ -1,0 +1,111 @@
+"""The checkers, drawing and reading, and how costs grow with size."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+import torchviz
+
+import autograd_mini as ag
+import nn
+
+from .networks import Case, cost_function
+from .timing import Row, best_times, race, require_equal, seconds
+
+
+def checker_rows():
+    case = Case("", (784, 64, 10), 8, "float64", 0)
+    net, start, X, Y = case.setup()
+    ours, theirs = cost_function("ours", case), cost_function("PyTorch", case)
+    x, y, tensors = (
+        torch.tensor(X),
+        torch.tensor(Y),
+        [torch.tensor(p, requires_grad=True) for p in start],
+    )
+    peer = seconds(lambda: torch.autograd.gradcheck(lambda *p: theirs(p, x, y), tensors))
+
+    true, right = nn.closed_form(net, X, Y), ag.grad(ours)(start, X, Y)
+    unknown = [
+        true.dW[0] * 1.37,
+        true.dW[1],
+    ]  # the slowest failure: every pair of mistakes is tried
+    broken = ag.primitive(lambda x: x, lambda g, out, x: 2 * g)
+    calls = {
+        "`gradcheck`, passing": lambda: ag.gradcheck(lambda p: ours(p, X, Y), start),
+        "`gradcheck`, failing": lambda: ag.gradcheck(
+            lambda p: ours([broken(p[0]), *p[1:]], X, Y), start
+        ),
+        "`compare`, passing": lambda: ag.compare(ours, [start, X, Y], [right, None, None]),
+        "`compare`, failing": lambda: ag.compare(
+            ours, [start, X, Y], [[g * 1.37 for g in right], None, None]
+        ),
+        "`nn.check`, passing": lambda: nn.check(net, X, Y, true.dW, true.db),
+        "`nn.check`, failing": lambda: nn.check(net, X, Y, unknown, true.db),
+    }
+    for job, time_taken in best_times(calls, rounds=2).items():
+        assert calls[job]().status == job.split()[-1][:4]
+        yield Row(f"{job}, 784-64-10 × 8", time_taken, "`torch.autograd.gradcheck`", peer, 20)
+
+
+def drawing_rows():
+    for layers in ((2, 4, 4, 3), (8,) * 201):
+        case = Case("", layers, 20, "float64", 0)
+        net, start, X, Y = case.setup()
+        cost = net.cost(X, Y)
+        cost.backward()
+        tensors = [torch.tensor(p, requires_grad=True) for p in start]
+        in_torch = cost_function("PyTorch", case)(tensors, torch.tensor(X), torch.tensor(Y))
+        peers = {"torchviz": lambda c=in_torch: ag.Diagram(torchviz.make_dot(c).source).render()}
+        yield race(
+            f"`draw` to SVG, {len(layers) - 1} layers",
+            lambda c=cost: ag.draw(c).render(),
+            peers,
+            rounds=2,
+        )
+
+
+def reading_rows():
+    random = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        for count in (1000, 100_000, 1_000_000):
+            path = Path(folder, "data.csv")
+            rows = np.column_stack([random.normal(size=(count, 4)), random.integers(3, size=count)])
+            np.savetxt(path, rows, "%.4f,%.4f,%.4f,%.4f,%d")
+            peers = {"`numpy.loadtxt`": lambda p=path: np.loadtxt(p, delimiter=",")}
+            require_equal(nn.read_table(path).X.T, peers["`numpy.loadtxt`"]()[:, :4])
+            yield race(
+                f"`read_table`, {count:,} rows", lambda p=path: nn.read_table(p), peers, rounds=2
+            )
+
+
+def compiling_rows():
+    from .timing import configured_jax
+
+    jax = configured_jax()
+    for count in (100, 1000, 10_000):
+        picks = np.random.default_rng(count).integers(4, size=count)
+
+        def chain(xp, x, picks=picks):
+            steps = [xp.sin, xp.tanh, lambda x: x * 1.01, lambda x: x + 0.1]
+            for pick in picks:
+                x = steps[pick](x)
+            return xp.sum(x)
+
+        x, times = np.linspace(0, 1, 24), []
+        for library, xp in ((ag, np), (jax, jax.numpy)):
+            started = time.perf_counter()
+            np.asarray(library.jit(library.grad(lambda x, xp=xp, f=chain: f(xp, x)))(x))
+            times.append(time.perf_counter() - started)
+        yield Row(
+            f"First call of `jit(grad)`, {count:,} ops in random order",
+            times[0],
+            "`jax.jit`",
+            times[1],
+        )
+
+
+def rows():
+    for section in (checker_rows, drawing_rows, reading_rows, compiling_rows):
+        yield from section()
