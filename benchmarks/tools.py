@@ -12,7 +12,7 @@ import autograd_mini as ag
 import nn
 
 from .networks import Case, cost_function
-from .timing import Row, best_times, race, require_equal, seconds
+from .timing import Row, best_times, configured_jax, race, require_equal, seconds
 
 
 def checker_rows():
@@ -81,8 +81,6 @@ def reading_rows():
 
 
 def compiling_rows():
-    from .timing import configured_jax
-
     jax = configured_jax()
     for count in (100, 1000, 10_000):
         picks = np.random.default_rng(count).integers(4, size=count)

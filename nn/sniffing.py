@@ -42,8 +42,12 @@ def is_number(cell: str) -> bool:
 def sniff(lines: dict[int, str], header: bool | None) -> Layout | None:
     """`lines` are the first that are not empty, by number. None if they hold no numbers."""
     plain = {number: line for number, line in lines.items() if not COMMENT.match(line)}
-    separator = min(SEPARATORS, key=lambda s: _misfit([split(line, s) for line in plain.values()]))
-    rows = {number: split(line, separator) for number, line in plain.items()}
+    text = "\n".join(plain.values())
+    ways = {
+        separator: {number: split(line, separator) for number, line in plain.items()}
+        for separator in [s for s in SEPARATORS[:-1] if s in text] + [" "]
+    }
+    separator, rows = min(ways.items(), key=lambda way: _misfit([*way[1].values()]))
     with_numbers = [cells for cells in rows.values() if any(map(is_number, cells))]
     if not with_numbers:
         return None

@@ -12,7 +12,6 @@ import numpy as np
 import autograd_mini as ag
 from autograd_mini.compile.jit import default_backend
 from autograd_mini.tensor import unwrap
-from autograd_mini.tree import flatten
 
 from .layers import Dense, require_one_of
 from .limits import require_memory
@@ -61,49 +60,63 @@ def fit(
     recipe = _recipe(net, X, Y, lr, epochs, batch_size, optimizer, backend or default_backend())
     require_memory(8 * epochs, f"the history of {epochs} epochs")
     parameters, m = net.parameters(), np.shape(X)[1]
-    weights = [np.asarray(p.data) for p in parameters]
-    state = weights, [OPTIMIZERS[optimizer].start(w) for w in weights]
-    random: Any = np.random.default_rng(seed) if recipe.batch_size < m else None
-    costs, done, count = np.empty(epochs), 0, 1
-    try:
-        with closing(_Bar(epochs, progress)) as bar:
-            while done < epochs:
-                count, started = min(count, epochs - done), time.perf_counter()
-                orders = random and random.permuted(np.tile(np.arange(m), (count, 1)), axis=1)
-                # After a failure, go through the same epochs one by one to find where it was.
-                if not (result := _epochs(state, orders, count, recipe)):
-                    for k in range(count):
-                        if not (result := _epochs(state, random and orders[k : k + 1], 1, recipe)):
-                            raise FloatingPointError(
-                                f"training diverged in epoch {done + k + 1}: try a learning rate "
-                                f"below {recipe.lr:g}, and scale the inputs"
-                            )
-                        state, costs[done + k] = result[0], result[1][0]
-                else:
-                    state, costs[done : done + count] = result
-                done += count
-                bar.show(done, costs[done - 1])
-                count = 1 + int(count * SECONDS_PER_ROUND / (time.perf_counter() - started + 1e-6))
-                count = min(count, 1 + MOST_SHUFFLED_AT_ONCE // m) if random else count
-    finally:
-        for parameter, value in zip(parameters, state[0], strict=True):
-            parameter.data = value
+    memories = [OPTIMIZERS[optimizer].start(np.asarray(p.data)) for p in parameters]
+    random = np.random.default_rng(seed) if recipe.batch_size < m else None
+    costs, done = np.empty(epochs), 0
+
+    def advance(orders: Any, count: int) -> bool:
+        nonlocal memories, done
+        result = _epochs(
+            ([np.asarray(p.data) for p in parameters], memories), orders, count, recipe
+        )
+        if result:
+            (weights, memories), costs[done : done + count] = result
+            _assign_all(parameters, weights)
+            done += count
+        return bool(result)
+
+    with closing(_Bar(epochs, progress)) as bar:
+        count = 1
+        while done < epochs:
+            count, started = min(count, epochs - done), time.perf_counter()
+            orders: Any = random and random.permuted(np.tile(np.arange(m), (count, 1)), axis=1)
+            # After a failure, go through the same epochs one by one to find where it was.
+            singly = (advance(random and orders[k : k + 1], 1) for k in range(count))
+            if not (advance(orders, count) or all(singly)):
+                raise FloatingPointError(
+                    f"training diverged in epoch {done + 1}: try a learning rate below "
+                    f"{recipe.lr:g}, and scale the inputs"
+                )
+            bar.show(done, costs[done - 1])
+            count = 1 + int(count * SECONDS_PER_ROUND / (time.perf_counter() - started + 1e-6))
+            count = min(count, 1 + MOST_SHUFFLED_AT_ONCE // m) if random else count
     return History(costs, recipe.backend)
+
+
+def _assign_all(parameters: list[ag.Tensor], values: list[np.ndarray]) -> None:
+    try:
+        for parameter, value in zip(parameters, values, strict=True):
+            parameter.data = value
+    except KeyboardInterrupt:  # half an update would be the weights of no epoch
+        _assign_all(parameters, values)
+        raise
 
 
 def _step(state: Any, picked: Any, recipe: Recipe) -> tuple[Any, Any]:
     """One update, on the picked samples or on all."""
     X, Y = (recipe.X, recipe.Y) if picked is None else (recipe.X[picked].T, recipe.Y[picked].T)
-    tensors = [ag.Tensor(weights, requires_grad=True) for weights in state[0]]
-    net = Network([Dense(tensors[W], tensors[b], f) for W, b, f in recipe.layers], recipe.loss)
-    cost = net.forward_prepared(X, Y, recipe.penalty).cost
-    cost.backward()
+
+    def cost_of(tensors: list[ag.Tensor]) -> ag.Tensor:
+        net = Network([Dense(tensors[W], tensors[b], f) for W, b, f in recipe.layers], recipe.loss)
+        return net.forward_prepared(X, Y, recipe.penalty).cost
+
+    cost, gradients = ag.value_and_grad(cost_of)(state[0])
     weights, memories = [], []
-    for old, memory, tensor, is_trained in zip(*state, tensors, recipe.trained, strict=True):
-        step, memory = OPTIMIZERS[recipe.optimizer].step(recipe.lr, tensor.grad, *memory)
+    for old, memory, gradient, is_trained in zip(*state, gradients, recipe.trained, strict=True):
+        step, memory = OPTIMIZERS[recipe.optimizer].step(recipe.lr, gradient, *memory)
         weights.append(old - step if is_trained else old)
         memories.append(memory)
-    return (weights, memories), unwrap(cost)
+    return (weights, memories), cost
 
 
 def _epoch(state: Any, order: Any, recipe: Recipe) -> tuple[Any, Any]:
@@ -121,7 +134,7 @@ def _epoch(state: Any, order: Any, recipe: Recipe) -> tuple[Any, Any]:
 def _epochs(state: Any, orders: Any, count: int, recipe: Recipe) -> Any:
     """The state after `count` epochs and their costs, or None if anything is no longer finite."""
     try:
-        with np.errstate(all="ignore", invalid="raise"), ag.enable_grad():
+        with np.errstate(all="ignore", invalid="raise"):
             if orders is None:
                 state, costs = _loop(_step, state, None, count, recipe)
             elif orders.shape[1] % recipe.batch_size == 0:
@@ -133,7 +146,7 @@ def _epochs(state: Any, orders: Any, count: int, recipe: Recipe) -> Any:
                 state, costs = _loop(_epoch, state, orders, count, recipe, recipe.unrolls)
     except FloatingPointError:
         return None
-    is_finite = all(np.isfinite(array).all() for array in (costs, *flatten(state[0])[0]))
+    is_finite = all(np.isfinite(array).all() for array in (costs, *state[0]))
     return (state, costs) if is_finite else None
 
 

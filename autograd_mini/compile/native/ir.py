@@ -1,6 +1,6 @@
 """Just enough to write LLVM's text form: vectors with operators, memory, and counted loops."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -95,10 +95,11 @@ class Code:
     returns the word after them, or null if a check failed.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, declarations: dict[str, str]) -> None:
         self.head: list[str] = []
         self.lines: list[str] = []
-        self.declarations: set[str] = set()
+        self.declarations = declarations  # of the whole module, by name
+        self.is_long = False  # then sharing code saves more compiling than its calls cost
         self.count = self.words = 0
         self.block = "entry"
         self.failures: dict[int, str] = {}
@@ -109,9 +110,21 @@ class Code:
             bits = self.value(f"bitcast {self.get(variable, 'i1', lanes)} to i{lanes}")
             failed = self.value(f"or i1 {failed}, {self.value(f'icmp ne i{lanes} {bits}, 0')}")
         following = self.address("%words", "i64", self.words)
-        self.lines.append(f"ret ptr {self.value(f'select i1 {failed}, ptr null, ptr {following}')}")
-        start = f"define ptr @{name}(ptr %bases, ptr %words) nounwind {{\nentry:"
-        return "\n".join([start, *self.head, *self.lines, "}"])
+        result = self.value(f"select i1 {failed}, ptr null, ptr {following}")
+        return self._function(f"ptr @{name}(ptr %bases, ptr %words)", f"ptr {result}")
+
+    def _function(self, signature: str, result: str) -> str:
+        body = "\n".join([*self.head, *self.lines, f"ret {result}"])
+        return f"define {signature} nounwind {{\nentry:\n{body}\n}}"
+
+    def shared(self, function: Callable[[Vector], Vector], x: Vector) -> Vector:
+        """`function(x)`, as a call of code that is written once for the whole module."""
+        name = f"{function.__name__}.{x.suffix()}"
+        if name not in self.declarations:
+            own = Code(self.declarations)
+            result = function(Vector(own, "%x", x.kind, x.lanes))
+            self.declarations[name] = own._function(f"{x.type} @{name}({x.type} %x)", str(result))
+        return self.vector(f"call {x.type} @{name}({x})", x.kind, x.lanes)
 
     def fresh(self) -> str:
         self.count += 1
@@ -136,7 +149,7 @@ class Code:
         types = ", ".join(
             arg.rpartition(" splat")[0] or arg.rpartition(" ")[0] for arg in args.split(", ")
         )
-        self.declarations.add(f"declare {result} @{function}({types})")
+        self.declarations[function] = f"declare {result} @{function}({types})"
         return f"call {result} @{function}({args})"
 
     def word(self) -> str:

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from .ir import BITS, FLOATS, TYPES, Code, Vector, blocks
-from .maths import FORMS, IN_C_LIBRARY
+from .maths import FORMS, IN_C_LIBRARY, LONG_FORMS
 from .schedule import Loop, checks_itself
 from .tasks import Map, Sink, View
 
@@ -91,6 +91,7 @@ class _Writer:
         self.kernel, self.code = kernel, code
         self.pointers = [code.pointer() for _ in kernel.strides]
         body = kernel.body
+        code.is_long = sum(step.op in LONG_FORMS for step in body) > 3
         self.lanes = vector_bits // max(32, *(BITS[step.kind] for step in body))
         if any(step.op in IN_C_LIBRARY or step.op == "add_at" for step in body):
             self.lanes = 1

@@ -85,13 +85,12 @@ def compiled(kernels: list[Any]) -> dict[Any, tuple[int, Any]]:
     with _lock:
         missing = [kernel for kernel in dict.fromkeys(kernels) if kernel not in _kernels]
         if missing:
-            texts, declarations = [], set()
+            texts, declarations = [], dict[str, str]()
             for number, kernel in enumerate(missing):
-                code = Code()
+                code = Code(declarations)
                 kernel.write(code, _host()[2])
                 texts.append(code.text(f"kernel{number}"))
-                declarations |= code.declarations
-            engine = _engine("\n".join([*declarations, *texts]))
+            engine = _engine("\n".join([*declarations.values(), *texts]))
             for number, kernel in enumerate(missing):
                 _kernels[kernel] = engine.get_function_address(f"kernel{number}"), engine
         found = {kernel: _kernels[kernel] for kernel in kernels}

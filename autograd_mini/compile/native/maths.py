@@ -92,7 +92,6 @@ def log1p(x: Vector) -> Vector:
 
 
 def _sine(x: Vector, quarter_turns: int) -> Vector:
-    x.code.fail_if(x.intrinsic("fabs") > _by_precision(x, 1e12, 1e5))  # NumPy reduces these better
     n, r = _reduced(x, HALF_PI, 3)
     n, square, last = n + quarter_turns, r * r, _by_precision(x, 18, 12)
     odd, even = (
@@ -102,6 +101,23 @@ def _sine(x: Vector, quarter_turns: int) -> Vector:
     sine, cosine = (r * square).intrinsic("fmuladd", odd, r), square.intrinsic("fmuladd", even, 1)
     result = (n & 1).equals(0).select(sine, cosine)
     return (n & 2).equals(0).select(result, -result)
+
+
+def sin(x: Vector) -> Vector:
+    return _sine(x, 0)
+
+
+def cos(x: Vector) -> Vector:
+    return _sine(x, 1)
+
+
+def _long_form(function: Callable[[Vector], Vector]) -> Callable[[Vector], Vector]:
+    def form(x: Vector) -> Vector:
+        if function in (sin, cos):  # only NumPy reduces huge angles exactly
+            x.code.fail_if(x.intrinsic("fabs") > _by_precision(x, 1e12, 1e5))
+        return x.code.shared(function, x) if x.code.is_long else function(x)
+
+    return form
 
 
 def _from_c_library(name: str) -> Callable[..., Vector]:
@@ -118,6 +134,7 @@ def _intrinsic(name: str) -> Callable[..., Vector]:
     return lambda x, *others: x.intrinsic(name, *others)
 
 
+LONG_FORMS = {f.__name__: _long_form(f) for f in (exp, tanh, log, log1p, sin, cos)}
 IN_C_LIBRARY = {
     name: _from_c_library({"power": "pow"}.get(name, name.replace("arc", "a")))
     for name in """power tan arcsin arccos arctan arctan2 sinh cosh arcsinh arccosh arctanh
@@ -152,9 +169,7 @@ ON_FLOATS: dict[str, Callable[..., Vector]] = {
     **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
     "isnan": lambda x: x.differs(x),
     "isfinite": lambda x: x.intrinsic("fabs") < math.inf,
-    "exp": exp, "tanh": tanh, "log": log, "log1p": log1p,
-    "sin": lambda x: _sine(x, 0),
-    "cos": lambda x: _sine(x, 1),
+    **LONG_FORMS,
     **IN_C_LIBRARY,
 }  # fmt: skip
 FORMS = ON_ANYTHING | ON_BITS | ON_NUMBERS | ON_FLOATS
