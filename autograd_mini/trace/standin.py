@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..arraylike import ArrayLike
+from ..ops.shapes import SMALL
 from ..primitive import Primitive
 from ..tensor import RECORDED, Tensor, runner
 from ..values import Substitute, snapshot
@@ -118,10 +119,7 @@ class Trace:
         item = _value_of(item)
         if not isinstance(item, np.ndarray | np.generic):
             return item
-        if 0 in item.strides and item.size > 1:  # only broadcast, so keep it that way
-            compact = np.asarray(item)[
-                tuple(slice(None if stride else 1) for stride in item.strides)
-            ]
+        if item.size > 1 and (compact := _without_repeats(np.asarray(item))).size < item.size:
             return self.record(np.broadcast_to, (compact.copy(), item.shape), {}).node
         value = snapshot(np.asarray(item))
         key = (value.dtype, value.shape, value.tobytes()) if value.size <= 64 else id(value)
@@ -213,6 +211,13 @@ class StandIn(ArrayLike, Substitute):
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype} array of shape {self.shape}>"
+
+
+def _without_repeats(array: np.ndarray) -> np.ndarray:
+    """The smallest array that broadcasts to this one, as far as is quick to tell."""
+    if array.size <= SMALL and array.tobytes() == array.flat[:1].tobytes() * array.size:
+        return array.flat[:1].reshape(())
+    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
 
 
 def _refuse(problem: str, remedy: str) -> NoReturn:

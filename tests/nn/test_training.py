@@ -71,8 +71,7 @@ def test_iris_is_learned_natively_by_default():
 def test_a_second_fit_traces_nothing(monkeypatch):
     nn.fit(network(), X, Y, lr=0.1, epochs=2)
     monkeypatch.setattr(Trace, "__enter__", None)
-    with ag.no_grad():
-        assert len(nn.fit(network(seed=1, l2=0.5), X, Y, lr=0.2, epochs=7).cost) == 7
+    assert len(nn.fit(network(seed=1, l2=0.5), X, Y, lr=0.2, epochs=7).cost) == 7
 
 
 def test_frozen_and_tied_weights(backend):
@@ -82,7 +81,8 @@ def test_frozen_and_tied_weights(backend):
     net.layers[2].W.requires_grad = False
     net.cost(X, Y).backward()
     expected, frozen = W.data - 0.3 * W.grad, net.layers[2].W.data.copy()
-    nn.fit(net, X, Y, epochs=1, backend=backend)
+    with ag.no_grad():
+        nn.fit(net, X, Y, epochs=1, backend=backend)
     assert_same([W, net.layers[2].W], [expected, frozen])
 
 
