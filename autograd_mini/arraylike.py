@@ -93,11 +93,19 @@ class ArrayLike:
     conj, copy = _method(np.conjugate), _method(np.copy)
     T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
 
+    real = property(_method(np.real))
+
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return self._call(np.reshape, (self, shape[0] if len(shape) == 1 else shape), options)
 
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)  # type: ignore
+
+    def __round__(self, digits: int = 0) -> Any:
+        return self.round(digits)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
 
     def flatten(self, order: str = "C") -> Any:
         return self.ravel(order).copy()

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Container
 from heapq import heappop, heappush
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -14,9 +14,18 @@ from .values import Array, has_nan
 if TYPE_CHECKING:
     from .tensor import Tensor
 
-# How a tensor was made: op, arguments (of which only Tensors count), the positions that want a
-# gradient, the arguments' values, the keywords, and the output's value.
-Step = tuple[Any, tuple, list[int], list[Any], dict[str, Any], Array]
+
+class Step(NamedTuple):
+    """How a tensor was made. `tensor._step` is a bare tuple of these, which is sooner built."""
+
+    op: Any
+    parents: tuple  # the arguments, of which only the Tensors count
+    wanted: list[int]  # the positions of those that need a gradient
+    values: list[Any]  # of the arguments, as the forward pass saw them
+    options: dict[str, Any]
+    out: Array
+
+
 Found = list[tuple["Tensor", Array]]
 Operands = Callable[["Tensor"], tuple[Array, list[Array]]]
 
@@ -31,16 +40,18 @@ class Piece:
 
 
 def gradients(
-    root: "Tensor", seed: Array, targets: Container[int] | None = None, oldest: int = 1,
+    seeds: Found,
+    targets: Container[int] | None = None,
+    oldest: int = 1,
     operands: Operands | None = None,
-) -> Found:  # fmt: skip
+) -> Found:
     """`walk`, but a NaN that reaches an input is either shown to be harmless, or an error."""
     with np.errstate(all="ignore"):
-        found = walk(root, seed, targets, oldest, operands)
+        found = walk(seeds, targets, oldest, operands)
         if not _is_spoiled(found, targets):
             return found
-        care = Care(apply_rule)  # rare, so only now pay for telling harmless NaNs from real ones
-        found = walk(root, seed, targets, oldest, operands, care)
+        care = Care(apply_rule, seeds)  # only now pay for telling harmless NaNs from real ones
+        found = walk(seeds, targets, oldest, operands, care)
         if not _is_spoiled(found, targets):
             return found
     if np.geterr()["invalid"] != "ignore":
@@ -56,18 +67,24 @@ def _is_spoiled(found: Found, targets: Any) -> bool:
 
 
 def walk(
-    root: "Tensor", seed: Array, targets: Container[int] | None = None, oldest: int = 1,
-    operands: Operands | None = None, care: Care | None = None,
-) -> Found:  # fmt: skip
-    """Each tensor under `root` (or each whose stamp is in `targets`) with its gradient.
+    seeds: Found,
+    targets: Container[int] | None = None,
+    oldest: int = 1,
+    operands: Operands | None = None,
+    care: Care | None = None,
+) -> Found:
+    """Each tensor under the seeded ones (or each whose stamp is in `targets`) with its gradient.
 
     The newest tensor comes first, so all its uses have been visited before it. The walk stops at
     tensors stamped before `oldest`. The rules run on the values that the forward pass saw, or on
     what `operands` gives in their place.
     """
-    found, heap = [], [(root._stamp, root)]
-    totals: dict[int, Array] = {root._stamp: seed}
+    found, heap = [], list[tuple[int, Any]]()
+    totals: dict[int, Array] = {}
     pieces: dict[int, list[Piece]] = {}
+    for root, seed in seeds:
+        totals[root._stamp] = seed
+        heappush(heap, (root._stamp, root))
     while heap:
         stamp, tensor = heappop(heap)
         g = totals.pop(stamp)

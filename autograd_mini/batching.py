@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,27 @@ from .ops.indexing import add_into_zeros
 from .ops.reductions import axes_of
 from .primitive import Primitive
 from .tensor import RECORDED, runner
+from .tree import flatten, unflatten
 from .values import Substitute, has_nan
 
 MOST_ENTRIES = 2**17  # in one array of a batch; more would no longer fit the processor's cache
 FIRST_BATCH = 16
 
 
-def for_each_entry(pull_back: Callable[[Any], list[Any]], out: Any, may_batch: bool) -> list[Any]:
+def matrix_of(linear: Callable[[Any], Any], like: Any, may_batch: bool) -> list[list[Any]]:
+    """For each array in `like` and each that `linear` returns, the block of its matrix."""
+    leaves, structure = flatten(like)
+
+    def response(number: int, seed: Any) -> list[Any]:
+        seeds = [np.zeros(leaf.shape, leaf.dtype) for leaf in leaves]
+        return flatten(linear(unflatten(structure, [*seeds[:number], seed, *seeds[number + 1 :]])))[
+            0
+        ]
+
+    return [_for_each_entry(partial(response, k), x, may_batch) for k, x in enumerate(leaves)]
+
+
+def _for_each_entry(pull_back: Callable[[Any], list[Any]], out: Any, may_batch: bool) -> list[Any]:
     """The results of `pull_back` for a 1 in each entry of `out`, stacked in front in its shape."""
     parts, done, count = [], 0, FIRST_BATCH
     while done < max(out.size, 1):

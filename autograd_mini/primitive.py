@@ -120,12 +120,20 @@ def primitive(forward: Rule, *rules: Rule | None, name: str | None = None) -> Pr
     """
     name = name or getattr(forward, "__name__", "op").strip("_<>")
 
+    def guarded(function: Rule) -> Rule:
+        """It gets copies, so that a write in place cannot reach the graph."""
+        return lambda *args, **options: function(*map(_copy_if_array, args), **options)
+
     def checked(*values: Any, **options: Any) -> Array:
-        out = forward(*values, **options)
+        out = guarded(forward)(*values, **options)
         if isinstance(out, tuple):
             raise TypeError(f"{name} must return one array, not a tuple: declare an op for each")
         out = real_array(out)  # copied below, since a foreign function may reuse its buffer
         return (out.copy() if out.dtype.kind == "f" else out.astype(float))[()]
 
     checked.__doc__ = forward.__doc__
-    return Primitive(checked, rules, name)
+    return Primitive(checked, tuple(guarded(rule) if rule else None for rule in rules), name)
+
+
+def _copy_if_array(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray | Substitute) else value

@@ -29,15 +29,19 @@ def _is_regular(value: Array) -> Array:
 class Care:
     """Applies the rules in a walk, drops discarded entries, and notes the first real NaN."""
 
-    def __init__(self, apply_rule: Callable[..., Array]) -> None:
+    def __init__(self, apply_rule: Callable[..., Array], seeds: list[Any]) -> None:
         self.apply_rule = apply_rule
-        self.live: dict[int, Array] = {}  # by stamp: the entries that reach the result
+        # By stamp, the entries that reach the result. A seed's constant zeros do not.
+        self.live = {
+            root._stamp: np.asarray((_plain(seed) != 0) | hasattr(seed, "_data"))
+            for root, seed in seeds
+        }
         self.fault = "the gradient is NaN: it was passed in, or infinities of both signs were added"
         self.found = False
 
     def gradient(self, tensor: Any, position: int, g: Array, out: Array, values: list) -> Array:
         step = op, parents, _, seen, _, seen_out = tensor._step
-        live = self.live.get(tensor._stamp, np.ones(tensor.shape, bool))
+        live = self.live[tensor._stamp]
         part = self.apply_rule(step, position, g, out, values)
         if isinstance(op.equals, np.ufunc) and op.equals.signature is None:
             reached = live

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .arraylike import ArrayLike
-from .backprop import Step, gradients
+from .backprop import gradients
 from .values import Array, Data, Substitute, is_self_contained, own_copy, real_array, unit
 
 # The `ops` package fills these: NumPy function -> its recorded form, and those with no slope.
@@ -51,7 +51,7 @@ class Tensor(ArrayLike):
     _data: Array
     _grad: Array
     _grad_is_shared: bool
-    _step: Step | None
+    _step: Any  # a `Step`, or None for a leaf
     group: str | None
 
     def __init__(self, data: Any, requires_grad: bool = False, name: str | None = None) -> None:
@@ -105,7 +105,7 @@ class Tensor(ArrayLike):
                 "or pass the gradient that flows in, as in backward(grad)"
             )
         seed = unit(self._data) if grad is None else self._fitted(grad, "gradient")
-        for tensor, gradient in gradients(self, seed):
+        for tensor, gradient in gradients([(self, seed)]):
             tensor._grad = gradient if tensor._grad is None else tensor._grad + gradient
             tensor._grad_is_shared = True
 
@@ -116,6 +116,9 @@ class Tensor(ArrayLike):
 
     def item(self) -> Any:
         return self._data.item()
+
+    def tolist(self) -> Any:
+        return self._data.tolist()
 
     def detach(self) -> "Tensor":
         """The same value, as a constant."""
@@ -144,8 +147,8 @@ class Tensor(ArrayLike):
         if self._step is None and self.requires_grad:
             if recording.get():
                 raise RuntimeError(
-                    f"{self._describe()} requires a gradient, so update it inside "
-                    "`with no_grad():`, or write `x = x - step` to record the step"
+                    f"{self._describe()} requires a gradient, so write `x = x - step` to record "
+                    "the step, or train it inside `with no_grad():`"
                 )
             old = self._data
             new = function(old, other._data if isinstance(other, Tensor) else other)

@@ -1,5 +1,6 @@
 """Functions that turn functions into their derivatives. All of them rest on `vjp`."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .backprop import gradients
-from .batching import for_each_entry
+from .batching import matrix_of
 from .ops.shapes import identity
 from .tensor import Tensor, next_stamp, recording, runner, unwrap
 from .tree import flatten, leaves_like, tree_map, unflatten
@@ -15,6 +16,8 @@ from .values import Array, own_copy, real_array, unit
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
+
+TALL = 8  # outputs for each input, from which a Jacobian is built by columns
 
 
 def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
@@ -34,16 +37,14 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
     stamps = {tensor._stamp for tensor in inputs}
 
     def pull_back(cotangent: Any) -> tuple:
-        totals: dict[int, Array] = {}
-        seeds = [seed for _, seed in leaves_like(out_structure, cotangent, "the cotangent")]
-        record = recording.get() and (nested or any(map(_is_live, seeds)))
-        operands = _as_tensors if record else None
-        for out, seed in zip(outputs, seeds, strict=True):
-            seed = _matching(seed if record else unwrap(seed), out)
-            for tensor, g in gradients(out, seed, stamps, start, operands):
-                stamp = tensor._stamp
-                totals[stamp] = totals[stamp] + g if stamp in totals else g
-        found = [totals[x._stamp] if x._stamp in totals else np.zeros_like(x) for x in inputs]
+        seeds: dict[Tensor, Array] = {}
+        given = leaves_like(out_structure, cotangent, "the cotangent")
+        for out, (_, seed) in zip(outputs, given, strict=True):
+            seed = _matching(seed if _is_live(seed) else unwrap(seed), out)
+            seeds[out] = seeds[out] + seed if out in seeds else seed
+        operands = _as_tensors if nested and recording.get() else None
+        totals = dict(gradients([*seeds.items()], stamps, start, operands))
+        found = [totals[x] if x in totals else np.zeros_like(x) for x in inputs]
         return unflatten(structure, [_result(g, start) for g in found])
 
     value = [_result(out if nested else out._data, start) for out in outputs]
@@ -83,9 +84,12 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any,
     if not isinstance(args, tuple | list):
         raise TypeError("jvp takes tuples of arguments and tangents: jvp(f, (x,), (v,))")
     value, pull_back = vjp(f, *args)
-    # `pull_back` is linear, u -> Jᵀu, so its own pull-back is v -> Jv.
-    _, push_forward = vjp(pull_back, tree_map(np.ones_like, value))
-    return value, push_forward(tuple(tangents))[0]
+    return value, _transposed(pull_back, value)(tuple(tangents))[0]
+
+
+def _transposed(pull_back: Function, value: Any) -> Function:
+    """`pull_back` is linear, u -> Jᵀu, so its own pull-back is v -> Jv."""
+    return vjp(pull_back, tree_map(np.ones_like, value))[1]
 
 
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
@@ -94,22 +98,28 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     def derivatives(*args: Any, **options: Any) -> Any:
         function, chosen = _select(f, argnums, args, options)
         value, pull_back = vjp(function, chosen)
-        outputs, out_structure = flatten(value)
-        structure = flatten(chosen)[1]
-
-        def rows(number: int, seed: Any) -> list[Array]:
-            seeds = [np.zeros(out.shape, out.dtype) for out in outputs]
-            seeds[number] = seed
-            return flatten(pull_back(unflatten(out_structure, seeds)))[0]
-
+        (outputs, out_structure), (inputs, structure) = flatten(value), flatten(chosen)
         is_plain = not runner.get() and not any(isinstance(out, Tensor) for out in outputs)
-        blocks = [
-            for_each_entry(functools.partial(rows, number), out, may_batch=is_plain)
-            for number, out in enumerate(outputs)
-        ]
+        blocks = None
+        if sum(map(np.size, outputs)) > TALL * sum(map(np.size, inputs)):  # a pass for each column
+            with contextlib.suppress(TypeError):  # a rule that takes only plain arrays
+                probes = (tree_map(lambda x: np.zeros(np.shape(x)), chosen),)
+                columns = matrix_of(_transposed(pull_back, value), probes, is_plain)
+                blocks = [
+                    [
+                        _input_last(column[k], np.ndim(x))
+                        for column, x in zip(columns, inputs, strict=True)
+                    ]
+                    for k in range(len(outputs))
+                ]
+        blocks = blocks or matrix_of(pull_back, value, is_plain)
         return unflatten(out_structure, [unflatten(structure, block) for block in blocks])
 
     return derivatives
+
+
+def _input_last(block: Array, ndim: int) -> Array:
+    return block.transpose([*range(ndim, block.ndim), *range(ndim)])
 
 
 def hessian(f: Function, argnums: Argnums = 0) -> Function:

@@ -36,7 +36,8 @@ def real_array(data: Any) -> Array:
         raise TypeError("a masked array would lose its mask: pass array.filled(value)")
     array = np.asarray(data)
     if array.dtype.kind not in "biuf":
-        raise TypeError(f"only real numbers are supported, not {array.dtype.name} values")
+        found = type(data).__name__ if array.dtype.hasobject else array.dtype.name
+        raise TypeError(f"only real numbers are supported (in lists, tuples or dicts), not {found}")
     if array.dtype.kind == "f" and array.dtype not in FLOATS:
         return array.astype(np.float32 if array.itemsize == 4 else np.float64)
     return array

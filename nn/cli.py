@@ -77,20 +77,10 @@ def _network_options(parser: Any, from_file: bool) -> None:
         )
         parser.add_argument("--samples", type=int, default=1, help="of random data (default: 1)")
     hidden = [name for name in ACTIVATIONS if name != "softmax"]
-    add(
-        "--activation",
-        choices=hidden,
-        default="sigmoid",
-        help="of the hidden layers (default: sigmoid)",
-    )
+    add("--activation", choices=hidden, help="of the hidden layers (default: sigmoid)")
     add("--loss", choices=list(LAST_ACTIVATION), help="default: bce, or mse for quantities")
-    add(
-        "--l2",
-        type=float,
-        default=0.08 if from_file else 0.0,
-        metavar="λ",
-        help="default: %(default)s",
-    )
+    l2 = "0.08, or 0 for quantities" if from_file else "0"
+    add("--l2", type=float, metavar="λ", help=f"default: {l2}")
     add("--init", choices=list(WEIGHT_VARIANCE), help="default: normal for a sigmoid classifier")
     add("--seed", type=int, default=0, help="default: 0")
 

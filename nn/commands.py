@@ -16,6 +16,7 @@ from .network import class_numbers
 
 MOST_PRINTED_ROWS = 20
 DEFAULT_HIDDEN = (4, 4)
+NETWORK_OPTIONS = ("activation", "loss", "l2", "init")
 
 
 def demo(options: Namespace) -> int:
@@ -49,11 +50,10 @@ def train(options: Namespace) -> int:
         nn.plot_cost(nn.History(np.ones(1), ""))
         Path(options.plots).mkdir(parents=True, exist_ok=True)
     print(f"{options.file}: {table.X.shape[1]} rows\nFeatures: {_listed(table.features)}")
-    print(
-        f"Classes: {_listed(table.classes)}"
-        if table.classes
-        else f"Targets: {_listed(table.targets)}"
-    )
+    print(f"To predict: {_listed(table.targets)}")
+    if table.classes:
+        counts = zip(table.classes, table.Y.sum(1).astype(int), strict=True)
+        print(f"Classes: {_listed([f'{name} ({count})' for name, count in counts])}")
     print(net, flush=True)
     history = nn.fit(
         net,
@@ -68,21 +68,22 @@ def train(options: Namespace) -> int:
     if options.save:
         net.save(options.save)
         _remark(f"Saved {options.save}")
+    if options.plots:
+        _save_plots(Path(options.plots), net, history, training)
     _print_scores(net, history, parts)
     name, shown = list(parts.items())[-1]
     print(f"\nPredictions for the {name} rows:")
     _print_predictions(net, shown)
-    if options.plots:
-        figures = {
-            "cost": nn.plot_cost(history),
-            "gradients": nn.plot_gradients(net, training.X, training.Y),
-        }
-        if table.classes and len(table.X) > 1:
-            figures["decisions"] = nn.plot_decisions(net, table.X, table.Y)
-        for title, figure in figures.items():
-            figure.savefig(Path(options.plots, f"{title}.png"))
-        _remark(f"Saved {', '.join(f'{title}.png' for title in figures)} in {options.plots}")
     return 0
+
+
+def _save_plots(folder: Path, net: nn.Network, history: nn.History, table: nn.Table) -> None:
+    figures = {"cost": nn.plot_cost(history), "gradients": nn.plot_gradients(net, table.X, table.Y)}
+    if table.classes and len(table.X) > 1:
+        figures["decisions"] = nn.plot_decisions(net, table.X, table.Y)
+    for title, figure in figures.items():
+        figure.savefig(folder / f"{title}.png")
+    _remark(f"Saved {', '.join(f'{title}.png' for title in figures)} in {folder}")
 
 
 def predict(options: Namespace) -> int:
@@ -141,7 +142,9 @@ def _example_pass(options: Namespace) -> tuple[nn.Network, ag.Tensor]:
     """A saved or a new network, and its cost on random samples."""
     text = " ".join(options.network)
     sizes = None if os.path.exists(text) else sizes_in(text)
-    net = _mlp(options, sizes, options.loss or "bce") if sizes else nn.load(text)
+    if not sizes and any(getattr(options, name) is not None for name in NETWORK_OPTIONS):
+        raise ValueError(f"a saved network has its own {', '.join(NETWORK_OPTIONS)}")
+    net = _mlp(options, sizes, "bce", 0.0) if sizes else nn.load(text)
     if not 0 < options.samples <= 10**6:
         raise ValueError(f"--samples must be from 1 to 1000000, not {options.samples}")
     random = np.random.default_rng(options.seed)
@@ -167,7 +170,10 @@ def _read(options: Namespace) -> nn.Table:
 
     target, ignore = (list(map(column, texts or ())) for texts in (options.target, options.ignore))
     settings = {"regression": options.regression, "ignore": ignore, **_file_options(options)}
-    return nn.read_table(options.file, target or None, **settings)
+    table = nn.read_table(options.file, target or None, **settings)
+    for note in table.notes:
+        _remark(note)
+    return table
 
 
 def _new_network(options: Namespace, table: nn.Table) -> nn.Network:
@@ -181,12 +187,15 @@ def _new_network(options: Namespace, table: nn.Table) -> nn.Network:
             f"{options.file} has only one class, {table.classes[0]!r}: nothing to learn"
         )
     sizes = [len(table.X), *([] if hidden == [0] else hidden), len(table.Y)]
-    return _mlp(options, sizes, options.loss or ("bce" if table.classes else "mse"))
+    return _mlp(options, sizes, *(("bce", 0.08) if table.classes else ("mse", 0.0)))
 
 
-def _mlp(options: Namespace, sizes: list[int], loss: str) -> nn.Network:
-    init = options.init or ("normal" if options.activation == "sigmoid" and loss != "mse" else None)
-    return nn.mlp(sizes, options.activation, loss=loss, l2=options.l2, init=init, seed=options.seed)
+def _mlp(options: Namespace, sizes: list[int], loss: str, l2: float) -> nn.Network:
+    """`loss` and `l2` are the defaults."""
+    activation, loss = options.activation or "sigmoid", options.loss or loss
+    init = options.init or ("normal" if activation == "sigmoid" and loss != "mse" else None)
+    l2 = l2 if options.l2 is None else options.l2
+    return nn.mlp(sizes, activation, loss=loss, l2=l2, init=init, seed=options.seed)
 
 
 def _require_writable(path: str, data_path: str) -> None:
@@ -204,10 +213,14 @@ def _print_scores(net: nn.Network, history: nn.History, parts: dict[str, nn.Tabl
         if table.classes:
             share = nn.accuracy(net, table.X, table.Y)
             print(f"Accuracy on {name} rows: {share:.1%} ({round(share * m)} of {m})")
+            has_learned = share > table.Y.mean(1).max()
         else:
             error = np.sqrt(np.mean((net.predict(table.X) - table.Y) ** 2))
             spread = np.sqrt(table.Y.var(1).mean())
             print(f"RMS error on {name} rows: {error:.4g} (guessing the mean: {spread:.4g})")
+            has_learned = error < 0.95 * spread
+        if name == "training" and not has_learned:
+            _remark("That is no better than guessing: try --l2 0, --optimizer adam or more units.")
 
 
 def _print_predictions(net: nn.Network, table: nn.Table) -> None:

@@ -31,9 +31,9 @@ class Grid:
     ) -> None:
         if decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
-        self.path, self.decimal = path, decimal
+        self.path, self.header, self.decimal = path, header, decimal
         try:
-            self._read(Path(path).read_text(encoding), header)
+            self._read(Path(path).read_text(encoding))
         except UnicodeError:
             raise ValueError(
                 f"{path} is not {encoding.removesuffix('-sig').upper()} text: save it as CSV in "
@@ -45,18 +45,22 @@ class Grid:
     def refuse(self, row: int, column: int, problem: str) -> NoReturn:
         self._refuse(next(itertools.islice(self._data_lines(), row, None))[0], column, problem)
 
+    def doubt_first_row(self) -> None:
+        if self.header is None and not self.has_header:
+            self.refuse(0, 0, "this row may be a header or data; say which with the header option")
+
     def _refuse(self, line: int, column: int, problem: str) -> NoReturn:
         name = "".join(f" ({name})" for name in self.names[column : column + 1] if name)
         raise ValueError(f"{self.path}, line {line}, column {column + 1}{name}: {problem}")
 
-    def _read(self, text: str, header: bool | None) -> None:
+    def _read(self, text: str) -> None:
         if "\0" in text:
             raise UnicodeError
         self.lines = text.split("\n")
         for number, line in enumerate(self.lines, 1) if '"' in text else ():
             if line.count('"') % 2 and OPEN_QUOTE.search(line):
                 raise ValueError(f"{self.path}, line {number}: a quoted cell must end on its line")
-        layout = sniff(dict(itertools.islice(self._filled_lines(1), SAMPLE_LINES)), header)
+        layout = sniff(dict(itertools.islice(self._filled_lines(1), SAMPLE_LINES)), self.header)
         if layout is None:
             raise ValueError(
                 f"{self.path} has no rows of numbers, split by spaces, commas, tabs or semicolons"
@@ -67,9 +71,21 @@ class Grid:
             raise ValueError(f"{self.path} has a header but no rows")
         self.values, codes = self._read_quickly() or self._read_cell_by_cell()
         self.texts = {column: [text.strip() for text in found] for column, found in codes.items()}
-        is_numbered = self.width > 3 and (self.values[0] == np.arange(self.width)).all()
-        if is_numbered and header is None and not self.has_header and not self.texts:
-            self.refuse(0, 0, "this row may be a header or data; say which with the header option")
+        self._read_truth_values()
+        numbers = self.values[0, : self.width - (self.width - 1 in self.texts)]
+        is_numbered = len(numbers) > 2 and (numbers == np.arange(len(numbers))).all()
+        if is_numbered and (len(numbers) > 3 or len(self.values) > 10):  # as pandas writes an array
+            self.doubt_first_row()
+
+    def _read_truth_values(self) -> None:
+        """True and False count as 1 and 0, unless they alone are in the last column."""
+        found = [
+            k for k, texts in self.texts.items() if {*map(str.lower, texts)} <= {"true", "false"}
+        ]
+        for column in found:
+            if column < self.width - 1 or column - 1 in found:
+                is_true = np.array([text.lower() == "true" for text in self.texts.pop(column)])
+                self.values[:, column] = is_true[self.values[:, column].astype(int)]
 
     def _filled_lines(self, first: int) -> Iterator[tuple[int, str]]:
         numbered = enumerate(itertools.islice(self.lines, first - 1, None), first)
@@ -85,7 +101,8 @@ class Grid:
 
     def _read_quickly(self) -> tuple[np.ndarray, dict] | None:
         """NumPy's reader takes clean files. Anything else gives None."""
-        if self.decimal == ",":
+        is_doubtful = self.layout.separator == ";" and not self.decimal
+        if (self._find_decimal() if is_doubtful else self.decimal) == ",":
             return None
         codes = self._new_codes()
         try:
@@ -134,18 +151,19 @@ class Grid:
 
     def _find_decimal(self) -> str:
         """The first number that shows which of point and comma marks decimals decides."""
-        doubtful = None
+        doubtful, separator = None, self.layout.separator
+        usual = "," if separator == ";" else "."
         for number, line in self._data_lines():
-            for column, cell in enumerate(split(line, self.layout.separator)[: self.width]):
+            for column, cell in enumerate(split(line, separator)[: self.width]):
                 marks = re.findall("[.,]", cell)
                 if marks and self.layout.numeric[column] and is_number(cell):
                     if not THOUSANDS.fullmatch(cell):
                         return marks[-1]
-                    doubtful = doubtful or ((number, column, cell) if "," in cell else None)
-        if doubtful and self.layout.separator != ";":
-            problem = f"in {doubtful[2]!r} the comma may mark decimals or thousands"
+                    doubtful = doubtful or (None if usual in cell else (number, column, cell))
+        if doubtful:
+            problem = f"the mark in {doubtful[2]!r} may stand for decimals or thousands"
             self._refuse(*doubtful[:2], f"{problem}; say which with the decimal option")
-        return "," if doubtful else "."
+        return usual
 
 
 class _Codes(dict):
@@ -158,6 +176,7 @@ class _Codes(dict):
 
 def _parse(cell: str, decimal: str) -> float:
     """NaN for what is no number."""
+    cell = cell.replace("\xa0", "").replace("\u202f", "")  # French thousands
     grouping = "." if decimal == "," else ","
     if grouping in cell:
         whole, _, fraction = cell.partition(decimal)

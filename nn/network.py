@@ -163,6 +163,8 @@ class Network:
             )
             if array.ndim == 2 and array.shape[1] == rows:
                 advice = f"these samples seem to be rows, so pass {name}.T"
+            elif name == "Y" and rows > 1 and array.ndim == 1 and len(array) != rows:
+                advice = f"class numbers must be one-hot, as in np.eye({rows})[:, Y]"
             raise ValueError(
                 f"{name} has shape {array.shape}, but the network has {rows} {role} and takes "
                 f"samples as columns: {advice}"

@@ -59,11 +59,18 @@ def plot_gradients(net: Network | dict[str, Network], X: Any, Y: Any) -> Any:
     return figure
 
 
-def plot_decisions(net: Network, X: Any, Y: Any, features: tuple[int, int] = (0, 1)) -> Any:
-    """The class that `net` picks over two features, with any others held at their means."""
+def plot_decisions(net: Network, X: Any, Y: Any, features: Any = None) -> Any:
+    """The class that `net` picks over two features, with any others held at their means.
+
+    `features` are names or numbers from 0; by default, the two that part the classes best.
+    """
     net.prepared(X, Y)
     X, labels = np.asarray(X, float), class_numbers(np.asarray(Y))
-    if len(set(features)) != 2 or not all(0 <= k < len(X) for k in features):
+    if features is None:
+        within = sum(X[:, labels == k].var(1) * np.mean(labels == k) for k in np.unique(labels))
+        features = sorted(np.argsort((within + 1e-300) / (X.var(1) + 1e-300))[:2].tolist())
+    features = [net.features.index(k) if k in net.features else k for k in features]
+    if len(set(features)) != 2 or not all(k in range(len(X)) for k in features):
         raise ValueError(f"decision regions need two of the {len(X)} features, not {features}")
     figure, axes = _figure(size=(6, 4.5))
     from matplotlib import colormaps

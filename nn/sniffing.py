@@ -8,8 +8,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 SEPARATORS = ("\t", ";", ",", "|", " ")  # a tie goes to the first; " " is any run of whitespace
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?"}
-NUMBER = re.compile(r"[-+−]?(\d[\d.,]*(?<![.,][.,])|[.,]\d+)([eE][-+−]?\d+)?")
+MISSING = re.compile(r"|na|#?n/a|nan|null|\?|#[a-z/0]+[!?]|##+", re.IGNORECASE)
+NUMBER = re.compile(r"[-+−]?(\d[\d.,\xa0\u202f]*(?<![.,][.,])|[.,]\d+)([eE][-+−]?\d+)?")
 COMMENT = re.compile(r"#(\s|#*$)")  # but not a spreadsheet's #DIV/0!
 
 Cells = list[str]
@@ -21,6 +21,7 @@ class Layout:
     first_line: int  # of data
     names: list[str]  # empty without a header
     numeric: list[bool]  # for each column
+    skipped: list[int]  # the lines above the data that are not the header
 
 
 def split(line: str, separator: str) -> Cells:
@@ -37,6 +38,10 @@ def split(line: str, separator: str) -> Cells:
 
 def is_number(cell: str) -> bool:
     return NUMBER.fullmatch(cell) is not None
+
+
+def is_missing(cell: str) -> bool:
+    return MISSING.fullmatch(cell) is not None
 
 
 def sniff(lines: dict[int, str], header: bool | None) -> Layout | None:
@@ -56,12 +61,24 @@ def sniff(lines: dict[int, str], header: bool | None) -> Layout | None:
     numeric = [_is_mostly_numbers(column) for column in zip(*typical, strict=True)]
 
     first_line = _first_data_line(rows, typical, numeric)
-    above = [split(line.lstrip("# "), separator) for n, line in lines.items() if n < first_line]
-    names = _names(above, typical, separator) if header is not False else []
-    if header and not names:
-        names, first_line = rows[first_line], first_line + 1
+    above = {
+        n: split(re.sub("^# ", "", line), separator) for n, line in lines.items() if n < first_line
+    }
+    if lines[first_line].lstrip().startswith('"'):  # R gives its quoted row names no heading
+        quoted = [n for n in above if len(above[n]) == width - 1 > 1 and lines[n].startswith('"')]
+        above |= {n: ["", *above[n]] for n in quoted}
+    names_line = _names_line(above, width, separator) if header is not False else None
+    if not names_line and (header or rows[first_line] == ["", *map(str, range(width - 1))]):
+        names_line, above[first_line], first_line = first_line, rows[first_line], first_line + 1
+    elif names_line:  # after the header only units may come, and anything else is a damaged row
+        below = [n for n in above if n > names_line and n in rows]
+        first_line = min(
+            [n for n in below if not _are_units(rows[n], numeric)] + below[1:] + [first_line]
+        )
+    names = above[names_line] + [""] * (width - len(above[names_line])) if names_line else []
     numeric += [False] * (len(names) - width)  # named, but left empty
-    return Layout(separator, first_line, names and names + [""] * (width - len(names)), numeric)
+    skipped = [n for n in above if n != names_line and n < first_line and n in rows]
+    return Layout(separator, first_line, names, numeric, skipped)
 
 
 def _misfit(rows: list[Cells]) -> tuple:
@@ -75,7 +92,7 @@ def _misfit(rows: list[Cells]) -> tuple:
 
 
 def _is_mostly_numbers(column: tuple[str, ...]) -> bool:
-    return 2 * sum(map(is_number, column)) >= max(1, sum(c.lower() not in MISSING for c in column))
+    return 2 * sum(map(is_number, column)) >= max(1, sum(not is_missing(c) for c in column))
 
 
 def _first_data_line(rows: dict[int, Cells], typical: list[Cells], numeric: list[bool]) -> int:
@@ -92,11 +109,11 @@ def _first_data_line(rows: dict[int, Cells], typical: list[Cells], numeric: list
         (column, cell.lower())
         for number in numbers[start:]
         for column, (cell, is_numeric) in enumerate(zip(rows[number], numeric, strict=False))
-        if cell and not is_numeric
+        if cell and not is_numeric and any(map(is_number, rows[number]))
     }
 
     def is_data(cells: Cells) -> bool:
-        count = sum(is_number(cell) or cell.lower() in MISSING - {""} for cell in cells)
+        count = sum(is_number(cell) or is_missing(cell) for cell in cells if cell)
         has_label = any((column, cell.lower()) in labels for column, cell in enumerate(cells))
         if len(cells) == len(numeric):
             return count > 0 or has_label
@@ -111,12 +128,21 @@ def _first_data_line(rows: dict[int, Cells], typical: list[Cells], numeric: list
     return numbers[start]
 
 
-def _names(above: list[Cells], typical: list[Cells], separator: str) -> list[str]:
-    width = len(typical[0])
-    if [cells[0] for cells in typical[:3]] == ["1", "2", "3"]:  # R leaves its row numbers unnamed
-        above = [["", *cells] if len(cells) == width - 1 else cells for cells in above]
-    fitting = [cells for cells in above if len(cells) == width]
-    if above and len(above[-1]) > width and separator != " ":
-        fitting.append(above[-1])
-    distinct = [cells for cells in fitting if len(set(cells)) == len(cells)]  # not a row of units
-    return (distinct or fitting or [[]])[-1]
+def _names_line(above: dict[int, Cells], width: int, separator: str) -> int | None:
+    """The first line that fills every column; but a title's words may, between spaces."""
+    if separator == " ":
+        return max(
+            (n for n, cells in above.items() if len(cells) == width == len({*cells})), default=None
+        )
+    fitting = [n for n, cells in above.items() if len(cells) >= width]
+    return next((n for n in fitting if all(above[n][1:width])), max(fitting, default=None))
+
+
+def _are_units(cells: Cells, numeric: list[bool]) -> bool:
+    """As in `cm, cm, -` or a ruled line, but not in `<0.1, <0.5, oak`."""
+    own = [cell for cell, is_numeric in zip(cells, numeric, strict=False) if is_numeric]
+    has_label = any(
+        cell.strip("-=") for cell, wanted in zip(cells, numeric, strict=False) if not wanted
+    )
+    is_value = any(re.match(r"[<>~]?\s*\d", cell) or (cell and is_missing(cell)) for cell in own)
+    return not is_value and (not has_label or all(cell.strip("-") for cell in own))

@@ -123,7 +123,7 @@ for code in codes("""
     np.pad(x, 2, 'reflect'); np.pad(x, (1, 2), 'edge'); np.pad(x, 1, 'wrap'); np.tril(x, -1)
     np.split(x, 2, -1); np.array_split(x, [1, 1, 9], 1); np.hsplit(x, 3); np.vsplit(x, 2)
     np.dsplit(x, [1]); np.take(x, [0, 5, -1]); x.take([[0, 7]], 1, mode='wrap'); np.sort(x, None)
-    np.take_along_axis(x, np.argsort(x, 1), 1); np.sort(x, 0); x.cumsum(1); x.trace()
+    np.take_along_axis(x, np.argsort(x, 1), 1); np.sort(x, 0); x.cumsum(1); x.trace(); x.real
     np.diff(x, 2, 1); np.trace(x, 1, 1, 2); x.var(1, ddof=1); x.std(0, ddof=1); np.add.reduce(x)
     np.maximum.reduce(x, 1); np.sum(x, 1, where=MASK, initial=2); np.mean(x, -1, where=MASK)
     np.var(x, -1, where=MASK); np.max(x, -1, where=MASK, initial=0.5); np.prod(x, 1, initial=2)

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor import unwrap
+from ..tensor import no_grad, unwrap
 from ..tree import flatten, leaves_like, unflatten
 from .verdict import as_float64
+
+NOT_REPEATABLE = "the function gives different results for the same input: fix its random draws"
 
 
 class Arguments:
@@ -65,10 +67,23 @@ def varying_one(
     """The scalar `f` as a function of one of its arrays. It may overwrite what it gets."""
 
     def of_one(x: np.ndarray) -> Any:
-        result = unwrap(f([wrap(x if k == number else value) for k, value in enumerate(values)]))
-        return np.asarray(result.detach() if hasattr(result, "detach") else result).reshape(())
+        result = as_float64(
+            f([wrap(x if k == number else value) for k, value in enumerate(values)])
+        )
+        if result.size != 1:
+            raise ValueError(
+                f"a scalar function is needed, but its result has shape {result.shape}"
+            )
+        return result.item()
 
     return of_one
+
+
+@no_grad()
+@np.errstate(all="ignore")
+def is_repeatable(f: Callable[[list[Any]], Any], values: list[np.ndarray], wrap: Any) -> bool:
+    results = [varying_one(f, values, 0, wrap)(values[0]) for _ in range(6)]
+    return bool(np.allclose(results, results[0], rtol=1e-12, atol=0, equal_nan=True))
 
 
 def _parameter_names(f: Any, args: Sequence[Any]) -> list[str]:

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor import no_grad
-from .arguments import Arguments, varying_one
+from ..tensor import Tensor
+from .arguments import NOT_REPEATABLE, Arguments, is_repeatable, varying_one
 from .differences import judge_by_differences
 from .exact import exact_gradients
 from .report import Report
 from .verdict import (
     NOISE_MARGIN,
+    Truth,
     as_float64,
     judge,
     precision_of,
@@ -39,43 +40,47 @@ def compare(
         )
     arguments = Arguments(f, args, names)
     given = [gradient for _, gradient in arguments.matching(grads)]
-    skipped = [
-        name for name, gradient in zip(arguments.names, given, strict=True) if gradient is None
-    ]
+    skipped = [name for name, g in zip(arguments.names, given, strict=True) if g is None]
     notes = [f"No gradient was given for {', '.join(skipped)}."] if skipped else []
     arguments.choose([k for k, gradient in enumerate(given) if gradient is not None])
     given, values = [given[k] for k in arguments.chosen], arguments.values
     if not any(value.size for value in values):
         return Report("there is nothing to compare", [], notes)
-    precision = precision_of(given, arguments.leaves)
+    precision, sizes = precision_of(given, arguments.leaves), arguments.sizes()
+    plain = [varying_one(arguments.call, values, k) for k in range(len(values))]
+
+    try:
+        truths, inner_sizes, precision = exact_gradients(arguments.call, values, precision)
+        problem = _disagreement(plain, values, truths)
+    except Exception as error:  # whatever stopped the Tensors; a fault of f itself comes again
+        problem = str(error).partition(". ")[0] or repr(error)
+    if not is_repeatable(arguments.call, values, np.array if problem else Tensor):
+        return Report(NOT_REPEATABLE, [])
+    if problem:
+        notes.append(f"The function could not be recorded: {problem}.")
     if precision != "float64":
         notes.append(f"Rounding in {precision} is allowed for.")
 
-    cases = list(
-        zip([arguments.names[k] for k in arguments.chosen], map(as_float64, given), strict=True)
-    )
-    try:
-        truths, sizes = exact_gradients(arguments.call, values, precision)
-    except Exception as error:  # whatever stopped the Tensors; a fault of f itself comes again
-        with no_grad():
-            if (shape := np.shape(arguments.call(list(map(np.array, values))))) and np.prod(
-                shape
-            ) != 1:
-                raise ValueError(
-                    f"compare needs a scalar function, but got shape {shape}"
-                ) from None
-        notes.append(f"The function could not be recorded: {str(error).partition('. ')[0]}.")
-        tolerance, rows = NOISE_MARGIN * rounding_floor(precision, 1), []
-        for k, (name, gradient) in enumerate(cases):
-            of_one = varying_one(arguments.call, values, k)
-            rows.append(
-                judge_by_differences(
-                    of_one, values[k], name, gradient, tolerance, arguments.sizes(), MOST_ENTRIES
-                )
-            )
-        return Report("given gradients against finite differences", rows, notes)
-    rows = [
-        judge(name, gradient, truth, value, arguments.sizes() + sizes)
-        for (name, gradient), truth, value in zip(cases, truths, values, strict=True)
-    ]
-    return Report("given gradients against the exact ones", rows, notes)
+    rows, tolerance = [], NOISE_MARGIN * rounding_floor(precision, 1)
+    for k, g in enumerate(map(as_float64, given)):
+        name, x = arguments.names[arguments.chosen[k]], values[k]
+        if problem:
+            rows.append(judge_by_differences(plain[k], x, name, g, MOST_ENTRIES, sizes, tolerance))
+        else:
+            rows.append(judge(name, g, truths[k], x, sizes + inner_sizes))
+    reference = "finite differences" if problem else "the exact ones"
+    return Report(f"given gradients against {reference}", rows, notes)
+
+
+def _disagreement(plain: list[Any], values: list[np.ndarray], truths: list[Truth]) -> str | None:
+    """The engine's gradient is the truth only if `f` does the same on plain arrays."""
+    for f, value, truth in zip(plain, values, truths, strict=True):
+        if not value.size or not np.isfinite(truth.value).all() or (truth.high > truth.low).any():
+            continue
+        try:
+            row = judge_by_differences(f, value, "", truth.value, 0, direction_count=2)
+        except (AttributeError, TypeError):  # it is written for Tensors alone
+            return None
+        if row.status == "fail":
+            return "on Tensors it has another slope (look for .item(), `+=` or a wrong rule)"
+    return None

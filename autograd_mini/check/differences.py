@@ -12,13 +12,13 @@ from .report import Row
 from .verdict import Truth, judge, largest
 
 SHRINK = math.e**2  # from step to step; a whole number could keep time with a periodic function
-DIRECTIONS = 8
+EPSILON = 2.0**-52
 SAFETY = 10  # times the estimated error, before a gradient is blamed
 FLOOR = 1e-7  # of the largest slope
 
 
 def slope(
-    f: Callable[[float], float], centre: float, reach: tuple[float, float], epsilon: float
+    f: Callable[[float], float], centre: float, reach: tuple[float, float], noise: float
 ) -> tuple[float, float, float]:
     """The slope of `f` at 0, its error, and the jump in slope if 0 is a kink.
 
@@ -26,48 +26,69 @@ def slope(
     Each step gives a central difference, and the gap between the two one-sided ones. Extrapolated
     to step 0, the first settles on the slope and the second on 0, unless a kink is within reach.
     """
-    best, step = (math.nan, math.inf, 0.0), 2.0**-4
+    best, kink, step = (math.nan, math.inf, 0.0), None, 2.0**-4
     central = gap = estimate = jump = math.nan
-    kink = None
-    while step > 1e-12 * reach[0]:
+    while step > 1e-13 * reach[0]:
         right, left = (f(step) - centre) / step, (centre - f(-step)) / step
         last_central, last_gap, last_estimate, last_jump = central, gap, estimate, jump
-        central, gap = (right + left) / 2, right - left
+        central, gap, steepness = (right + left) / 2, right - left, max(abs(left), abs(right))
         estimate = central + (central - last_central) / (SHRINK**2 - 1)
         jump = abs(gap + (gap - last_gap) / (SHRINK - 1))
-        rounding = epsilon * (abs(centre) + max(abs(left), abs(right)) * (step + reach[1])) / step
+        rounding = (noise + EPSILON * steepness * (step + reach[1])) / step
         drift = abs(estimate - last_estimate) + rounding
-        if drift + jump < best[1]:
-            best = estimate, drift + jump, 0.0
+        error = drift + jump
+        # Long steps over a wavy function agree on a slope near 0, but never to many digits.
+        if error < best[1] or (error < 0.01 * abs(estimate) and best[1] > 0.01 * abs(best[0])):
+            best = estimate, error, 0.0
         if jump > 1e3 * (blur := drift + abs(jump - last_jump)) and (not kink or blur < kink[1]):
             kink = estimate, blur, jump
-        is_settled = best[1] < 1e-4 * abs(best[0]) and drift + jump > 4 * best[1]
-        if best[1] <= 1e-9 * abs(best[0]) or rounding > best[1] or (is_settled and not kink):
+        is_settled = best[1] < 1e-4 * abs(best[0]) and error > 4 * best[1] and not kink
+        is_drowned = rounding > max(best[1], 1e-3 * steepness)
+        if best[1] <= 1e-9 * abs(best[0]) or is_settled or is_drowned:
             break
         step /= SHRINK
     return kink if kink and best[1] > kink[2] / 4 else best
 
 
+def _noise(f: Callable[[np.ndarray], float], x: np.ndarray) -> float:
+    """How much `f` jitters, as when it rounds to float32 inside: fourth differences near `x`."""
+    random, sizes, found = np.random.default_rng(1), np.where(x == 0, 1, abs(x)), []
+    for _ in range(2):  # in case one line crosses a kink
+        start = x + 1e-3 * sizes * random.uniform(-1, 1, x.shape)
+        stride = 1e-6 * np.minimum(sizes, 100) * random.uniform(0.5, 1, x.shape)
+        found.append(largest(np.diff([f(start + k * stride) for k in range(8)], 4)) / 8)
+    return float(np.nan_to_num(min(found)))
+
+
 def judge_by_differences(
-    f: Callable[[np.ndarray], Any], x: np.ndarray, name: str, given: np.ndarray,
-    tolerance: float, sizes: Any, most_entries: int,
-) -> Row:  # fmt: skip
+    f: Callable[[np.ndarray], Any],
+    x: np.ndarray,
+    name: str,
+    given: np.ndarray,
+    most_entries: int,
+    sizes: Any = (),
+    tolerance: float = 0,
+    direction_count: int = 8,
+) -> Row:
     """Entry by entry if `x` is small. Else along random directions, which cover every entry."""
+
+    def value_at(point: np.ndarray) -> float:
+        try:
+            return float(f(np.asarray(point)))
+        except (ValueError, ArithmeticError):  # the step left the function's domain
+            return math.nan
+
+    def slope_along(index: Any, amount: Any, reach: Any) -> tuple[float, float, float]:
+        def moved(distance: float) -> float:
+            point = x.copy()
+            point[index] += distance * amount
+            return value_at(point)
+
+        return slope(moved, centre, (reach.min(), reach.max()), noise)
+
     with no_grad(), np.errstate(all="ignore"):
-        at_x = f(x.copy())
-        epsilon = float(np.finfo(at_x.dtype if at_x.dtype.kind == "f" else float).eps)
-
-        def slope_along(index: Any, amount: Any, reach: Any) -> tuple[float, float, float]:
-            def moved(distance: float) -> float:
-                point = x.copy()
-                point[index] += distance * amount
-                try:
-                    return float(f(point))
-                except (ValueError, ArithmeticError):  # the step left the function's domain
-                    return math.nan
-
-            return slope(moved, float(at_x), (reach.min(), reach.max()), epsilon)
-
+        centre = float(f(x))
+        noise = max(EPSILON * abs(centre), _noise(value_at, x))
         scales = np.maximum(abs(x), 1)
         reaches = np.where(x == 0, 1e-5, abs(x) / scales)  # a tiny entry may need tiny steps
         if x.size <= most_entries:
@@ -76,7 +97,7 @@ def judge_by_differences(
             return judge(name, given, _truth(columns, tolerance), x, sizes)
 
         random = np.random.default_rng(0)
-        directions = [scales * random.uniform(-1, 1, x.shape) for _ in range(DIRECTIONS)]
+        directions = [scales * random.uniform(-1, 1, x.shape) for _ in range(direction_count)]
         found = [slope_along(..., direction, reaches) for direction in directions]
         truth = _truth(np.transpose(found), tolerance)
 
@@ -92,7 +113,7 @@ def judge_by_differences(
         for text in row.findings
         if not text.startswith("wrong in")
     ]
-    findings.append(f"checked along {DIRECTIONS} random directions")
+    findings.append(f"checked along {direction_count} random directions")
     return replace(row, shape=x.shape, size=largest(given), findings=findings)
 
 

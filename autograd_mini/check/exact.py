@@ -22,9 +22,11 @@ class _Rounding:
     def __init__(self, epsilon: float) -> None:
         self.epsilon, self.random = epsilon, np.random.default_rng(0)
         self.shapes: dict[tuple[int, ...], None] = {}
+        self.saw_float32 = False
 
     def __call__(self, op: Primitive, values: list[Any], options: dict[str, Any]) -> Any:
         self.shapes |= {value.shape: None for value in values if hasattr(value, "shape")}
+        self.saw_float32 |= any(getattr(value, "dtype", None) == np.float32 for value in values)
         out = op.forward(*values, **options)
         return self.rounded(out) if op.name in ROUNDING_OPS and out.dtype.kind == "f" else out
 
@@ -59,8 +61,8 @@ def _run_with(run: Any, gradient: Any, values: list[np.ndarray]) -> Any:
 @np.errstate(all="ignore")
 def exact_gradients(
     f: Callable[[list[Any]], Any], values: list[np.ndarray], precision: str
-) -> tuple[list[Truth], list[tuple[int, str]]]:
-    """The engine's gradients with their allowances, and the lengths of the arrays inside `f`."""
+) -> tuple[list[Truth], list[tuple[int, str]], str]:
+    """The engine's gradients with their allowances, the lengths inside `f`, and its precision."""
 
     def recorded(tensors: list[Tensor]) -> Tensor:
         result = f(tensors)
@@ -69,7 +71,10 @@ def exact_gradients(
         return result
 
     gradient = no_grad()(grad(recorded))
-    true, rounding = gradient(values), _Rounding(2 * EPSILONS[precision])
+    true, rounding = gradient(values), _Rounding(0)
+    _run_with(rounding, gradient, values)
+    precision = "float32" if rounding.saw_float32 and precision == "float64" else precision
+    rounding.epsilon = 2 * EPSILONS[precision]
     noisy = [_run_with(rounding, gradient, [*map(rounding.rounded, values)]) or true for _ in "123"]
     shapes = rounding.shapes
     lengths = {size: "the length of an axis in the function" for shape in shapes for size in shape}
@@ -85,7 +90,7 @@ def exact_gradients(
         size = largest(true[k][np.isfinite(true[k])])
         allowance = floor * size + NOISE_MARGIN * (noise + typical) + UNDERFLOW[precision]
         truths.append(Truth(true[k], allowance, low, high))
-    return truths, [*lengths.items(), *totals.items()]
+    return truths, [*lengths.items(), *totals.items()], precision
 
 
 def _slopes_around(gradient: Any, values: list[np.ndarray], true: list[np.ndarray]) -> list[tuple]:

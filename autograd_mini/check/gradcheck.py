@@ -10,7 +10,7 @@ from ..backprop import graph_of
 from ..tensor import Tensor, no_grad
 from ..transforms import vjp
 from ..tree import flatten
-from .arguments import Arguments, is_float_array, varying_one
+from .arguments import NOT_REPEATABLE, Arguments, is_float_array, is_repeatable, varying_one
 from .differences import judge_by_differences
 from .report import Report, Row
 
@@ -35,6 +35,8 @@ def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1) -> Report:
     )
     if not any(value.size for value in arguments.values):
         return Report("there is nothing to check", [])
+    if not is_repeatable(_weighted(arguments.call), arguments.values, Tensor):
+        return Report(NOT_REPEATABLE, [])
     names = [arguments.names[k] for k in arguments.chosen]
     report = Report("the engine's gradients against finite differences", [])
     for level in range(1, order + 1):
@@ -81,18 +83,13 @@ def _rows(
             Row(n, v.shape, np.nan, None, "fail", [str(error)])
             for n, v in zip(names, values, strict=True)
         ]
-    return [
-        judge_by_differences(
-            varying_one(scalar, values, k, Tensor),
-            values[k],
-            name,
-            gradients[k],
-            0,
-            sizes,
-            MOST_ENTRIES,
+    rows = []
+    for k, name in enumerate(names):
+        of_one = varying_one(scalar, values, k, Tensor)
+        rows.append(
+            judge_by_differences(of_one, values[k], name, gradients[k], MOST_ENTRIES, sizes)
         )
-        for k, name in enumerate(names)
-    ]
+    return rows
 
 
 def _blame(f: OfArrays, values: list[np.ndarray], order: int) -> list[str]:

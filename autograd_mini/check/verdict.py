@@ -109,6 +109,9 @@ def judge(name: str, given: np.ndarray, truth: Truth, argument: Any = None, size
         row.findings.append("at this precision, rounding is as large as the gradient")
     else:
         row.status = "pass"
+        hidden = (distance > np.maximum(abs(true), NEGLIGIBLE)) & (distance <= allowance)
+        if hidden.any():
+            row.findings.append(f"different, but too small to judge: {_listed(hidden)}")
     return row
 
 
@@ -148,6 +151,8 @@ def _relations(
 ) -> list[str]:
     if not given.any():
         return ["the given gradient is all zeros"]
+    if not true.any():
+        return ["the true gradient is all zeros: does the function use this argument?"]
     found, factor = [], _multiple(given, true, allowance, scales=True)
     if factor and (true.size > 1 or _factor(factor, sizes) != "a constant factor"):
         found.append(f"given = {factor:.6g} × true: {_factor(factor, sizes)}")

@@ -1,5 +1,6 @@
 """Trace one call of a user's function, with the Tensors that it can reach as extra inputs."""
 
+import operator
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +22,7 @@ class Captured:
     program: Program  # inputs: the varying leaves, then `state_of` the tensors
     results: Structure  # of the program's first outputs
     updates: list[tuple[int, str, bool]]  # tensor, slot, and whether a further output holds it
-    is_recorded: bool  # the results belong to a graph, which only the function itself can build
+    needs_function: bool  # its results belong to a graph, or it caught an error on the way
 
 
 def varies(leaf: Any) -> bool:
@@ -41,10 +42,11 @@ def capture(
     before = reach.random_state()
     captured = _trace(function, leaves, arguments, tensors)
     is_random = before != reach.random_state()
-    if not is_random and reach.may_use_chance() and not reach.has_changed():
-        # A generator made inside the function leaves no state behind, but shows in a second trace.
+    # A generator made inside the function leaves no state behind, but shows in further traces.
+    repeats = 0 if is_random or reach.has_changed() else reach.traces_to_show_chance()
+    for _ in range(repeats):
         again = _trace(function, leaves, arguments, tensors)
-        is_random = _fixed_numbers(captured.program) != _fixed_numbers(again.program)
+        is_random = is_random or _content(captured.program) != _content(again.program)
     if is_random:
         raise TypeError(
             "this cannot be compiled, because it draws random numbers or reads a clock, and the "
@@ -71,6 +73,12 @@ def _trace(
                 setattr(tensors[k], slot, value)
             args, options = unflatten(arguments, stand_ins)
             results, structure = flatten(function(*args, **options))
+            after, arguments_after = flatten((args, options))
+            if arguments_after != arguments or not all(map(operator.is_, after, stand_ins)):
+                raise TypeError(
+                    "this cannot be compiled, because it changes a list or dict that it was given: "
+                    "return a new one instead"
+                )
             values = [_as_output(result) for result in results]
             leaving = [getattr(tensors[k], slot) for k, slot in slots]
         finally:
@@ -83,9 +91,12 @@ def _trace(
         if trace.node_of(value) is not node:
             updates.append((k, slot, value is not None))
             values += [] if value is None else [value]
-    returned = [result for result in results if isinstance(result, Tensor)]
-    is_recorded = not updates and reaches_outside(returned, start, made_since=False)
-    return Captured(trace.program(values), structure, updates, is_recorded)
+    # A training step's cost has had its backward pass. Other results may still get one.
+    pending = [
+        r for r in results if isinstance(r, Tensor) and not (r._step and r._grad is not None)
+    ]
+    needs_function = trace.has_raised or reaches_outside(pending, start, made_since=False)
+    return Captured(trace.program(values), structure, updates, needs_function)
 
 
 def _as_output(result: Any) -> Any:
@@ -97,6 +108,7 @@ def _as_output(result: Any) -> Any:
     return unwrap(result)
 
 
-def _fixed_numbers(program: Program) -> list[Any]:
+def _content(program: Program) -> list[Any]:
     literals = [repr(a) for step in program.steps for a in step.args if isinstance(a, int | float)]
-    return literals + [node.constant.tobytes() for node in program.constants()]
+    calls = [step.function.__name__ for step in program.steps]
+    return calls + literals + [node.constant.tobytes() for node in program.constants()]

@@ -81,11 +81,11 @@ class Jit(Opaque):
         """Make the call that `prepare` prepared."""
         if compiled is None:
             return self.function(*args, **options)
-        outputs = None if compiled.captured.is_recorded else compiled.run(inputs)
+        outputs = None if compiled.captured.needs_function else compiled.run(inputs)
         if outputs is None:  # a graph, a NaN or an error: the function itself knows what to do
             with tensors_lock if tensors else contextlib.nullcontext():
                 results = self.function(*args, **options)
-            return results if compiled.captured.is_recorded else tree_map(_plain, results)
+            return results if compiled.captured.needs_function else tree_map(_plain, results)
         if compiled.captured.results is None and not tensors:
             return outputs[0]
         remaining = iter(outputs)

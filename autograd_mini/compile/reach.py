@@ -1,5 +1,7 @@
 """Everything that a function can read besides its arguments, so that no change goes unseen."""
 
+import array
+import contextvars
 import dis
 import functools
 import gc
@@ -8,6 +10,7 @@ import operator
 import random
 import sys
 import types
+import weakref
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -17,13 +20,25 @@ import numpy as np
 from ..tensor import Tensor
 from ..trace import StandIn
 
-LIBRARIES = {"numpy", "scipy", "autograd_mini"}  # taken not to change, like the standard library
+# These, like the standard library, are taken not to change.
+LIBRARIES = {"autograd_mini", "numpy", "scipy", "pandas", "sklearn", "matplotlib", "jax", "torch"}
 READS_ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "replace",
                        "copy", "deepcopy", "format"}  # fmt: skip
 READS_ANY_GLOBAL = {"globals", "eval", "exec"}
-HINTS_AT_CHANCE = ("rand", "rng", "time", "perf_counter", "now", "uuid", "secrets")
-_ATOMS = (int, float, complex, str, bytes, type(None), np.generic, np.dtype, np.ufunc,
+MAKES_GENERATOR = {"default_rng", "RandomState", "Random", "SystemRandom", "secrets", "urandom"}
+HINTS_AT_CHANCE = ("rand", "rng", "qmc", "uuid", "time", "perf_counter", "monotonic", "now")
+MOST_FUNCTIONS = 2000  # beyond this it has strayed into a library, and gives up
+_ATOMS = (int, float, complex, str, bytes, type(None), np.number, np.bool_, np.dtype, np.ufunc,
           types.CodeType, io.IOBase)  # fmt: skip
+_UNWATCHABLE = (
+    Iterator,
+    np.ndarray,
+    np.void,
+    bytearray,
+    memoryview,
+    array.array,
+    contextvars.ContextVar,
+)
 _BOUNDARY = [object()]
 
 
@@ -46,26 +61,34 @@ class Reach:
         self._containers: list[Any] = []
         self._dicts: list[dict] = []
         self._arrays: list[tuple[np.ndarray, tuple, bytearray]] = []
-        self._by_name: list[tuple[dict, bool, set[str]]] = []
-        self._seen: dict[int, Any] = {}
+        self._by_name: list[tuple[dict, str, set[str]]] = []
+        self._seen: dict[Any, Any] = {}
         self._pending = list(roots)
-        while self._pending:
+        self._function_count = 0
+        while self._pending and self._function_count <= MOST_FUNCTIONS:
             while self._pending:
                 self._visit(self._pending.pop())
-            for space, is_instance, done in self._by_name:
-                self._look_up_attributes(space, is_instance, done)
-        self._contents = self._current()
+            for space, kind, done in self._by_name:
+                self._look_up_attributes(space, kind, done)
+        self.has_hidden_state |= self._function_count > MOST_FUNCTIONS
+        self._growing = [space for space, kind, _ in self._by_name if kind != "module"]
+        self._contents, self._sizes = self._current(), [*map(len, self._growing)]
 
     def has_changed(self) -> bool:
         now = self._current()
         if len(now) != len(self._contents) or not all(map(operator.is_, now, self._contents)):
             return True
-        for array, form, saved in self._arrays:
-            if (array.shape, array.dtype) != form or saved != _memory(array):
+        if self._growing and [*map(len, self._growing)] != self._sizes:  # a new attribute
+            return True
+        for watched, form, saved in self._arrays:
+            if (watched.shape, watched.dtype) != form or saved != _memory(watched):
                 return True
         return self.has_hidden_state
 
-    def may_use_chance(self) -> bool:
+    def traces_to_show_chance(self) -> int:
+        """How often to trace again: a coin flip comes out the same half the time."""
+        if self.names & MAKES_GENERATOR:
+            return 12
         return any(hint in name.lower() for name in self.names for hint in HINTS_AT_CHANCE)
 
     def random_state(self) -> bytes:
@@ -92,7 +115,7 @@ class Reach:
             self.has_stand_in |= isinstance(item._data, StandIn) and not item._data.made_in.is_open
         elif isinstance(item, StandIn):
             self.has_stand_in = True
-        elif isinstance(item, np.ndarray) and not item.dtype.hasobject:
+        elif isinstance(item, np.ndarray) and not (item.dtype.hasobject or hasattr(item, "mask")):
             self._arrays.append((item, (item.shape, item.dtype), bytearray(_memory(item))))
         elif isinstance(item, Opaque):
             self._pending.append(item.function)
@@ -100,18 +123,18 @@ class Reach:
             self._visit_function(item)
         elif isinstance(item, types.ModuleType):
             if not _is_library(item.__name__):
-                self._by_name.append((vars(item), False, set()))
+                self._by_name.append((vars(item), "module", set()))
         elif isinstance(item, type):
-            for base in item.__mro__:
-                if not _is_library(base.__module__):
-                    self._by_name.append((gc.get_referents(vars(base))[0], False, set()))
+            self._visit_class(item, "class")
+        elif isinstance(item, weakref.ref):
+            self._pending.append(item())
         elif _is_generator(item):
             self.generators.append(item)
-        elif isinstance(item, Iterator | np.ndarray) or _is_raw_memory(item):
+        elif isinstance(item, _UNWATCHABLE) or kind.__module__ == "torch":
             self.has_hidden_state = True
         elif hasattr(item, "__dict__") and all(map(_has_own_code, kind.__mro__[:-1])):
-            self._by_name.append((vars(item), True, set()))
-            self._pending.append(kind)
+            self._by_name.append((vars(item), "instance", set()))
+            self._visit_class(kind, "class of an instance")
         else:
             getattr(item, "__dict__", None)  # Python makes it on first use, which would look new
             self._pending += gc.get_referents(item)
@@ -125,7 +148,9 @@ class Reach:
         if _is_library(function.__globals__.get("__name__")):  # such as `grad`, around a user's own
             self._pending += gc.get_referents(*function.__closure__ or ())
             return
+        self._function_count += 1
         self._pending.append(function.__closure__)
+        self._containers.append(function)  # a reloaded module swaps its code and defaults
         global_names, names, imports = _names_in(function.__code__)
         if global_names & READS_ANY_GLOBAL:
             global_names = frozenset(function.__globals__)
@@ -133,17 +158,22 @@ class Reach:
             if name in function.__globals__ or name not in function.__builtins__:
                 self._watch(function.__globals__, name)
         self.names |= names
-        self._by_name.append((vars(function), False, set()))
+        self._by_name.append((vars(function), "module", set()))
         self._pending += map(sys.modules.get, imports)
 
-    def _look_up_attributes(self, space: dict, is_instance: bool, done: set[str]) -> None:
-        reads_all = is_instance and self.names & READS_ANY_ATTRIBUTE
-        wanted = {name for name in space if reads_all or name in self.names}
-        if is_instance:  # an instance may come to hide an attribute of its class
-            wanted |= {n for other, *_ in self._by_name for n in self.names & other.keys()}
-        elif "__module__" in space:  # Python calls a class's special methods without naming them
-            wanted |= {n for n, v in space.items() if str(n).endswith("__") and callable(v)}
-            wanted -= {"__init__", "__repr__"} - self.names
+    def _visit_class(self, kind: type, role: str) -> None:
+        for base in kind.__mro__:
+            if not _is_library(base.__module__) and (id(base), role) not in self._seen:
+                self._seen[id(base), role] = base
+                self._by_name.append((gc.get_referents(vars(base))[0], role, set()))
+
+    def _look_up_attributes(self, space: dict, kind: str, done: set[str]) -> None:
+        wanted = self.names & space.keys()
+        if self.names & (READS_ANY_ATTRIBUTE if kind == "instance" else {"getattr", "vars"}):
+            wanted = {name for name in space if kind == "instance" or not name.startswith("__")}
+        if kind.startswith("class"):  # Python calls special methods without naming them
+            unused = {"__repr__"} if kind == "class" else {"__repr__", "__init__", "__post_init__"}
+            wanted |= {n for n in space.keys() - unused if n.endswith("__") and callable(space[n])}
         for name in wanted - done:
             done.add(name)
             self._watch(space, name)
@@ -191,9 +221,5 @@ def _is_generator(item: Any) -> bool:
     return type(item).__module__.startswith("numpy.random") and not callable(item)
 
 
-def _is_raw_memory(item: Any) -> bool:
-    return isinstance(item, bytearray | memoryview) or type(item).__module__ in ("array", "torch")
-
-
-def _memory(array: np.ndarray) -> memoryview:
-    return np.asarray(array).ravel("K").view(np.uint8).data
+def _memory(values: np.ndarray) -> memoryview:
+    return np.asarray(values).ravel("K").view(np.uint8).data

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..tensor import Tensor
+from ..trace import StandIn
 from ..tree import flatten, leaves_like, tree_map, unflatten
 from ..values import real_array
 from .jit import Jit, default_backend, remember
@@ -37,7 +38,7 @@ def scan(
     prepared = compiled, inputs, *_ = prepare(carried, 0)
     has_tensors = any(isinstance(leaf, Tensor) for leaf in carried + columns)
     while compiled and compiled.is_reusable and not has_tensors:
-        if compiled.captured.updates or compiled.captured.is_recorded:
+        if compiled.captured.updates or compiled.captured.needs_function:
             break
         outputs = compiled.captured.program.outputs
         promoted = [_promoted(leaf, out.dtype) for leaf, out in zip(carried, outputs, strict=False)]
@@ -96,10 +97,14 @@ def _repeat(
 
 def _jitted(step: Any, backend: str) -> Jit:
     def checked_step(state: Any, x: Any, *args: Any) -> tuple[Any, Any]:
-        result = step(state, x, *args)
+        old_leaves, structure = flatten(state)
+        # The state is the step's own, to update in place if it likes.
+        own = [
+            leaf.copy() if isinstance(leaf, np.ndarray | StandIn) else leaf for leaf in old_leaves
+        ]
+        result = step(unflatten(structure, own), x, *args)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError("scan's step must return a pair (state, y); y may be None")
-        old_leaves, structure = flatten(state)
         new_leaves = leaves_like(structure, result[0], "state")
         for old, (path, new) in zip(old_leaves, new_leaves, strict=True):
             if np.shape(old) != np.shape(new):

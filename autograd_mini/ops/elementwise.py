@@ -24,19 +24,40 @@ def _ratio(a: Array, b: Array) -> Array:
     return a / _nonzero(b)
 
 
+def _safe_base(x: Array, y: Array) -> Array:
+    """x with 1 where x and y are both 0, since the slope of x**0 is 0 there too."""
+    return x + ((x == 0) & (y == 0))
+
+
+def _split_on_ties(g: Array, a: Array, b: Array) -> Array:
+    return np.where(a == b, g / 2, g)
+
+
+def _no_slope(g: Array, *others: Array) -> Array:
+    return g * 0
+
+
 nonzero = op(_nonzero, lambda g, out, x: g)
 ratio = op(_ratio, lambda g, out, a, b: g / b, lambda g, out, a, b: -g * out / b)
+safe_base = op(_safe_base, lambda g, out, x, y: g, _no_slope)
+split_on_ties: Any = op(
+    _split_on_ties, lambda g, out, _, a, b: split_on_ties(g, a, b), *[_no_slope] * 2
+)
 
 
 def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
     if isinstance(y, int | float):
         return g * y * (x if y == 2 else x ** (y - 1 if y else 0))
-    return g * y * np.where((x == 0) & (y == 0), 1, x) ** (y - 1.0)
+    return g * y * safe_base(x, y) ** (y - 1.0)
 
 
-def _if_chosen(g: Array, out: Array, x: Array, other: Array) -> Array:
-    """For maximum and minimum: the winner takes the gradient, and a tie shares it."""
-    return np.where(x == other, g / 2, g) * (x == out)
+def _choice(function: Any, is_chosen: Any) -> None:
+    """For maximum and its kin: the chosen argument takes the gradient, and a tie shares it."""
+    ufunc(
+        function,
+        lambda g, out, a, b: split_on_ties(g, a, b) * is_chosen(a, b, out),
+        lambda g, out, a, b: split_on_ties(g, a, b) * is_chosen(b, a, out),
+    )
 
 
 # The operators are many times quicker than the ufuncs on NumPy's scalars.
@@ -93,9 +114,11 @@ for _to_radians, _to_degrees in ((np.deg2rad, np.rad2deg), (np.radians, np.degre
 
 ufunc(np.absolute, lambda g, out, x: g * np.sign(x))
 ufunc(np.fabs, lambda g, out, x: g * np.sign(x))
-ufunc(np.copysign, lambda g, out, a, b: g * np.sign(a) * np.sign(out), lambda g, out, a, b: g * 0)
-for _choice in (np.maximum, np.minimum, np.fmax, np.fmin):
-    ufunc(_choice, _if_chosen, lambda g, out, a, b: _if_chosen(g, out, b, a))
+ufunc(np.copysign, lambda g, out, a, b: g * np.sign(a) * np.sign(out), _no_slope)
+_choice(np.maximum, lambda x, other, out: x >= other)
+_choice(np.minimum, lambda x, other, out: x <= other)
+_choice(np.fmax, lambda x, other, out: x == out)
+_choice(np.fmin, lambda x, other, out: x == out)
 
 _where = op(
     np.where,

@@ -23,7 +23,7 @@ def _cofactors(a: Array) -> Array:
 
 
 def _each(scalars: Array) -> Array:
-    return scalars[..., None, None]
+    return scalars[..., None, None] if scalars.ndim else scalars
 
 
 def _cofactors_rule(g: Array, out: Array, a: Array) -> Array:

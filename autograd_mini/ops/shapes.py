@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..tensor import unwrap
 from ..values import Array
-from .declare import implements, op, operand, refuse
+from .declare import implements, op, operand
 
 SMALL = 1024
 
@@ -55,6 +55,11 @@ def copy(a: Any, order: str = "K", subok: bool = False) -> Array:
     return identity(a)
 
 
+@implements(np.real)
+def real(val: Any) -> Array:
+    return val if val.dtype.kind != "c" else np.real(val)
+
+
 @implements(np.astype)
 def astype(x: Any, dtype: Any, copy: bool = True) -> Array:
     dtype = np.dtype(dtype)
@@ -73,7 +78,8 @@ def reshape(a: Any, shape: Any = None, order: str = "C", **options: Any) -> Arra
     shape = options.pop("newshape", shape)
     if order == "F":
         return _reshape(a.T, np.ravel(shape)[::-1].tolist()).T
-    refuse("reshape", order=None if order == "C" else order)
+    if order != "C":
+        raise ValueError(f"order={order!r} depends on the layout in memory: use 'C' or 'F'")
     return _reshape(a, shape)
 
 

@@ -1,6 +1,5 @@
 """Expressions, kept tidy as they are built: like terms are collected, and like factors cancel."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ class Symbol:
     key: Any
     shape: tuple[int, ...]
     of: str | None = None
+    alias: str | None = None  # a shorter name for that gradient
 
 
 class UsersName(str):
@@ -139,10 +139,6 @@ def parts_of(item: Expression) -> Iterable[Expression]:
 
 def size_of(item: Expression) -> int:
     return max(1, isinstance(item, Call) + sum(map(size_of, parts_of(item))))
-
-
-def symbols_in(item: Expression) -> Iterable[Symbol]:
-    return [item] if isinstance(item, Symbol) else itertools.chain(*map(symbols_in, parts_of(item)))
 
 
 def evaluate(item: Expression, value_of: Callable[[Symbol], Any]) -> Any:

@@ -2,13 +2,17 @@
 
 from typing import Any
 
+import numpy as np
+
+from ..backprop import gradients
 from ..tensor import Tensor
+from ..values import unit
 from . import labels
 from .algebra import add
 from .diagram import FONT, Diagram, escape
+from .formulas import Formulas
 from .labels import BACKWARD, FORWARD, box, cell, font, short, table, wrapped
 from .layout import RIGHT, Edge, Layout
-from .outline import Outline
 from .printing import Printer
 
 DETAILS = ("values", "summary", "formulas", "groups")
@@ -41,17 +45,19 @@ def draw(
     if max_nodes < 2:
         raise ValueError(f"max_nodes must be at least 2, not {max_nodes}")
     wrong = {row.tensor for row in getattr(report, "rows", ()) if row.status == "fail"}
-    layout = Layout(Outline(tensor, every_op), max_nodes, joins_groups=detail == "groups")
-    return _Drawing(layout, wrong, detail).diagram(title, direction)
+    formulas = Formulas(tensor, every_op)
+    layout = Layout(formulas, max_nodes, detail == "groups", has_rows=direction in ("TB", "BT"))
+    return _Drawing(formulas, layout, wrong, detail).diagram(title, direction)
 
 
 class _Drawing:
-    def __init__(self, layout: Layout, wrong: set[str], detail: str) -> None:
-        self.layout, self.outline, self.ids = layout, layout.outline, layout.ids
+    def __init__(self, formulas: Formulas, layout: Layout, wrong: set[str], detail: str) -> None:
+        self.layout, self.formulas, self.ids = layout, formulas, layout.ids
         self.wrong, self.detail, self.text = wrong, detail, Printer(most_terms=5)
-        graded = [t for t in layout.kept if t._grad is not None and t is not self.outline.root]
+        graded = [t for t in layout.kept if t._grad is not None and t is not self.formulas.root]
         self.sizes = {tensor: labels.rms(tensor._grad) for tensor in graded}
         self.palette = labels.Palette(list(self.sizes.values()))
+        self.foreign = _with_other_gradients(formulas.root, graded)
 
     def diagram(self, title: str | None, direction: str) -> Diagram:
         import graphviz
@@ -80,7 +86,7 @@ class _Drawing:
             self._draw_gap(graph)
         graph.node("legend", self._legend())
         graph.body.append(
-            f"\t{{rank=same; legend -> {self.ids[self.outline.root]} [style=invis]}}\n"
+            f"\t{{rank=same; legend -> {self.ids[self.formulas.root]} [style=invis]}}\n"
         )
         return Diagram(graph.source)
 
@@ -99,16 +105,16 @@ class _Drawing:
         ends = [edge.start, self.ids[edge.user]][::order]
         settings = {"dir": "forward" if order > 0 else "back"}
         users = [edge.user, *edge.also_for]
-        parts = [self.outline.contribution(edge.source, user) for user in users]
+        parts = [self.formulas.contribution(edge.source, user) for user in users]
         if terms := [part for part in parts if part is not None]:
             # One edge carries both directions, so that the backward pass cannot tangle the layout.
             tail, head = ["empty", "normal"][::order]
             settings = {"dir": "both", "arrowtail": tail, "arrowhead": head, "penwidth": "1.6"}
             settings["color"] = ";0.5:".join([BACKWARD, FORWARD][::order])
             text = self.text(add(*terms))
-            is_whole = len(users) == len(self.outline.users[edge.source])
+            is_whole = len(users) == len(self.formulas.users[edge.source])
             if not (edge.side and is_whole):
-                gradient = self.text(self.outline.gradient_symbol(edge.source))
+                gradient = self.text(self.formulas.gradient_symbol(edge.source))
                 text = f"{step} {gradient} {'=' if is_whole else '+='} {text}".lstrip()
             if len(self.layout.edges) <= MOST_LABELLED_EDGES:
                 line_break = ' <BR ALIGN="LEFT"/>  '
@@ -123,20 +129,20 @@ class _Drawing:
         kept, half = self.layout.kept, len(self.layout.kept) // 2
         steps = [tensor for tensor in kept[:half] if tensor._step] or kept[:half]
         ends = [
-            (self.ids[t], "gap") for t in steps if not self.ids.keys() >= {*self.outline.users[t]}
+            (self.ids[t], "gap") for t in steps if not self.ids.keys() >= {*self.formulas.users[t]}
         ]
         ends += [
-            ("gap", self.ids[t]) for t in kept if not self.ids.keys() >= {*self.outline.sources[t]}
+            ("gap", self.ids[t]) for t in kept if not self.ids.keys() >= {*self.formulas.sources[t]}
         ]
         for pair in dict.fromkeys(ends):
             graph.edge(*pair, style="dashed", weight="10")
 
     def _heading(self, tensor: Tensor, **attributes: Any) -> str:
-        name, is_root = self.outline.names[tensor], tensor is self.outline.root
-        text = f"{name} = {self.text(self.outline.formula(tensor))}" if tensor._step else name
+        name, is_root = self.formulas.names[tensor], tensor is self.formulas.root
+        text = f"{name} = {self.text(self.formulas.formula(tensor))}" if tensor._step else name
         markup = wrapped(text)
         if is_root and tensor.size == 1:
-            markup += f" = {short(float(self.outline.values[tensor].item()))}"
+            markup += f" = {short(float(self.formulas.values[tensor].item()))}"
         if tensor.shape:
             markup += "  " + font(labels.dimensions(tensor.shape), 11, labels.GREY)
         is_parameter = tensor.requires_grad and not tensor._step
@@ -148,19 +154,20 @@ class _Drawing:
     def _gradient_cell(self, tensor: Tensor, with_size: bool) -> str:
         size = self.sizes.get(tensor)
         shade, ink = self.palette.colours(size or 0)
-        text = escape(self.text(self.outline.gradient_symbol(tensor)) * tensor.requires_grad)
-        text += f": {short(size, 2)}" if with_size and size is not None else ""
-        text += "  <B>✗ wrong</B>" if tensor.name in self.wrong else ""
+        text = escape(self.text(self.formulas.gradient_symbol(tensor)) * tensor.requires_grad)
+        text = ".grad *" if tensor in self.foreign else text
+        text += f"  rms {short(size, 2)}" if with_size and size is not None else ""
+        text += "  <B>✗ yours is wrong</B>" if tensor.name in self.wrong else ""
         return cell(font(text, 12 if with_size else 11, ink), bgcolor=shade)
 
     def _box(self, tensor: Tensor) -> str:
-        if tensor is self.outline.root and tensor.size == 1:
+        if tensor is self.formulas.root and tensor.size == 1:
             style = dict(border=1, cellborder=0, style="rounded", bgcolor=labels.RESULT)
             return f"<{table([[self._heading(tensor, border=0)]], cellpadding=8, **style)}>"
         is_wrong, in_full = tensor.name in self.wrong, self.detail == "values"
         rows = [[self._gradient_cell(tensor, True)]] if tensor in self.sizes or is_wrong else []
         if self.detail in ("values", "summary"):
-            value = cell(labels.numbers(self.outline.values[tensor], in_full))
+            value = cell(labels.numbers(self.formulas.values[tensor], in_full))
             rows.append([value])
             if tensor in self.sizes:
                 shade, ink = self.palette.colours(self.sizes[tensor])
@@ -178,11 +185,15 @@ class _Drawing:
     def _legend(self) -> str:
         lines = [font(f'▶ forward   <FONT COLOR="{BACKWARD}">▷ backward</FONT>', 12)]
         notes = []
-        merged = {self.outline.names[u]: 0 for edge in self.layout.edges for u in edge.also_for}
+        merged = {self.formulas.names[u]: 0 for edge in self.layout.edges for u in edge.also_for}
         if merged:
             notes.append(f"Parameters' arrows include their terms from {_listed(list(merged))}.")
-        if constants := [f"{c.name} {labels.dimensions(c.shape)}" for c in self.outline.constants]:
+        if constants := [f"{c.name} {labels.dimensions(c.shape)}" for c in self.formulas.constants]:
             notes.append(f"Unnamed constants: {_listed(constants)}")
+        if self.foreign:
+            notes.append("* .grad is not this pass's alone: set it to None before backward().")
+        if absent := sorted(self.wrong - {tensor.name for tensor in self.layout.kept}):
+            notes.append(f"Also wrong, but no box has that name: {_listed(absent)}")
         lines += [font(wrapped(note), 11, labels.GREY) for note in notes]
         if self.sizes:
             lines += [
@@ -190,6 +201,16 @@ class _Drawing:
                 table([self.palette.legend()], cellpadding=3),
             ]
         return f"<{table([[cell(line, align='left')] for line in lines], cellpadding=2)}>"
+
+
+@np.errstate(all="ignore")
+def _with_other_gradients(root: Tensor, tensors: list[Tensor]) -> set[Tensor]:
+    """Those whose `.grad` comes from other passes too, so that the formulas would not give it."""
+    if not tensors or root._grad is None:
+        return set(tensors)
+    seed = unit(root._data) if root.size == 1 else root._grad
+    own = dict(gradients([(root, seed)], {tensor._stamp for tensor in tensors}))
+    return {t for t in tensors if not np.allclose(t._grad, own.get(t, 0), 1e-4, 0, equal_nan=True)}
 
 
 def _listed(names: list[str]) -> str:

@@ -20,7 +20,9 @@ class Edge:
 
 
 class Layout:
-    def __init__(self, outline: Outline, max_nodes: int, joins_groups: bool) -> None:
+    def __init__(
+        self, outline: Outline, max_nodes: int, joins_groups: bool, has_rows: bool
+    ) -> None:
         self.outline = outline
         # A leaf comes just before its first use, so that a cut keeps the two together.
         steps = [tensor for tensor in outline.shown if tensor._step] or [outline.root]
@@ -41,7 +43,7 @@ class Layout:
             for edge in self._edges_from(source):
                 self.into[edge.user].append(edge)
         self.edges = [edge for edges in self.into.values() for edge in edges]
-        for user in self.kept:
+        for user in self.kept if has_rows else ():  # sideways, Graphviz strikes their labels out
             self._place_beside(user)
         self.spine = self._spine()
 

@@ -1,6 +1,7 @@
 """The stand-in array. It carries a real value, so NumPy itself works out shapes and dtypes."""
 
 import operator
+import sys
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,6 +16,7 @@ from .simplify import identity_of, simplified
 
 DESCRIBING = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
 FILLED_WITH = {np.zeros_like: 0, np.empty_like: 0, np.ones_like: 1}
+PROMOTING = {np.einsum, np.mean, np.max, np.min, np.prod}  # our forms suit only floats exactly
 WRITING = {np.copyto, np.put, np.place, np.putmask, np.fill_diagonal, np.put_along_axis}
 
 
@@ -32,6 +34,7 @@ class Trace:
         self.constants: dict[Any, Node] = {}
         self.expanding: set[Any] = set()
         self.is_open = False
+        self.has_raised = False  # if the function goes on after an error, that is a branch
 
     def __enter__(self) -> "Trace":
         self.token, self.is_open = runner.set(self), True
@@ -56,9 +59,11 @@ class Trace:
             return op.forward(*values, **options)
         if op.equals or self.keep_ops_whole:
             return self.record(op.equals or op, tuple(values), options)
+        had_raised = self.has_raised
         try:
-            return op.forward(*[_unshared(value) for value in values], **options)
+            return op.forward(*values, **options)
         except Exception:  # it needs real arrays, as a SciPy call does; a true error comes again
+            self.has_raised = had_raised
             return self.record(op.forward, tuple(values), options)
 
     def call(self, function: Any, args: tuple, options: dict[str, Any]) -> Any:
@@ -74,18 +79,25 @@ class Trace:
             filler = like.dtype.type(FILLED_WITH[function])
             return self.record(np.broadcast_to, (filler, like.shape), {}).copy()
         composed = RECORDED.get(function) or RECORDED.get(function.__name__)
+        if function in PROMOTING and any(x.dtype.kind != "f" for x in _stand_ins_in(args)):
+            composed = None
         if composed and function not in self.expanding:
             self.expanding.add(function)
+            had_raised = self.has_raised
             try:
                 return composed(*args, **options)
             except TypeError:  # a keyword that has no rule needs none here
-                pass
+                self.has_raised = had_raised
             finally:
                 self.expanding.remove(function)
         return self.record(function, args, options)
 
     def record(self, function: Any, args: tuple, options: dict[str, Any]) -> Any:
-        value = function(*substitute(args, _value_of), **substitute(options, _value_of))
+        try:
+            value = function(*substitute(args, _value_of), **substitute(options, _value_of))
+        except Exception:
+            self.has_raised = True
+            raise
         node = Node.like(value, function=function)
 
         def to_node(item: Any) -> Any:
@@ -172,7 +184,7 @@ class StandIn(ArrayLike, Substitute):
         if self.owner is not None:
             self.owner.data = result
             return self.owner.data
-        if not self.ndim:
+        if not self.ndim and not (self.is_shared and type(self.value) is np.ndarray):
             return result
         if self.is_shared or not isinstance(result, StandIn) or result.shape != self.shape:
             _refuse("an argument or a view is updated in place", "write `x = x + y` for `x += y`")
@@ -209,7 +221,18 @@ class StandIn(ArrayLike, Substitute):
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else repr(self)
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """The user's `isinstance(x, np.ndarray)` must take the branch that it takes untraced."""
+        is_ours = sys._getframe(1).f_globals.get("__name__", "").startswith("autograd_mini")
+        return StandIn if is_ours else type(self.value)
+
+    def __hash__(self) -> int:
+        return hash(self._plain("a lookup depends on a number", "pass it as an int or a string"))
+
     def __repr__(self) -> str:
+        if not self.made_in.is_open:
+            return repr(self.value)
         return f"<traced {self.dtype} array of shape {self.shape}>"
 
 
@@ -221,6 +244,8 @@ def _without_repeats(array: np.ndarray) -> np.ndarray:
 
 
 def _refuse(problem: str, remedy: str) -> NoReturn:
+    if trace := runner.get():
+        trace.has_raised = True
     raise TypeError(f"this cannot be compiled, because {problem}: {remedy}")
 
 
@@ -230,10 +255,6 @@ def _value_of(item: Any) -> Any:
 
 def _is_number(item: Any) -> bool:
     return type(_value_of(item)) in (float, int, bool)
-
-
-def _unshared(item: Any) -> Any:
-    return item.copy() if isinstance(item, StandIn) else item
 
 
 def _found_in(item: Any, kind: type) -> list[Any]:

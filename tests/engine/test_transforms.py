@@ -136,3 +136,40 @@ def test_importing_loads_nothing_optional():
         "matplotlib",
         "autograd_mini.trace",
     }
+
+
+@pytest.mark.parametrize("f", [np.exp, np.sqrt, lambda x: x[0] * x])
+def test_jvp_of_plain_arrays_is_plain(f):
+    assert type(ag.jvp(f, (np.ones(2),), (np.ones(2),))[1]) is np.ndarray
+
+
+@pytest.mark.parametrize("count", [3, 40, 900])
+def test_wide_and_tall_jacobians_agree_with_the_formula(count):
+    t = np.linspace(0, 1, count)
+    found = ag.jacobian(lambda p, k: (p[0] * np.exp(p[1] * t), k * t), (0, 1))(
+        np.array([2.0, 1.0]), 1.0
+    )
+    by_p = np.stack([np.exp(t), 2 * t * np.exp(t)], 1)
+    assert_same(found, ((by_p, 0 * t), (0 * by_p, t)))
+
+
+def test_a_jacobian_with_an_infinite_slope():
+    assert ag.jacobian(np.sqrt)(np.array([0.0, 4.0])).tolist() == [[np.inf, 0], [0, 0.25]]
+
+
+def test_the_same_tensor_as_several_outputs():
+    assert ag.vjp(lambda x: (y := 2 * x, y, y * 3), 1.0)[1]((1.0, 10.0, 100.0)) == (622,)
+
+
+def test_an_op_that_writes_in_place_spoils_nothing():
+    def forward(x):
+        x[x < 0] = 0
+        return x
+
+    def rule(g, out, x):
+        g[x < 0] = 0
+        return g
+
+    x = leaf([-1.0, 1.0])
+    ((ag.primitive(forward, rule)(x) + x) * [2, 3]).sum().backward()
+    assert (x.data.tolist(), x.grad.tolist()) == ([-1, 1], [2, 6])

@@ -93,7 +93,7 @@ def test_class_names_stay_text_in_csv(run):
         ("train flowers.csv --holdout 1", 1, "share"),
         ("train flowers.csv --layers 9999999,9999999", 1, "memory"),
         ("train flowers.csv --lr nan", 1, "rate"),
-        ("train flowers.csv --target colour", 1, "no such column"),
+        ("train flowers.csv --target colour", 1, "no column 'colour'"),
         ("train flowers.csv --seed -1", 1, "negative"),
         ("train flowers.csv --save no/net.npz", 1, "folder"),
         ("train flowers.csv --save flowers.csv", 1, "overwrite"),

@@ -74,6 +74,31 @@ def test_kinds_of_labels(read):
     assert read("1.5,10\n2.5,9\n3.5,10.0\n").classes == ["9", "10"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "label,a,b\n0,1,5\n1,2,7\n",
+        ",index,a,b,y\n0,0,1,5,0\n1,1,2,7,1\n",
+        "PassengerId,a,b,y\n8,1,5,p\n9,2,7,q\n",
+        '"a" "b" "y"\n"7" 1 5 "p"\n"9" 2 7 "q"\n',
+        "a,b,p,q\n1,5,True,False\n2,7,False,True\n",
+        ",0,1,2\n0,1,5,0\n1,2,7,1\n",
+        "a,b,y,id\n1,5,FALSE,3\n2,7,TRUE,4\n",
+    ],
+)
+def test_labels_and_row_numbers_are_no_features(read, text):
+    table = read(text)
+    assert (table.X.tolist(), table.Y.tolist()) == ([[1, 2], [5, 7]], [[1, 0], [0, 1]])
+
+
+def test_what_was_skipped_is_noted(read):
+    table = read("Trees\n" + CLEAN.replace("kind\n", "kind\ncm,mm,name\n"))
+    assert (table.features, table.notes) == (
+        ["length", "width"],
+        ["Skipped line 1: Trees", "Skipped line 3: cm,mm,name"],
+    )
+
+
 def test_choosing_targets(read):
     text = "a,b,c\n1,2.5,3\n2,3.5,3\n1,4.5,7\n"
     table = read(text, target=" B")
@@ -101,7 +126,22 @@ def test_choosing_targets(read):
         (CLEAN.replace("4.9", "#DIV/0!"), "line 3, column 1"),
         (CLEAN.partition("\n")[2].replace("5.1", "#REF!"), "line 1, column 1"),
         (CLEAN.replace("ash", '"ash\ntree"'), "line 3: a quoted cell"),
-        (CLEAN.replace("\n", ",ok\n").replace("kind,ok", "kind,note"), "text in kind and note"),
+        (CLEAN.replace("\n", ",ok\n").replace("kind,ok", "kind,note"), "may be kind or note"),
+        *[
+            (f"a,b,y\n{row}\n1,2,A\n2,3,B\n", "line 2, column 1")
+            for row in ("#DIV/0!,#REF!,C", ",,C", "-,-,C", "<0.1,<0.5,C")
+        ],
+        (CLEAN + CLEAN, "line 6, column 1"),
+        (CLEAN.replace("ash", "#VALUE!"), "line 3, column 3.*label is missing"),
+        ("a;b\n250.000;x\n950;y\n", "decimals or thousands"),
+        ("2019,2020,class\n1.5,2.5,A\n", "header or data"),
+        ("0,1,2\n" + "1.5,2.5,1\n" * 20, "header or data"),
+        ("sex,age,outcome\n" + "F,30,0\nM,40,1\n" * 4, "may be sex or outcome"),
+        ("a,target,kind\n1,0,x\n2,1,y\n", "ignore option"),
+        (
+            "day,rain\n" + "".join(f"May {k},{k / 7}\n" for k in range(30)),
+            "does not look like classes",
+        ),
         (CLEAN + "total,9,\n", "line 6, column 1"),
         (ONE_HOT.replace("0.5 2", "0.5"), "line 1, column 5"),
         (ONE_HOT * 4 + "3.5 5 1 1 0\n", "line 13.*one-hot"),
@@ -160,7 +200,12 @@ def test_new_rows_with_or_without_labels(read, text):
 
 def test_new_rows_that_do_not_fit(read):
     net = nn.mlp([2, 3]).adapt_to(read(CLEAN))
-    for text, message in [("length,height\n1,2\n", "no column 'width'"), ("1,2,3,4\n", "takes 2")]:
+    for text, message in [
+        ("length,height\n1,2\n", "no column 'width'"),
+        ("1,2,3,4\n", "takes 2"),
+        ("0,1,2\n", "takes 2"),
+        ("width in cm, length in cm\n2 1\n", "does not fit"),
+    ]:
         with pytest.raises(ValueError, match=message):
             read(text, net, reader=nn.read_features)
 

@@ -203,3 +203,34 @@ def test_pytest_shows_the_table(tmp_path):
         cwd=tmp_path,
     )
     assert "\n      given = -1 × true: the sign is flipped\n" in run.stdout
+
+
+def test_a_wrong_recording_is_not_taken_for_the_truth():
+    cube, x = ag.primitive(lambda x: x**3, lambda g, out, x: g * 2 * x**2), np.array([1.0, 2.0])
+    for f, right, recorded in [
+        (lambda x: cube(x).sum(), 3 * x**2, 2 * x**2),
+        (lambda x: x.sum() + x[0].item() ** 2, [3.0, 1.0], [1.0, 1.0]),
+    ]:
+        assert ag.compare(f, [x], [right])
+        assert ag.compare(f, [x], [recorded]).status == "fail"
+
+
+def test_a_random_function_is_inconclusive(random):
+    def dropout(w):
+        return np.sum(w * (random.random(9) > 0.5))
+
+    assert ag.compare(dropout, [np.ones(9)], [np.full(9, 0.1)]).status == "inconclusive"
+    assert ag.gradcheck(dropout, np.ones(9)).status == "inconclusive"
+
+
+def test_float32_inside_the_function(random):
+    x, A = np.array([0.1, 0.5, 0.9]), random.normal(size=(5, 3)).astype("float32")
+
+    def rounded(x):
+        return float(np.tanh(np.asarray(x, "float32")).sum())
+
+    assert ag.compare(rounded, [x], [1 - np.tanh(x) ** 2])
+    assert ag.compare(rounded, [x], [1 - np.tanh(x)]).status == "fail"
+    assert ag.gradcheck(lambda x: np.tanh(x.astype("float32")), x)
+    assert ag.compare(lambda x: np.sum((A @ x) ** 2), [x], [2 * (A.T @ A) @ x])
+    assert ag.gradcheck(np.sin, 1.7e9).status != "fail"

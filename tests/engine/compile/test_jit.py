@@ -1,5 +1,7 @@
+import contextvars
 import random as python_random
 import types
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -280,3 +282,81 @@ def test_the_cache_is_bounded(jit):
     compiled = jit(lambda x, k: x + k)
     assert [compiled(1.0, k) for k in range(40)] == list(range(1, 41))
     assert len(compiled._known) == MOST_PROGRAMS
+
+
+def test_it_stays_differentiable_when_it_also_updates_a_tensor(jit):
+    calls, w = ag.Tensor(0.0), leaf(3.0)
+
+    @jit
+    def f(x):
+        calls.data += 1
+        return w * x * x
+
+    (f(2.0) + w).backward()
+    assert (w.grad, ag.grad(f)(2.0).item(), calls.item()) == (5, 12, 2)
+
+
+def inverse_or_zero(A):
+    try:
+        return np.linalg.inv(A)
+    except np.linalg.LinAlgError:
+        return A * 0
+
+
+def float_or_one(x):
+    try:
+        return x * float(x[0, 0])
+    except TypeError:
+        return x
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        inverse_or_zero,
+        float_or_one,
+        lambda x: x * 2 if isinstance(x, np.ndarray) else x,
+        lambda x: x * 2 if np.isscalar(x.sum()) else x,
+        lambda x: np.einsum("ij->", x > 0),
+        lambda x: np.fft.rfft(x).real,
+    ],
+)
+def test_type_tests_and_caught_errors_take_the_same_branch(jit, f):
+    compiled = jit(f)
+    for x in (np.zeros((2, 2)), 3 * np.eye(2), np.ones((2, 2))):
+        assert_same(compiled(x), f(x))
+
+
+def test_changes_to_arguments_are_not_lost(jit):
+    def count(state):
+        state["t"] += 1
+        return 0.0
+
+    for f, argument in ((count, {"t": 0}), (update_in_place, np.array(1.0)), ({0.5: 1}.get, 0.5)):
+        with pytest.raises(TypeError, match="cannot be compiled"):
+            jit(f)(argument)
+
+
+def test_less_obvious_reads_do_not_go_stale(jit):
+    settings, scale, masked = Settings(), [1.0], np.ma.array([1.0, 2.0])
+    reference, variable = weakref.ref(settings), contextvars.ContextVar("k", default=1.0)
+
+    class Made:
+        def __init__(self):
+            self.k = scale[0]
+
+    def default(k=1.0):
+        return k
+
+    for read, change in [
+        (lambda: getattr(settings, "new", 1.0), lambda: setattr(settings, "new", 5.0)),
+        (lambda: Made().k, lambda: scale.insert(0, 5.0)),
+        (lambda: reference().calls, lambda: setattr(settings, "calls", 5)),
+        (variable.get, lambda: variable.set(5.0)),
+        (default, lambda: setattr(default, "__defaults__", (5.0,))),
+        (lambda: masked.sum(), lambda: masked.__setitem__(0, np.ma.masked)),
+    ]:
+        compiled = jit(lambda x, read=read: x * read())
+        before = compiled(1.0)
+        change()
+        assert before != compiled(1.0) == read()

@@ -84,3 +84,16 @@ def test_the_table_covers_every_op(monkeypatch):
     ops = [name for name, f in own.items() if ".ops." in getattr(f, "__module__", "")]
     assert "sigmoid" in ops
     assert [name for name in ops if not any(f"ag.{name}(" in case for case in CASES)] == []
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_batch_of_rows_is_the_rows_one_by_one(name):
+    f, shapes = CASES[name]
+    x, *others = arguments(shapes)
+
+    def flat(x):
+        return np.concatenate([np.ravel(out) for out in flatten(f(x, *others))[0]])
+
+    value, pull_back = ag.vjp(flat, x)
+    rows = [pull_back(unit)[0] for unit in np.eye(value.size)]
+    assert_same(ag.jacobian(flat)(x), np.reshape(rows, value.shape + x.shape))

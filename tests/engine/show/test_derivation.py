@@ -53,7 +53,10 @@ def test_relu_and_softmax(random):
 
 
 def test_a_spelled_out_cost_cancels_to_a_minus_y():
-    y, a = ag.Tensor([1.0, 0.0, 1.0], name="y"), ag.sigmoid(leaf([0.3, -1, 2], "z")).named("a")
+    y, a = (
+        ag.Tensor([1.0, 0.0, 1.0], name="y"),
+        ag.sigmoid((leaf([0.3, -1, 2], "x") + 1).named("z")).named("a"),
+    )
     cost = -(y * ag.log(a) + (1 - y) * ag.log(1 - a)).mean()
     assert "δ = (a − y)/3" in str(assert_formulas_give_the_gradients(cost))
 
@@ -74,6 +77,28 @@ def test_a_spelled_out_cost_cancels_to_a_minus_y():
 def test_brackets(f, text):
     derivation = assert_formulas_give_the_gradients(f(leaf(0.5, "x"), leaf(1.5, "y")))
     assert f"J = {text}\n" in str(derivation)
+
+
+@pytest.mark.parametrize(
+    ("f", "line"),
+    [
+        (lambda A, u: (A @ A**2).sum(), "J = Σ(A(A°²))"),
+        (lambda A, u: (1 / A).sum(), "J = Σ(1 ⊘ A)"),
+        (lambda A, u: u @ A @ u, "J = uᵀAu"),
+        (lambda A, u: np.linalg.norm(u), "∂J/∂u = u/J"),
+        (lambda A, u: np.maximum(0, 1 - u).sum(), "∂J/∂u = −[1 − u ≥ 0]"),
+        (
+            lambda A, u: (leaf([[1.0]], "w") * ag.Tensor([[0.3, 0.7]], name="p")).sum(),
+            "∂J/∂w = Σ p over columns",
+        ),
+        (lambda A, u: ag.softmax(A, 1), "v₁ = softmax(A, axis=1)"),
+        (lambda A, u: (u * 1.00001).named("a-b") ** 2, "∂J/∂a-b = 2 · ∂J/∂v₁ ⊙ (a-b)"),
+        (lambda A, u: leaf(1.0, "z") * 3, "∂J/∂z = 3"),
+    ],
+)
+def test_formulas_cannot_be_misread(f, line):
+    derivation = ag.derive(f(leaf([[1.0, 2], [3, 5]], "A"), leaf([0.5, 2], "u")))
+    assert f"  {line}" in str(derivation).splitlines()
 
 
 def test_users_ops_get_formulas_from_their_rules():
@@ -105,7 +130,7 @@ def test_every_op(name, random):
 
 
 def test_equal_names_are_told_apart():
-    assert "J = w#1·w#2" in str(ag.derive(leaf(1.0, "w") * leaf(2.0, "w")))
+    assert "J = w⁽¹⁾·w⁽²⁾" in str(ag.derive(leaf(1.0, "w") * leaf(2.0, "w")))
 
 
 def test_latex_escapes_names():
@@ -117,6 +142,7 @@ def test_latex_escapes_names():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles(tmp_path, random):
     costs = [classifier(random), 1e-9 * leaf(1.0, ODD_NAME) * leaf(2.0, "λ_%$#^~θ₁") ** 2]
+    costs += [leaf(1.0, name) ** 2 for name in ("ℒ", "θ̂", "ŷ", "ϕ", "W1", "x²", "aₗ")]
     blocks = [ag.derive(cost).latex for cost in costs] + [
         derivation_of(name, random).latex for name in CASES
     ]

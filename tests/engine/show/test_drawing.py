@@ -61,6 +61,15 @@ def test_it_changes_nothing_and_repeats_itself():
     assert "gradient size" in ag.draw(cost).source
 
 
+def test_gradients_from_other_passes_are_not_passed_off_as_this_ones():
+    x = leaf(2.0, "x")
+    (first := x * x).backward()
+    assert ".grad" not in ag.draw(first).source
+    assert ".grad *" in ag.draw(second := x * 3).source
+    second.backward()
+    assert ".grad *" in ag.draw(second).source
+
+
 def test_it_shows_the_values_that_forward_saw():
     x = leaf(1.234, "x")
     cost = x * 2
