@@ -76,7 +76,8 @@ def _explain(tensor: Any, g: Array) -> str:
     def first_source(tensor: Any, test: Callable[[Array], Array]) -> str:
         while tensor._step:
             op, parents, _, values, _, _ = tensor._step
-            earlier = [p for p in parents if hasattr(p, "_data") and test(p._data).any()]
+            pairs = zip(parents, values, strict=True)
+            earlier = [p for p, value in pairs if hasattr(p, "_step") and test(value).any()]
             if not earlier:
                 return op.describe(parents, values)
             tensor = earlier[0]

@@ -11,6 +11,7 @@ import numpy as np
 
 from .arraylike import ArrayLike
 from .backprop import gradients
+from .superseded import supersede
 from .values import Array, Data, Substitute, is_self_contained, own_copy, real_array, unit
 
 # The `ops` package fills these: NumPy function -> its recorded form, and those with no slope.
@@ -157,6 +158,7 @@ class Tensor(ArrayLike):
             return self
         result = self._operate(function, (self, other))
         if self._step or getattr(result, "requires_grad", False) or result.shape != self.shape:
+            supersede(self)
             return result
         self._data = self._fitted(result, "value", copy=False)
         return self

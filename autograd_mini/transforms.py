@@ -10,6 +10,7 @@ import numpy as np
 from .backprop import gradients
 from .batching import matrix_of
 from .ops.shapes import identity
+from .superseded import means_numpy
 from .tensor import Tensor, next_stamp, recording, runner, unwrap
 from .tree import flatten, leaves_like, tree_map, unflatten
 from .values import Array, own_copy, real_array, unit
@@ -25,11 +26,12 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
     start = next_stamp()
     leaves, structure = flatten(args)
     inputs = [_fresh_input(leaf) for leaf in leaves]
-    token = recording.set(True)
+    tokens = recording.set(True), means_numpy.set(True)
     try:
         outputs, out_structure = flatten(f(*unflatten(structure, inputs)))
     finally:
-        recording.reset(token)
+        recording.reset(tokens[0])
+        means_numpy.reset(tokens[1])
         for tensor in inputs:  # from here on they are constants, unless made from a live Tensor
             tensor.requires_grad = tensor._step is not None
     outputs = [out if isinstance(out, Tensor) else Tensor(out) for out in outputs]
@@ -191,10 +193,11 @@ def _as_tensors(tensor: Any) -> tuple[Array, list[Array]]:
     return _with_value(tensor, out), operands
 
 
-def _with_value(tensor: Tensor, value: Array) -> Tensor:
+def _with_value(tensor: Tensor, value: Array) -> Array:
     if tensor._data is not value:  # updated since the forward pass
-        tensor = identity(tensor)
-        tensor._data = value
+        alias = Tensor(0.0, requires_grad=True)
+        alias._data, alias._step = value, (identity, (tensor,), [0], [value], {}, value)
+        return alias if tensor.requires_grad else value
     return tensor
 
 

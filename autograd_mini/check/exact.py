@@ -82,22 +82,25 @@ def exact_gradients(
     floor = rounding_floor(precision, max(lengths, default=1))
 
     truths = []
-    for k, (low, high) in enumerate(_slopes_around(gradient, values, true)):
+    for k, (low, high, is_tie) in enumerate(_slopes_around(gradient, values, true)):
         noise = np.nan_to_num(np.max([abs(run[k] - true[k]) for run in noisy], 0), posinf=0)
         noise = np.where(high > low, 0, noise)
         # An entry's own few samples may all be lucky, so the typical noise counts for each too.
         typical = min(largest(noise), 8 * noise.sum() / max(noise.size, 1))
         size = largest(true[k][np.isfinite(true[k])])
         allowance = floor * size + NOISE_MARGIN * (noise + typical) + UNDERFLOW[precision]
-        truths.append(Truth(true[k], allowance, low, high))
+        truths.append(Truth(true[k], allowance, low, high, is_tie))
     return truths, [*lengths.items(), *totals.items()], precision
 
 
 def _slopes_around(gradient: Any, values: list[np.ndarray], true: list[np.ndarray]) -> list[tuple]:
-    """The lowest and highest slope right beside each entry's kink; its slope, if it has none."""
+    """The lowest and highest slope right beside each entry's kink; its slope, if it has none.
+
+    Also whether the slopes always add up to the same, as those of tied maxima do.
+    """
     random = np.random.default_rng(1)
     scales = [np.where(value == 0, largest(value) or 1, abs(value)) for value in values]
-    lows, highs = list(true), list(true)
+    lows, highs, are_ties = list(true), list(true), [True] * len(true)
 
     def note(near: Any, far: Any) -> None:
         for k, slope in enumerate(true) if near and far else ():
@@ -105,6 +108,7 @@ def _slopes_around(gradient: Any, values: list[np.ndarray], true: list[np.ndarra
             is_jump = jump > max(1e-9 * largest(near[k]), 1e-50)
             seen = np.where(is_jump & (abs(far[k] - near[k]) < 0.01 * jump), near[k], slope)
             lows[k], highs[k] = np.minimum(lows[k], seen), np.maximum(highs[k], seen)
+            are_ties[k] &= abs(np.sum(seen - slope)) <= 1e-9 * largest(seen)
 
     def beside(directions: list[Any], distance: float) -> Any:
         moved = [value + distance * d for value, d in zip(values, directions, strict=True)]
@@ -118,4 +122,4 @@ def _slopes_around(gradient: Any, values: list[np.ndarray], true: list[np.ndarra
             note(beside(directions, distance), beside(directions, 1000 * distance))
         if not any((high > low).any() for low, high in zip(lows, highs, strict=True)):
             break
-    return list(zip(lows, highs, strict=True))
+    return list(zip(lows, highs, are_ties, strict=True))

@@ -24,6 +24,7 @@ class Truth:
     allowance: Any  # how far rounding may have moved each entry
     low: Any = None  # where `low < high` the entry is on a kink, and these are the slopes around it
     high: Any = None
+    is_tie: bool = False  # the entries on kinks share a fixed total
 
 
 def largest(array: Any) -> float:
@@ -82,9 +83,11 @@ def judge(name: str, given: np.ndarray, truth: Truth, argument: Any = None, size
         near = kinked & (beyond <= 2 * (truth.high - truth.low)) & (true.size > 1)
         unsure |= wrong & near & (beyond > 0)
         wrong &= ~(near | (beyond <= 0))
-        row.findings.append(
-            f"on a kink, where any slope between the two sides is right: {_listed(kinked)}"
-        )
+        finding = "on a kink, where any slope between the two sides is right"
+        if truth.is_tie and abs((given - true)[kinked].sum()) > allowance[kinked].sum():
+            wrong = wrong | (kinked & (distance > allowance))
+            finding = f"tied on a kink, and so must add up to {true[kinked].sum():.6g}"
+        row.findings.append(f"{finding}: {_listed(kinked)}")
 
     if wrong.any():
         worst = np.unravel_index(

@@ -110,6 +110,8 @@ class Reach:
             return
         self._seen[id(item)] = item
         kind = type(item)
+        if isinstance(item, types.FunctionType | types.BuiltinFunctionType | type):
+            self.names.add(item.__name__)  # a clock, say, under whatever name it is held
         if isinstance(item, Tensor):
             self.tensors.append(item)
             self.has_stand_in |= isinstance(item._data, StandIn) and not item._data.made_in.is_open

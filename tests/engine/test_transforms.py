@@ -173,3 +173,46 @@ def test_an_op_that_writes_in_place_spoils_nothing():
     x = leaf([-1.0, 1.0])
     ((ag.primitive(forward, rule)(x) + x) * [2, 3]).sum().backward()
     assert (x.data.tolist(), x.grad.tolist()) == ([-1, 1], [2, 6])
+
+
+def normalised_in_a_loop(x):
+    parts = [x * 1, x * 2]
+    for part in parts:
+        part /= part.sum()
+    return (parts[0] * parts[1]).sum()
+
+
+def through_a_view(x):
+    y = x * 2
+    view = y[:1]
+    view *= 0
+    return y.sum()
+
+
+def through_a_view_of_the_argument(x):
+    view = x[:1]
+    view *= 0
+    return x.sum()
+
+
+@pytest.mark.parametrize(
+    "f", [normalised_in_a_loop, through_a_view, through_a_view_of_the_argument]
+)
+def test_an_update_in_place_is_not_silently_lost(f, backend):
+    for gradient in (ag.grad(f), ag.jit(ag.grad(f), backend)):
+        with pytest.raises(TypeError, match="h = h"):
+            gradient(np.ones(2))
+
+
+def test_updates_in_place_under_one_name_to_second_order(backend):
+    def f(x):
+        h = np.exp(x)
+        square = h * h
+        h += square[::-1]
+        picked = h[[1, 0]]
+        picked *= x
+        return (picked + h).sum()
+
+    x = np.array([0.3, -0.2])
+    assert ag.gradcheck(f, x, order=2)
+    assert_same(ag.jit(ag.value_and_grad(f), backend)(x), (f(x), ag.grad(f)(x)))

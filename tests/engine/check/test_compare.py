@@ -125,6 +125,11 @@ def test_kinks_are_reported_as_such(compare):
     assert compare(ag.relu, [0.0], [1.5]).status == "fail"
 
 
+def test_tied_maxima_share_one_gradient():
+    statuses = [ag.compare(np.max, [np.ones(3)], [g]).status for g in np.tri(4, 3, -1)]
+    assert statuses == ["fail", "pass", "fail", "fail"]
+
+
 @given(st.integers(0, 10**6), st.sampled_from([np.float32, np.float64]), st.booleans())
 def test_relu_networks_with_zero_biases_are_never_blamed(seed, dtype, on_at_zero):
     random = np.random.default_rng(seed)
