@@ -145,6 +145,10 @@ def fit_gradient(part: Array, value: Array, name: str) -> Array:
             )
         part = np.add.reduce(part, axes, keepdims=keep)
         part = part if part.ndim == value.ndim else part.reshape(value.shape)
+    if value.dtype.kind != "f":
+        raise TypeError(
+            f"{name} got integers that require a gradient: make them with Tensor(data, True)"
+        )
     return part if part.dtype == value.dtype else part.astype(value.dtype)
 
 

@@ -50,14 +50,14 @@ def draw_network(net: Network) -> "ag.Diagram":
 def _draw_units(graph: Any, net: Network, k: int) -> list[int]:
     """One column, under its title. Returns the numbers of the units that are shown."""
     size, is_output = net.sizes[k], k == len(net.layers)
-    units = list(range(size)) if size <= MOST_UNITS else [*range(MOST_UNITS - 2), size - 1]
+    units = list(range(size if size <= MOST_UNITS else MOST_UNITS - 1))
     column = [f"title{k}", *(f"u{k}_{unit}" for unit in units)]
     graph.node(column[0], f"layer {k}\\n{net.layers[k - 1].activation}" if k else "inputs", **WORDS)
     letter, colour = ("ŷ", "#dff0d8") if is_output else ("", "#d6e6f7") if k else ("x", "#e8eaed")
     for unit in units:
         graph.node(f"u{k}_{unit}", letter and numbered(letter, unit + 1), fillcolor=colour)
     if size > len(units):
-        column.insert(-1, f"more{k}")
-        graph.node(f"more{k}", f"⋮ {size - len(units)} more", **WORDS)
+        column.append(f"more{k}")
+        graph.node(f"more{k}", f"… {size - len(units)} more", **WORDS)
     graph.body.append(f"\t{{rank=same; {' -- '.join(column)} [style=invis]}}\n")
     return units

@@ -16,6 +16,7 @@ from . import source
 from .capture import Captured, capture, state_of, tensors_lock, varies
 from .reach import Opaque, Reach
 from .shortcut import matcher
+from .standalone import standalone
 
 MOST_PROGRAMS = 16  # kept for each function; the oldest goes first
 
@@ -106,10 +107,7 @@ class Jit(Opaque):
             raise TypeError(
                 "source needs a function that neither updates Tensors nor extends a graph"
             )
-        numbers = iter(range(len(inputs)))
-        places = [next(numbers) if varies(leaf) else None for leaf in leaves]
-        program, results = compiled.captured.program, compiled.captured.results
-        return source.standalone(self.function, program, arguments, places, inputs, results)
+        return standalone(self.function, compiled.captured, leaves, arguments, inputs)
 
     def prepare(
         self, leaves: list[Any], arguments: Structure

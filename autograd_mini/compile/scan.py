@@ -1,5 +1,6 @@
 """`scan`: a loop that runs compiled from its first step to its last."""
 
+import operator
 import time
 from collections.abc import Callable
 from typing import Any
@@ -18,9 +19,14 @@ _recent_steps: dict[Any, Jit] = {}
 
 
 def scan(
-    step: Callable[..., Any], state: Any, xs: Any = None, length: int | None = None,
-    *, args: tuple = (), backend: str | None = None,
-) -> tuple[Any, Any]:  # fmt: skip
+    step: Callable[..., Any],
+    state: Any,
+    xs: Any = None,
+    length: int | None = None,
+    *,
+    args: tuple = (),
+    backend: str | None = None,
+) -> tuple[Any, Any]:
     """Run `state, y = step(state, x, *args)` for each `x` along the first axis of `xs`.
 
     Returns the last state, and the `y`s stacked. Without `xs`, give `length`; `x` is then None.
@@ -31,43 +37,54 @@ def scan(
     length = _common_length(columns, length)
 
     def prepare(carried: list[Any], number: int) -> tuple:
+        """The arguments of `jitted.finish` for one step."""
         x = [c[number] if length else np.zeros(c.shape[1:], c.dtype) for c in columns]
         call: Any = (unflatten(state_structure, carried), unflatten(x_structure, x), *args), {}
         return *jitted.prepare(*flatten(call)), *call
 
-    prepared = compiled, inputs, *_ = prepare(carried, 0)
-    has_tensors = any(isinstance(leaf, Tensor) for leaf in carried + columns)
-    while compiled and compiled.is_reusable and not has_tensors:
-        if compiled.captured.updates or compiled.captured.needs_function:
+    first = prepare(carried, 0)
+    while _stands_alone(first[0], carried + columns):
+        outputs = first[0].captured.program.outputs
+        promoted = list(map(_promoted, carried, (node.dtype for node in outputs)))
+        if not all(map(operator.is_, promoted, carried)):  # as when a sum of floats starts from 0
+            carried, first = promoted, prepare(promoted, 0)
+        elif all(leaf.dtype == node.dtype for leaf, node in zip(carried, outputs, strict=False)):
+            return _compiled_loop(jitted, prepare, first, carried, columns, length)
+        else:
             break
-        outputs = compiled.captured.program.outputs
-        promoted = [_promoted(leaf, out.dtype) for leaf, out in zip(carried, outputs, strict=False)]
-        if any(new is not old for new, old in zip(promoted, carried, strict=True)):
-            carried = promoted  # as when a sum of floats starts from 0
-            prepared = compiled, inputs, *_ = prepare(carried, 0)
-            continue
-        if any(leaf.dtype != out.dtype for leaf, out in zip(carried, outputs, strict=False)):
-            break
-        ys = [np.empty((length, *out.shape), out.dtype) for out in outputs[len(carried) :]]
-        fixed, done = inputs[len(carried) + len(columns) :], 0
-        carried = carried if length else list(map(np.array, carried))
-        while done < length:
-            carried, done = _repeat(compiled.run, carried, columns, fixed, ys, done, length)
-            if done < length:  # the program met a NaN or an error
-                results = flatten(jitted.finish(*prepare(carried, done)))[0]
-                carried = results[: len(carried)]
-                for stacked, y in zip(ys, results[len(carried) :], strict=True):
-                    stacked[done] = y
-                done += 1
-        return unflatten(compiled.captured.results, carried + ys)
 
     # The step extends a graph or a trace, or changes things outside itself.
     collected, y_structure = [], flatten(None)[1]
     for number in range(length):
-        state, y = jitted.finish(*(prepare(carried, number) if number else prepared))
+        state, y = jitted.finish(*(prepare(carried, number) if number else first))
         carried, (leaves, y_structure) = flatten(state)[0], flatten(y)
         collected.append(leaves)
     return state, unflatten(y_structure, map(np.stack, zip(*collected, strict=True)))
+
+
+def _stands_alone(compiled: Any, leaves: list[Any]) -> bool:
+    """Whether the program does all that the step does."""
+    if not compiled or not compiled.is_reusable or any(isinstance(x, Tensor) for x in leaves):
+        return False
+    return not (compiled.captured.updates or compiled.captured.needs_function)
+
+
+def _compiled_loop(
+    jitted: Jit, prepare: Any, first: tuple, carried: list, columns: list, length: int
+) -> tuple[Any, Any]:
+    (compiled, inputs, *_), count, done = first, len(carried), 0
+    y_nodes, fixed = compiled.captured.program.outputs[count:], inputs[count + len(columns) :]
+    ys = [np.empty((length, *node.shape), node.dtype) for node in y_nodes]
+    while done < length:
+        carried, done = _repeat(compiled.run, carried, columns, fixed, ys, done, length)
+        if done < length:  # the program met a NaN or an error, so this step runs on its own
+            results = flatten(jitted.finish(*prepare(carried, done)))[0]
+            for stacked, y in zip(ys, results[count:], strict=True):
+                stacked[done] = y
+            carried, done = results[:count], done + 1
+    return unflatten(
+        compiled.captured.results, [*(carried if length else map(np.array, carried)), *ys]
+    )
 
 
 def _repeat(

@@ -1,11 +1,9 @@
 """The NumPy back end: a program as Python source."""
 
-import inspect
+import builtins
 import keyword
 import math
 import operator
-import re
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +11,6 @@ import numpy as np
 
 from ..ops.indexing import add_into_zeros, join
 from ..trace import Node, Program
-from ..tree import Structure
 
 SYMBOLS = {
     np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/", np.matmul: "@",
@@ -99,11 +96,7 @@ class Writer:
         if isinstance(item, np.dtype) and item.isnative and item.kind in "biufc":
             return f"np.{item.name}"
         name = getattr(item, "__name__", "")
-        for prefix, module in (
-            ("np.", np),
-            ("np.linalg.", np.linalg),
-            ("", sys.modules["builtins"]),
-        ):
+        for prefix, module in (("np.", np), ("np.linalg.", np.linalg), ("", builtins)):
             if vars(module).get(name, np) is item:
                 return prefix + name
         name = name if item is add_into_zeros else f"object{len(self.objects)}"
@@ -115,29 +108,28 @@ def is_name(text: str) -> bool:
     return text.isidentifier() and not keyword.iskeyword(text)
 
 
-def _function(name: str, parameters: list[str], lines: list[str]) -> str:
+def function_text(name: str, parameters: list[str], lines: list[str]) -> str:
     head = f"@np.errstate(all='ignore')\ndef {name}({', '.join(parameters)}):"
     return "\n    ".join([head, *lines]) + "\n"
 
 
-def _results(writer: Writer) -> list[str]:
+def result_texts(writer: Writer) -> list[str]:
     """Each result as an array of its own."""
-    results: list[str] = []
-    for k, node in enumerate(writer.program.outputs):
-        is_fresh = isinstance(node.function, np.ufunc) and node not in writer.program.outputs[:k]
-        results.append(
-            writer.text(node) if is_fresh and node.shape else f"np.array({writer.text(node)})"
-        )
-    return results
+    texts, seen = [], set()
+    for node in writer.program.outputs:
+        is_fresh = isinstance(node.function, np.ufunc) and node.shape and node not in seen
+        texts.append(writer.text(node) if is_fresh else f"np.array({writer.text(node)})")
+        seen.add(node)
+    return texts
 
 
 def build(program: Program) -> Callable[[list[Any]], list[np.ndarray] | None]:
     """A function from the program's inputs to its outputs, or to None if it cannot tell."""
     writer = Writer(program)
-    lines = [*writer.body(), f"return [{', '.join(_results(writer))}]"]
+    lines = [*writer.body(), f"return [{', '.join(result_texts(writer))}]"]
     constants = {writer.names[node]: node.constant[()] for node in program.constants()}
     space = {"np": np, **constants, **writer.objects}
-    exec(_function("run", list(map(writer.text, program.inputs)), lines), space)
+    exec(function_text("run", list(map(writer.text, program.inputs)), lines), space)
     function = space["run"]
 
     def run(inputs: list[Any]) -> list[np.ndarray] | None:
@@ -147,82 +139,3 @@ def build(program: Program) -> Callable[[list[Any]], list[np.ndarray] | None]:
             return None
 
     return run
-
-
-def standalone(
-    function: Any, program: Program, arguments: Structure, places: list[int | None],
-    captured: list[Any], results: Structure,
-) -> str:  # fmt: skip
-    """A module that needs only NumPy, and defines a function that is called like `function`.
-
-    `places` has each argument leaf's number among the inputs. `captured` has all inputs' values.
-    """
-    writer = Writer(program)
-    (_, _, positional), (_, keywords, by_keyword) = arguments[2]
-    try:
-        given = [p.name for p in inspect.signature(function).parameters.values()]
-    except (TypeError, ValueError):
-        given = []
-    taken = re.compile(r"np|float|slice|range|sum|[xcv]\d+|(object|arg)\d+|add_into_zeros")
-    given = [n if not taken.fullmatch(n) else f"arg{k}" for k, n in enumerate(given)]
-    parameters = [given[k] if k < len(given) else f"arg{k}" for k in range(len(positional))]
-    paths = [p for name, s in zip(parameters, positional, strict=True) for p in _paths(s, name)]
-    for key, structure in zip(keywords, by_keyword, strict=True):
-        paths += _paths(structure, f"keywords[{key!r}]")
-    lines = []
-    for path, place in zip(paths, places, strict=True):
-        if place is not None and path.isidentifier():
-            writer.names[program.inputs[place]] = path
-        elif place is not None:
-            lines.append(f"x{place} = {path}")
-    lines += [*writer.body(), f"return {_nested(results, iter(_results(writer)))}"]
-
-    used = {node for step in program.steps for node in step.operands} | set(program.outputs)
-    values = {node: node.constant for node in program.constants()}
-    values |= {
-        n: captured[k] for k, n in enumerate(program.inputs) if k not in places and n in used
-    }
-    head = ["import numpy as np", *(_import(name, item) for name, item in writer.objects.items())]
-    for node, value in values.items():
-        entries, dtype = writer.text(value.tolist()), writer.text(node.dtype)
-        reshape = "" if value.size else f".reshape({node.shape})"
-        literal = f"np.array({entries}, {dtype}){reshape}" if node.shape else f"{dtype}({entries})"
-        head.append(f"{writer.names[node]} = {literal}")
-    name = getattr(function, "__name__", "")
-    name = name if is_name(name) and not taken.fullmatch(name) else "compiled"
-    return (
-        "\n".join(head)
-        + "\n\n\n"
-        + _function(name, parameters + ["**keywords"] * bool(keywords), lines)
-    )
-
-
-def _import(name: str, item: Any) -> str:
-    if item is add_into_zeros:
-        return "\n\n" + re.sub(r"  # type:.*", "", inspect.getsource(item)) + "\n"
-    own_name = getattr(item, "__name__", "")
-    for module in (getattr(item, "__module__", ""), "scipy.special"):
-        if module != "__main__" and getattr(sys.modules.get(module), own_name, None) is item:
-            return f"from {module} import {own_name} as {name}"
-    raise TypeError(f"{own_name or item!r} is not plain NumPy, so it cannot be written as source")
-
-
-def _paths(structure: Structure, path: str) -> list[str]:
-    if structure is None:
-        return [path]
-    _, keys, inner = structure
-    pairs = zip(keys or range(len(inner)), inner, strict=True)
-    return [found for key, member in pairs for found in _paths(member, f"{path}[{key!r}]")]
-
-
-def _nested(structure: Structure, leaves: Any) -> str:
-    if structure is None:
-        return next(leaves)
-    kind, keys, inner = structure
-    members = [_nested(member, leaves) for member in inner]
-    if keys is not None:
-        return "{" + ", ".join(f"{k!r}: {m}" for k, m in zip(keys, members, strict=True)) + "}"
-    if kind is type(None):
-        return "None"
-    text = ", ".join(members)
-    return f"[{text}]" if kind is list else f"({text}{',' * (len(members) == 1)})"

@@ -54,7 +54,10 @@ class Derivation:
     def latex(self) -> str:
         rows = []
         for title, lines in self._passes(Printer(is_latex=True)).items():
-            rows += ["&" + latex.name(title), *(f"{left} &= {right}" for left, right in lines)]
+            rows += [
+                "&" + latex.name(title).replace("text", "textbf", 1),
+                *(f"{left} &= {right}" for left, right in lines),
+            ]
         return "\\begin{align*}\n" + " \\\\\n".join(rows) + "\n\\end{align*}"
 
     def _repr_latex_(self) -> str:

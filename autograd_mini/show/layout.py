@@ -27,7 +27,7 @@ class Layout:
         # A leaf comes just before its first use, so that a cut keeps the two together.
         steps = [tensor for tensor in outline.shown if tensor._step] or [outline.root]
         order = list(dict.fromkeys(t for step in steps for t in (*outline.sources[step], step)))
-        half = max_nodes // 2
+        half = max_nodes // 2 if len(order) < 10 * max_nodes else max(2, max_nodes // 6)
         self.kept = order if len(order) <= max_nodes else order[:half] + order[-half:]
         self.left_out = len(order) - len(self.kept)
 

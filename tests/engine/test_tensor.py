@@ -33,6 +33,13 @@ def test_only_real_numbers(make):
         make()
 
 
+def test_integers_never_get_a_truncated_gradient():
+    x = ag.Tensor([1, 2])
+    x.requires_grad = True
+    with pytest.raises(TypeError, match="integers"):
+        (x / 2).sum().backward()
+
+
 def test_float32_stays_float32():
     x = leaf(np.array([1, 2, 2], "float32"))
     y = (x * 2.5 + 1).mean() + x.max() ** 2 / 3 + ag.mse(x, [1, 0, 1])

@@ -72,18 +72,16 @@ def describe(loop: Loop) -> tuple[LoopKernel, list[View]]:
 def _arranged(shape: tuple[int, ...], places: list[View]) -> tuple[Any, Any]:
     """Merge axes that every address steps through evenly, and put the best one for vectors last."""
     axes: list[tuple[int, tuple[int, ...]]] = []
-    for size, strides in zip(
-        shape, zip(*(v.long_strides() for v in places), strict=True), strict=True
-    ):
+    by_axis = zip(*(view.long_strides() for view in places), strict=True)
+    for size, strides in zip(shape, by_axis, strict=True):
         if axes and axes[-1][1] == tuple(stride * size for stride in strides):
             size *= axes.pop()[0]
         axes.append((size, strides))
     axes = axes or [(1, (0,) * len(places))]
     best = min(reversed(axes), key=lambda axis: sum(s not in (0, 1) for s in axis[1]))
     axes.append(axes.pop(len(axes) - 1 - axes[::-1].index(best)))
-    return tuple(size for size, _ in axes), tuple(
-        zip(*(strides for _, strides in axes), strict=True)
-    )
+    sizes, strides_by_axis = zip(*axes, strict=True)
+    return sizes, tuple(zip(*strides_by_axis, strict=True))
 
 
 class _Writer:
@@ -112,20 +110,15 @@ class _Writer:
         strides = self.kernel.strides[-1]
         kept = [axis for axis in range(len(outer)) if strides[axis]]
         reduced = [axis for axis in range(len(outer)) if not strides[axis]]
-        count = math.prod(
-            n for n, stride in zip(self.kernel.shape, strides, strict=True) if not stride
-        )
-        kind = (
-            "double" if (last.op, last.kind) == ("sum", "float") and count > LONG_SUM else last.kind
-        )
+        count = math.prod(outer[axis] for axis in reduced) * (1 if strides[-1] else length)
+        is_long = (last.op, last.kind) == ("sum", "float") and count > LONG_SUM
+        kind = "double" if is_long else last.kind
         combine = FORMS["add" if last.op == "sum" else last.op]
 
         def accumulate(at: dict[int, Any], columns: Any, lanes: int) -> Vector:
             total = code.variable(code.constant(REDUCTIONS[last.op], kind, lanes))
-            with (
-                code.loops([outer[axis] for axis in reduced]) as inner,
-                code.loop(*columns) as column,
-            ):
+            sizes = [outer[axis] for axis in reduced]
+            with code.loops(sizes) as inner, code.loop(*columns) as column:
                 at = at | dict(zip(reduced, inner, strict=True))
                 value = self._body([*(at[axis] for axis in range(len(outer))), column], lanes)
                 code.set(total, combine(code.get(total, kind, lanes), value.cast(kind)))
@@ -137,15 +130,13 @@ class _Writer:
             runs = blocks(length, self.lanes)
             if not strides[-1]:
                 totals = [_across_lanes(last.op, accumulate(at, run, run[2])) for run in runs]
-                return code.store(
-                    (combine(*totals) if totals[1:] else totals[0]).cast(last.kind), target
-                )
+                total = combine(*totals) if totals[1:] else totals[0]
+                return code.store(total.cast(last.kind), target)
             for start, stop, lanes in runs:
                 with code.loop(start, stop, lanes) as column:
                     total = accumulate(at, [column], lanes).cast(last.kind)
-                    code.store(
-                        total, code.moved(target, last.kind, [column], strides[-1:]), strides[-1]
-                    )
+                    place = code.moved(target, last.kind, [column], strides[-1:])
+                    code.store(total, place, strides[-1])
 
     def _body(self, counters: list[Any], lanes: int) -> Vector:
         """Write the instructions once. Returns the value that the last one reduces, if it does."""
@@ -156,17 +147,13 @@ class _Writer:
             if op in REDUCTIONS and place is not None:
                 return args[0]
             if place is not None:
-                strides = self.kernel.strides[place]
-                pointer, stride = (
-                    code.moved(self.pointers[place], kind, counters, strides),
-                    strides[-1],
-                )
+                strides, stride = self.kernel.strides[place], self.kernel.strides[place][-1]
+                pointer = code.moved(self.pointers[place], kind, counters, strides)
             if op == "load":
                 result = code.load(pointer, kind, lanes, stride)
             elif op == "take" and self._is_uniform(numbers[0]):  # a whole row is looked up
-                (start,) = self._looked_up(
-                    pointer, kind, 0, code.assemble([args[0].lane(0)], args[0].kind), *lookup
-                )
+                row = code.assemble([args[0].lane(0)], args[0].kind)
+                (start,) = self._looked_up(pointer, kind, 0, row, *lookup)
                 result = code.load(start, kind, lanes, stride)
             elif op == "take":
                 result = code.gather(self._looked_up(pointer, kind, stride, args[0], *lookup), kind)
@@ -186,10 +173,8 @@ class _Writer:
         return values[0]
 
     def _is_uniform(self, number: int) -> bool:
-        step = self.kernel.body[number]
-        return (
-            step.op == "load" and step.place is not None and not self.kernel.strides[step.place][-1]
-        )
+        op, _, _, place, _ = self.kernel.body[number]
+        return op == "load" and not self.kernel.strides[place or 0][-1]
 
     def _looked_up(
         self, pointer: str, kind: str, stride: int, positions: Vector, length: int, step: int
@@ -214,6 +199,5 @@ def _across_lanes(op: str, vector: Vector) -> Vector:
     if kind in FLOATS:
         name, args = f"f{name}", f"{kind} -0.0, {args}" if op == "sum" else args
     call = code.call(kind, f"llvm.vector.reduce.{name}.{vector.suffix()}", args)
-    return code.assemble(
-        [code.value(call.replace("call", "call reassoc") if name == "fadd" else call)], kind
-    )
+    call = call.replace("call", "call reassoc") if name == "fadd" else call
+    return code.assemble([code.value(call)], kind)

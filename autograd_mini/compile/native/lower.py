@@ -147,15 +147,15 @@ class Lowering:
         _require(node.dtype.kind == "f")
         a, b = (self._view(arg, node.dtype) for arg in node.args)
         a, b = (v if v.buffer.dtype == node.dtype else self._copy(v, node.dtype) for v in (a, b))
-        a = a if len(a.shape) > 1 else _basic(a, None)
-        b = b if len(b.shape) > 1 else _basic(b, (..., None))
+        a = a if len(a.shape) > 1 else a.sliced(None)
+        b = b if len(b.shape) > 1 else b.sliced((..., None))
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         rows, depth, columns = *a.shape[-2:], b.shape[-1]
         work = rows * depth * columns
         if 1 in (rows, depth, columns):  # plain loops, which can fuse with their neighbours
             _require(depth == 1 or work <= LARGEST_VECTOR_PRODUCT)
             shape = (*batch, rows, depth, columns)
-            factors = [_basic(a, (..., None)), _basic(b, (..., None, slice(None), slice(None)))]
+            factors = [a.sliced((..., None)), b.sliced((..., None, slice(None), slice(None)))]
             factors = [factor.broadcast(shape) for factor in factors]
             order = list(range(len(shape)))  # follow the matrix through its memory
             matrix = factors[0 if columns == 1 else 1]
@@ -176,7 +176,7 @@ class Lowering:
         axis, *pieces = node.args
         target, start = View.new(node.shape, node.dtype), 0
         for piece in pieces:
-            place = _basic(target, along(axis, slice(start, start + piece.shape[axis])))
+            place = target.sliced(along(axis, slice(start, start + piece.shape[axis])))
             self.tasks.append(Sink("set", place, [self.views[piece]]))
             start += piece.shape[axis]
         return target
@@ -201,10 +201,10 @@ class Lowering:
         """Write each tile once, as the sum of the pieces that cover it."""
         dtype = target.buffer.dtype
         for index, parts in tiles:
-            place, total, made = _basic(target, index), None, {}  # type: ignore[var-annotated]
+            place, total, made = target.sliced(index), None, {}  # type: ignore[var-annotated]
             for number, whole_shape, part in parts:
                 piece = self._reshape(self.views[pieces[number]], whole_shape)
-                piece = self._recomputed(piece, part, made) if recompute else _basic(piece, part)
+                piece = self._recomputed(piece, part, made) if recompute else piece.sliced(part)
                 total = (
                     piece if total is None else self._map("add", place.shape, dtype, [total, piece])
                 )
@@ -217,7 +217,7 @@ class Lowering:
         """`view[index]`, by doing its cheap arithmetic again on the slices of its sources."""
         task, key = self.maps.get(view.buffer), (view, repr(index))
         if not task or task.target != view or task.op not in CHEAP or len(made) > MOST_RECOMPUTED:
-            return _basic(view, index)
+            return view.sliced(index)
         if key not in made:
             made[key] = None
             sources = [self._recomputed(source, index, made) for source in task.sources]
@@ -229,21 +229,21 @@ class Lowering:
         parts = list(index) if type(index) is tuple else [index]
         arrays = [k for k, part in enumerate(parts) if not _is_basic(part)]
         if not arrays:
-            return _basic(view, tuple(parts)), None, None
+            return view.sliced(tuple(parts)), None, None
         k = arrays[0]
         _require(len(arrays) == 1 and int not in map(type, parts))
         _require(isinstance(parts[k], Node) and parts[k].dtype.kind == "i")
-        whole, none = (_basic(view, (*parts[:k], cut, *parts[k + 1 :])) for cut in np.s_[:, :0])
+        whole, none = (view.sliced((*parts[:k], cut, *parts[k + 1 :])) for cut in np.s_[:, :0])
         axis = none.shape.index(0)
         positions, after = self.views[parts[k]], len(whole.shape) - axis - 1
         shape = whole.shape[:axis] + positions.shape + whole.shape[axis + 1 :]
         strides = whole.strides[:axis] + (0,) * len(positions.shape) + whole.strides[axis + 1 :]
-        positions = _basic(positions, (..., *[None] * after)).broadcast(shape)
+        positions = positions.sliced((..., *[None] * after)).broadcast(shape)
         lookup = whole.shape[axis], whole.strides[axis]
         return View(view.buffer, shape, strides, whole.offset), positions, lookup
 
     def _reshape(self, view: View, shape: tuple[int, ...]) -> View:
-        return _strided(view, lambda a: a.reshape(shape)) or self._reshape(self._copy(view), shape)
+        return view.like(lambda a: a.reshape(shape)) or self._reshape(self._copy(view), shape)
 
     def _guarded(self, view: View) -> View:
         in_memory_order = view.permuted(np.argsort(view.strides)[::-1])
@@ -305,17 +305,3 @@ def _is_basic(part: Any) -> bool:
     if type(part) is slice:
         return all(end is None or type(end) is int for end in (part.start, part.stop, part.step))
     return part is None or part is ... or type(part) is int
-
-
-def _basic(view: View, index: Any) -> View:
-    index = index if type(index) is tuple else (index,)
-    return _strided(view, lambda array: array[index if ... in index else (*index, ...)])  # type: ignore
-
-
-def _strided(view: View, function: Any) -> View | None:
-    """Let NumPy work out the new strides, on memory that is never touched. None if it copies."""
-    memory = np.empty(view.buffer.size, np.uint8)
-    result = function(np.ndarray(view.shape, np.uint8, memory, view.offset, view.strides))
-    if result.base is not memory:
-        return None
-    return View(view.buffer, result.shape, result.strides, result.ctypes.data - memory.ctypes.data)

@@ -14,6 +14,8 @@ from .machine import NextStep, compiled, driver
 from .schedule import ALIGNMENT, Loop, allocate, schedule
 from .tasks import Call, View
 
+LARGEST_KEPT_ARENA = 2**27  # bytes; a cached program must not hold on to more between calls
+
 
 def suits(program: Program) -> bool:
     """Whether all arrays hold plain numbers."""
@@ -62,7 +64,7 @@ class NativeProgram:
             if not stretch(arrays):
                 outputs = None  # type: ignore[assignment]
                 break
-        self.spare_arenas.append(arena)
+        self._keep(arena)
         return outputs
 
     def repeat(
@@ -82,7 +84,7 @@ class NativeProgram:
         arrays = [*old, *xs, *map(np.ascontiguousarray, fixed), *new, *ys, *self.constants, arena]
         is_all_native = len(self.stretches) == len(self.words) == 1
         done = (self._natively if is_all_native else self._in_python)(arrays, swaps, rows, count)
-        self.spare_arenas.append(arena)
+        self._keep(arena)
         if done < count:  # the failed step has spoiled the state, so stop short of it
             return self.repeat(state, xs, fixed, ys, done) if done else (state, 0)
         return new if done % 2 else old, done
@@ -105,6 +107,10 @@ class NativeProgram:
             for a, b in swaps:
                 arrays[a], arrays[b] = arrays[b], arrays[a]
         return count
+
+    def _keep(self, arena: np.ndarray) -> None:
+        if self.arena_size <= LARGEST_KEPT_ARENA:
+            self.spare_arenas.append(arena)
 
     def _arena(self) -> np.ndarray:
         try:

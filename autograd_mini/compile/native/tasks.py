@@ -49,6 +49,21 @@ class View(NamedTuple):
         shape, strides = (tuple(item[k] for k in axes) for item in (self.shape, self.strides))
         return View(self.buffer, shape, strides, self.offset)
 
+    def like(self, function: Any) -> Any:
+        """Let NumPy work out the strides, on memory that is never touched. None if it copies."""
+        memory = np.empty(self.buffer.size, np.uint8)
+        result = function(np.ndarray(self.shape, np.uint8, memory, self.offset, self.strides))
+        offset = result.ctypes.data - memory.ctypes.data
+        return (
+            View(self.buffer, result.shape, result.strides, offset)
+            if result.base is memory
+            else None
+        )
+
+    def sliced(self, index: Any) -> "View":
+        index = index if type(index) is tuple else (index,)
+        return self.like(lambda array: array[index if ... in index else (*index, ...)])
+
     def place(self) -> tuple[Any, int]:
         """The slot of the array that holds the first entry, and its offset in bytes."""
         return self.buffer.slot, self.buffer.start + self.offset * self.buffer.dtype.itemsize

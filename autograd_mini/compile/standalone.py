@@ -1,0 +1,83 @@
+"""`jit(f).source(...)`: a module that needs only NumPy, with a function that is called like `f`."""
+
+import inspect
+import re
+import sys
+from typing import Any
+
+from ..ops.indexing import add_into_zeros
+from ..tree import Structure, leaves_like, unflatten
+from .capture import Captured, varies
+from .source import Writer, function_text, is_name, result_texts
+
+TAKEN = re.compile(
+    r"np|float|int|bool|slice|range|sum|add_into_zeros|keywords|([xcv]|object|arg)\d+"
+)
+
+
+def standalone(
+    function: Any, captured: Captured, leaves: list[Any], arguments: Structure, inputs: list[Any]
+) -> str:
+    program, writer = captured.program, Writer(captured.program)
+    args, options = unflatten(arguments, leaves)
+    (_, _, positional), by_keyword = arguments[2]
+    parameters = _parameter_names(function, len(args))
+    named = [*zip(positional, args, parameters, strict=True), (by_keyword, options, "keywords")]
+    paths = [path for each in named for path, leaf in leaves_like(*each) if varies(leaf)]
+
+    lines = []
+    for node, path in zip(program.inputs, paths, strict=False):
+        if path.isidentifier():
+            writer.names[node] = path
+        else:
+            lines.append(f"{writer.names[node]} = {path}")
+    lines += [*writer.body(), f"return {_nested(captured.results, iter(result_texts(writer)))}"]
+
+    # The inputs beyond the arguments are captured Tensors, which become constants here.
+    used = {*program.outputs, *(node for step in program.steps for node in step.operands)}
+    values = {node: node.constant for node in program.constants()}
+    others = list(zip(program.inputs, inputs, strict=True))[len(paths) :]
+    values |= {node: value for node, value in others if node in used}
+    head = ["import numpy as np", *(_import(name, item) for name, item in writer.objects.items())]
+    for node, value in values.items():
+        entries, dtype = writer.text(value.tolist()), writer.text(node.dtype)
+        reshape = "" if value.size else f".reshape({node.shape})"
+        literal = f"np.array({entries}, {dtype}){reshape}" if node.shape else f"{dtype}({entries})"
+        head.append(f"{writer.names[node]} = {literal}")
+
+    name = getattr(function, "__name__", "")
+    name = name if is_name(name) and not TAKEN.fullmatch(name) else "compiled"
+    definition = function_text(name, parameters + ["**keywords"] * bool(options), lines)
+    return "\n".join([*head, "", "", definition])
+
+
+def _parameter_names(function: Any, count: int) -> list[str]:
+    try:
+        names = list(inspect.signature(function).parameters)[:count]
+    except (TypeError, ValueError):
+        names = []
+    names += ["np"] * (count - len(names))
+    return [f"arg{k}" if TAKEN.fullmatch(name) else name for k, name in enumerate(names)]
+
+
+def _import(name: str, item: Any) -> str:
+    if item is add_into_zeros:
+        return "\n\n" + re.sub(r"  # type:.*", "", inspect.getsource(item)) + "\n"
+    own_name = getattr(item, "__name__", "")
+    for module in (getattr(item, "__module__", ""), "scipy.special"):
+        if module != "__main__" and getattr(sys.modules.get(module), own_name, None) is item:
+            return f"from {module} import {own_name} as {name}"
+    raise TypeError(f"{own_name or item!r} is not plain NumPy, so it cannot be written as source")
+
+
+def _nested(structure: Structure, leaves: Any) -> str:
+    if structure is None:
+        return next(leaves)
+    kind, keys, inner = structure
+    members = [_nested(member, leaves) for member in inner]
+    if keys is not None:
+        return "{" + ", ".join(f"{k!r}: {m}" for k, m in zip(keys, members, strict=True)) + "}"
+    if kind is type(None):
+        return "None"
+    text = ", ".join(members)
+    return f"[{text}]" if kind is list else f"({text}{',' * (len(members) == 1)})"
