@@ -13,7 +13,7 @@ import torch.nn.functional as functional
 import autograd_mini as ag
 import nn
 
-from .timing import configured_jax, race, require_equal
+from .timing import best_times, configured_jax, race, require_equal
 
 jax = configured_jax()
 jnp = jax.numpy
@@ -168,6 +168,16 @@ def eager_steps(case):
     }
 
 
+def products_alone(weights, X):
+    """The BLAS floor: the matrix products of one step, into ready memory."""
+    below = [X, *(np.ones((len(W), X.shape[1]), X.dtype) for W in weights)]
+    pairs = [(W, below[k]) for k, W in enumerate(weights)]
+    pairs += [(below[k + 1], below[k].T) for k in range(len(weights))]
+    pairs += [(W.T, below[k + 1]) for k, W in enumerate(weights) if k]
+    triples = [(a, b, a @ b) for a, b in pairs]
+    return lambda: [np.matmul(*triple) for triple in triples]
+
+
 def rows_of(case):
     net, start, X, Y = case.setup()
     eager_target, jit_target, loop_target = TARGETS[case.size]
@@ -205,7 +215,10 @@ def rows_of(case):
     require_equal(fit(), our_scan()[1], their_scan(*on_device)[1])
     peers = {"`jax.lax.scan`": lambda: their_scan(*on_device)[1].block_until_ready()}
     yield race(f"`scan`, {case}", our_scan, peers, loop_target, case.steps)
-    yield race(f"`fit`, {case}", fit, peers, loop_target, case.steps)
+    yield (fitted := race(f"`fit`, {case}", fit, peers, loop_target, case.steps))
+    if case.size == "large":
+        floor = best_times({"floor": products_alone(start[::2], X)})["floor"]
+        yield fitted._replace(peer="its matmuls alone", theirs=floor, target=None)
 
 
 def adam_row(case, batch, epochs):

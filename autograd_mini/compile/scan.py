@@ -92,7 +92,8 @@ def _repeat(
 ) -> tuple[list[Any], int]:
     """Run the program from step `done` until the end, or until a step that it cannot do."""
     if hasattr(run, "repeat"):
-        columns, burst = list(map(np.ascontiguousarray, columns)), 1
+        columns, fixed = (list(map(np.ascontiguousarray, arrays)) for arrays in (columns, fixed))
+        carried, burst = [np.array(leaf, order="C") for leaf in carried], 1
         while done < length:
             burst, started = min(burst, length - done), time.perf_counter()
             rest = [[array[done:] for array in arrays] for arrays in (columns, ys)]

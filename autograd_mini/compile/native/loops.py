@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from .ir import BITS, FLOATS, TYPES, Code, Vector, blocks
 from .maths import FORMS, IN_C_LIBRARY, LONG_FORMS
 from .schedule import Loop, checks_itself
-from .tasks import Map, Sink, View
+from .tasks import Map, View
 
 REDUCTIONS = {"sum": 0, "maximum": -math.inf, "minimum": math.inf}  # with their starting values
 LONG_SUM = 4096  # longer float32 sums accumulate in float64, to be as accurate as NumPy's pairwise
@@ -33,7 +33,6 @@ def describe(loop: Loop) -> tuple[LoopKernel, list[View]]:
     body: list[Instruction] = []
     places: list[View] = []
     known: dict[Any, int] = {}
-    writes: list[Any] = []
 
     def add(
         op: str, kind: str, args: Any = (), view: View | None = None, lookup: Any = None
@@ -54,18 +53,16 @@ def describe(loop: Loop) -> tuple[LoopKernel, list[View]]:
         args, target = [value_of(view) for view in task.sources], task.target
         kind = TYPES[target.buffer.dtype]
         if type(task) is not Map:
-            writes.append((task.op, kind, args, target, task.lookup))
+            written = add(task.op, kind, args, target, task.lookup)
+            if checks_itself(task):
+                add("guard", kind, [written])
             continue
         table, *lookup = task.lookup or [None]
         result = known[target.buffer] = add(task.op, TYPES[task.work], args, table, tuple(lookup))
         if target.buffer.is_guarded:
             add("guard", kind, [result])
         if target.buffer in loop.stored:
-            writes.append(("set", kind, [result], target))
-    for write in writes:  # after all reads, so that a result may overwrite a source
-        written = add(*write)
-        if write is writes[-1] and type(task) is Sink and checks_itself(task):
-            add("guard", write[1], [written])
+            add("set", kind, [result], target)
     return LoopKernel(*_arranged(loop.shape, places), tuple(body)), places
 
 
@@ -151,10 +148,6 @@ class _Writer:
                 pointer = code.moved(self.pointers[place], kind, counters, strides)
             if op == "load":
                 result = code.load(pointer, kind, lanes, stride)
-            elif op == "take" and self._is_uniform(numbers[0]):  # a whole row is looked up
-                row = code.assemble([args[0].lane(0)], args[0].kind)
-                (start,) = self._looked_up(pointer, kind, 0, row, *lookup)
-                result = code.load(start, kind, lanes, stride)
             elif op == "take":
                 result = code.gather(self._looked_up(pointer, kind, stride, args[0], *lookup), kind)
             elif op == "guard":
@@ -171,10 +164,6 @@ class _Writer:
                 result = FORMS[op](*map(Vector.cast, args, kinds))
             values.append(result)
         return values[0]
-
-    def _is_uniform(self, number: int) -> bool:
-        op, _, _, place, _ = self.kernel.body[number]
-        return op == "load" and not self.kernel.strides[place or 0][-1]
 
     def _looked_up(
         self, pointer: str, kind: str, stride: int, positions: Vector, length: int, step: int

@@ -43,7 +43,6 @@ class NativeProgram:
         self.arena_size = allocate([[v.buffer for v in views] for _, views in described], len(own))
         self.spare_arenas: list[np.ndarray] = []  # each thread takes one for the time of its call
         self.code = compiled([kernel for kernel, _ in described if type(kernel) is not Call])
-        self.overwritable = _overwritable(stages, described)
         self.words: list[np.ndarray] = []
         self.stretches: list[Any] = []  # each takes the list of arrays, and says if it succeeded
         for is_call, group in itertools.groupby(described, lambda pair: type(pair[0]) is Call):
@@ -70,24 +69,17 @@ class NativeProgram:
     def repeat(
         self, state: list[Any], xs: list[Any], fixed: list[Any], ys: list[Any], count: int
     ) -> tuple[list[Any], int]:
-        """Scan up to `count` steps. Returns the state after those that passed, and their number."""
-        old, first_output = (
-            [np.array(s, order="C") for s in state],
-            len(state) + len(xs) + len(fixed),
-        )
-        # Where it can, a step overwrites its state, which halves what has to stay in the cache.
-        swapped = [k for k in range(len(old)) if (k, first_output + k) not in self.overwritable]
-        new = [np.empty_like(array) if k in swapped else array for k, array in enumerate(old)]
-        swaps = [(k, first_output + k) for k in swapped]
-        rows = [*enumerate(xs, len(old)), *enumerate(ys, first_output + len(old))]
+        """Scan up to `count` steps, overwriting `state`. Returns the state after those that
+        passed, and their number."""
+        spare, first_output = list(map(np.empty_like, state)), len(state) + len(xs) + len(fixed)
+        swaps = [(slot, first_output + slot) for slot in range(len(state))]
+        rows = [*enumerate(xs, len(state)), *enumerate(ys, first_output + len(state))]
         arena = self._arena()
-        arrays = [*old, *xs, *map(np.ascontiguousarray, fixed), *new, *ys, *self.constants, arena]
+        arrays = [*state, *xs, *fixed, *spare, *ys, *self.constants, arena]
         is_all_native = len(self.stretches) == len(self.words) == 1
         done = (self._natively if is_all_native else self._in_python)(arrays, swaps, rows, count)
         self._keep(arena)
-        if done < count:  # the failed step has spoiled the state, so stop short of it
-            return self.repeat(state, xs, fixed, ys, done) if done else (state, 0)
-        return new if done % 2 else old, done
+        return spare if done % 2 else state, done
 
     def _natively(self, arrays: list[Any], swaps: list[Any], rows: list[Any], count: int) -> int:
         kernel = NextStep(len(swaps), len(rows))
@@ -124,15 +116,3 @@ def _describe(stage: Any) -> tuple[Any, list[View]]:
     if type(stage) is Call:
         return stage, [*stage.sources, *stage.targets]
     return (loops if type(stage) is Loop else products).describe(stage)
-
-
-def _overwritable(stages: list[Any], described: list[Any]) -> set[tuple[Any, Any]]:
-    """Pairs of slots that may be one array: a loop reads the last of one as it writes the other."""
-    last = {view.buffer: number for number, (_, views) in enumerate(described) for view in views}
-    pairs = set()
-    for number, (stage, (_, views)) in enumerate(zip(stages, described, strict=True)):
-        if type(stage) is Loop and not any(task.lookup for task in stage.tasks):
-            whole = {v.buffer for v in views} - {v.buffer for v in views if not v.is_whole()}
-            finished = [buffer for buffer in whole if last[buffer] == number]
-            pairs |= {(old.slot, new.slot) for old in finished for new in stage.stored}
-    return pairs
