@@ -141,6 +141,8 @@ class Tensor(ArrayLike):
 
     def _operate(self, function: Any, operands: tuple) -> Any:
         op = RECORDED.get(function)
+        if function is np.multiply and operands[0] is operands[1]:  # half the work, backwards
+            op, operands = RECORDED[np.square], operands[:1]
         return op.apply(operands, {}) if op else self._call(function, operands, {})
 
     def _update(self, function: Any, other: Any) -> Any:

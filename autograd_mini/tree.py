@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 Structure = Any  # None for a leaf, else (type, keys or None, the members' structures)
@@ -34,7 +35,10 @@ def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)
     kind, keys, inner = structure
-    members = [next(leaves) if s is None else _put_together(s, leaves) for s in inner]
+    if any(inner):
+        members = [next(leaves) if s is None else _put_together(s, leaves) for s in inner]
+    else:
+        members = [*islice(leaves, len(inner))]
     if keys is not None:
         return kind(zip(keys, members, strict=True))
     return kind(members) if kind is list or kind is tuple else kind(*members)

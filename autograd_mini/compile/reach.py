@@ -56,28 +56,34 @@ class Reach:
         self.generators: list[Any] = []
         self.has_hidden_state = self.has_stand_in = False
         self.names: set[str] = set()  # of the attributes that the code in reach mentions
-        self._spaces: list[dict] = []
-        self._keys: list[str] = []
+        self._entries: list[tuple[dict, str, Any]] = []
         self._containers: list[Any] = []
         self._dicts: list[dict] = []
+        self._functions: list[Any] = []
         self._arrays: list[tuple[np.ndarray, tuple, bytearray]] = []
         self._by_name: list[tuple[dict, str, set[str]]] = []
         self._seen: dict[Any, Any] = {}
         self._pending = list(roots)
-        self._function_count = 0
-        while self._pending and self._function_count <= MOST_FUNCTIONS:
+        while self._pending and len(self._functions) <= MOST_FUNCTIONS:
             while self._pending:
                 self._visit(self._pending.pop())
             for space, kind, done in self._by_name:
                 self._look_up_attributes(space, kind, done)
-        self.has_hidden_state |= self._function_count > MOST_FUNCTIONS
+        self.has_hidden_state |= len(self._functions) > MOST_FUNCTIONS
         self._growing = [space for space, kind, _ in self._by_name if kind != "module"]
         self._contents, self._sizes = self._current(), [*map(len, self._growing)]
 
     def has_changed(self) -> bool:
-        now = self._current()
-        if len(now) != len(self._contents) or not all(map(operator.is_, now, self._contents)):
-            return True
+        for space, name, value in self._entries:
+            if space.get(name) is not value:
+                return True
+        for function, code, defaults in self._functions:  # reloading a module swaps these
+            if function.__code__ is not code or function.__defaults__ is not defaults:
+                return True
+        if self._containers:
+            now = self._current()
+            if len(now) != len(self._contents) or not all(map(operator.is_, now, self._contents)):
+                return True
         if self._growing and [*map(len, self._growing)] != self._sizes:  # a new attribute
             return True
         for watched, form, saved in self._arrays:
@@ -99,8 +105,7 @@ class Reach:
         return pickle.dumps((random.getstate(), numpy_state, self.generators))
 
     def _current(self) -> list[Any]:
-        now = gc.get_referents(*self._containers) if self._containers else []
-        now += map(dict.get, self._spaces, self._keys)
+        now = gc.get_referents(*self._containers)
         if self._dicts:
             now += chain.from_iterable(self._dicts)  # the collector skips keys that are strings
         return now
@@ -141,7 +146,7 @@ class Reach:
             getattr(item, "__dict__", None)  # Python makes it on first use, which would look new
             self._pending += gc.get_referents(item)
             if kind not in (tuple, frozenset, types.MethodType, types.BuiltinFunctionType):
-                self._containers += (item, _BOUNDARY)
+                self._containers += [item] if kind is types.CellType else [item, _BOUNDARY]
             if isinstance(item, dict):
                 self._dicts.append(item)
 
@@ -150,9 +155,8 @@ class Reach:
         if _is_library(function.__globals__.get("__name__")):  # such as `grad`, around a user's own
             self._pending += gc.get_referents(*function.__closure__ or ())
             return
-        self._function_count += 1
         self._pending.append(function.__closure__)
-        self._containers.append(function)  # a reloaded module swaps its code and defaults
+        self._functions.append((function, function.__code__, function.__defaults__))
         global_names, names, imports = _names_in(function.__code__)
         if global_names & READS_ANY_GLOBAL:
             global_names = frozenset(function.__globals__)
@@ -181,8 +185,7 @@ class Reach:
             self._watch(space, name)
 
     def _watch(self, space: dict, name: str) -> None:
-        self._spaces.append(space)
-        self._keys.append(name)
+        self._entries.append((space, name, space.get(name)))
         self._pending.append(space.get(name))
 
 

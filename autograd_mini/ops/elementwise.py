@@ -79,7 +79,7 @@ ufunc(np.fmod, lambda g, out, a, b: g, lambda g, out, a, b: -g * np.rint((a - ou
 
 for _power, _forward in ((np.power, operator.pow), (np.float_power, None)):
     ufunc(_power, _power_base, lambda g, out, x, y: g * out * np.log(nonzero(x)), forward=_forward)
-ufunc(np.square, lambda g, out, x: g * 2 * x)
+ufunc(np.square, lambda g, out, x: g * (x + x), forward=lambda x: x * x)
 ufunc(np.sqrt, lambda g, out, x: g / (2 * out))
 ufunc(np.cbrt, lambda g, out, x: g / (3 * out**2))
 ufunc(np.hypot, lambda g, out, a, b: g * ratio(a, out), lambda g, out, a, b: g * ratio(b, out))

@@ -56,13 +56,11 @@ class NativeProgram:
             self.stretches.append(functools.partial(driver(), self.words[-1].ctypes.data))
 
     def __call__(self, inputs: list[Any]) -> list[np.ndarray] | None:
-        outputs = [*itertools.starmap(np.empty, self.outputs)]
-        arena = self._arena()
+        outputs, arena = [*itertools.starmap(np.empty, self.outputs)], self._arena()
         arrays = [*map(np.ascontiguousarray, inputs), *outputs, *self.constants, arena]
         for stretch in self.stretches:
             if not stretch(arrays):
-                outputs = None  # type: ignore[assignment]
-                break
+                return None
         self._keep(arena)
         return outputs
 

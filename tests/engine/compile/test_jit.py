@@ -66,6 +66,15 @@ def test_new_values_need_no_new_trace(jit, traces):
     assert len(traces) == 1
 
 
+def test_a_transform_inside_the_function_is_no_side_effect(jit, traces):
+    def cost(x):
+        return x * x
+
+    compiled = jit(lambda x: ag.value_and_grad(cost)(x))
+    assert [compiled(3.0), compiled(4.0)] == [(9, 6), (16, 8)]
+    assert len(traces) == 1
+
+
 class Settings:
     factor = 1.0
 
