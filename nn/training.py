@@ -66,9 +66,8 @@ def fit(
 
     def advance(orders: Any, count: int) -> bool:
         nonlocal memories, done
-        result = _epochs(
-            ([np.asarray(p.data) for p in parameters], memories), orders, count, recipe
-        )
+        weights = [np.asarray(parameter.data) for parameter in parameters]
+        result = _epochs((weights, memories), orders, count, recipe)
         if result:
             (weights, memories), costs[done : done + count] = result
             _assign_all(parameters, weights)

@@ -1,13 +1,14 @@
 """`gradcheck`: the engine's gradients, and so any op of the user's, against finite differences."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..backprop import graph_of
-from ..tensor import Tensor, no_grad
+from ..backprop import Step, graph_of
+from ..tensor import Tensor, enable_grad, no_grad
 from ..transforms import vjp
 from ..tree import flatten
 from .arguments import NOT_REPEATABLE, Arguments, is_float_array, is_repeatable, varying_one
@@ -72,67 +73,45 @@ def _rows(
     f: OfArrays, values: list[np.ndarray], names: list[str], order: int, sizes: Any
 ) -> list[Row]:
     scalar = _weighted(f) if order == 1 else _weighted(_gradient(_weighted(f)))
-    varying_one(scalar, values, 0, Tensor)(
-        values[0]
-    )  # an error here is the function's, not a rule's
+    of_each = [varying_one(scalar, values, k, Tensor) for k in range(len(values))]
+    of_each[0](values[0])  # an error here is the function's, not a rule's
     try:
-        with no_grad():
-            gradients = _gradient(scalar)(values)
+        gradients = no_grad()(_gradient(scalar))(values)
     except ValueError as error:
-        return [
-            Row(n, v.shape, np.nan, None, "fail", [str(error)])
-            for n, v in zip(names, values, strict=True)
-        ]
-    rows = []
-    for k, name in enumerate(names):
-        of_one = varying_one(scalar, values, k, Tensor)
-        rows.append(
-            judge_by_differences(of_one, values[k], name, gradients[k], MOST_ENTRIES, sizes)
-        )
-    return rows
+        return [Row(names[0], values[0].shape, np.nan, None, "fail", [str(error)])]
+    cases = zip(of_each, values, names, gradients, strict=True)
+    return [judge_by_differences(*case, MOST_ENTRIES, sizes) for case in cases]
 
 
 def _blame(f: OfArrays, values: list[np.ndarray], order: int) -> list[str]:
-    """Check each kind of step in the graph on its own, at the values that it saw."""
-    steps: list[Any] = []
+    """Check the steps of the graph on their own, at the values that they saw."""
+    with np.errstate(all="ignore"), enable_grad():
+        result = _weighted(f)([Tensor(value, requires_grad=True) for value in values])
+    tensors = graph_of(result) if isinstance(result, Tensor) else []
+    uses, suspects = Counter[Any](), []
+    for step in (Step(*tensor._step) for tensor in tensors if tensor._step):
+        for position in step.wanted:
+            uses[step.op, position] += 1
+            suspects.append((uses[step.op, position], step, position))
+    suspects.sort(key=lambda suspect: suspect[0])  # each rule's first use, then its second, …
 
-    def collect(tensors: list[Tensor]) -> Any:
-        result = _weighted(f)(tensors)
-        steps.extend(
-            t._step for t in (graph_of(result) if isinstance(result, Tensor) else []) if t._step
-        )
-        return result
-
-    with np.errstate(all="ignore"):
-        vjp(collect, values)
-    uses: dict[Any, int] = {}
-    suspects = []
-    for step in steps:
-        for position in step[2]:
-            uses[step[0], position] = uses.get((step[0], position), 0) + 1
-            suspects.append((uses[step[0], position], step, position))
     blamed: dict[Any, str] = {}
-    for _, (op, _, _, seen, options, _), position in sorted(suspects, key=lambda s: s[0])[
-        :MOST_SUSPECTS
-    ]:
-        if (op, position) not in blamed:
-            row = _check_rule(op, seen, options, position, order)
-            if row.status == "fail":
-                which = f" for argument {position + 1}" if len(op.differentiable) > 1 else ""
-                fault = "is wrong" if order == 1 else "cannot be differentiated correctly"
-                blamed[op, position] = (
-                    f"The rule of {op.name}{which} {fault}: {'; '.join(row.findings)}."
-                )
+    for _, step, position in suspects[:MOST_SUSPECTS]:
+        rule = step.op, position
+        if rule not in blamed and (row := _check_rule(step, position, order)).status == "fail":
+            which = f" for argument {position + 1}" if len(step.op.differentiable) > 1 else ""
+            fault = "is wrong" if order == 1 else "cannot be differentiated correctly"
+            blamed[rule] = f"The rule of {step.op.name}{which} {fault}: {'; '.join(row.findings)}."
     return list(blamed.values()) or [
         "Each op's rule is right on its own, so part of the function is not recorded: "
         "look for .data, .item(), .detach() or no_grad."
     ]
 
 
-def _check_rule(
-    op: Any, seen: list[Any], options: dict[str, Any], position: int, order: int
-) -> Row:
-    def alone(values: list[Any]) -> Any:
-        return op(*seen[:position], values[0], *seen[position + 1 :], **options)
+def _check_rule(step: Step, position: int, order: int) -> Row:
+    before, (value, *after) = step.values[:position], step.values[position:]
 
-    return _rows(alone, [np.array(seen[position], float)], [op.name], order, [])[0]
+    def alone(values: list[Any]) -> Any:
+        return step.op(*before, values[0], *after, **step.options)
+
+    return _rows(alone, [np.array(value, float)], [step.op.name], order, [])[0]

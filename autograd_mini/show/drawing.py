@@ -44,6 +44,8 @@ def draw(
             raise ValueError(f"{name} must be one of {choices}, not {value!r}")
     if max_nodes < 2:
         raise ValueError(f"max_nodes must be at least 2, not {max_nodes}")
+    if report is not None and not hasattr(report, "rows"):
+        raise TypeError("draw's second argument is a Report; to write a file, use .save(path)")
     wrong = {row.tensor for row in getattr(report, "rows", ()) if row.status == "fail"}
     formulas = Formulas(tensor, every_op)
     layout = Layout(formulas, max_nodes, detail == "groups", has_rows=direction in ("TB", "BT"))
