@@ -27,13 +27,13 @@ def demo(options: Namespace) -> int:
     history = nn.fit(net, training.X, training.Y, epochs=10_000)
     print(f"\nTrained for 10,000 epochs on the {history.backend} back end")
     _print_scores(net, history, {"training": training, "held-out": held_out})
-    cost = net.cost(held_out.X[:, :1], held_out.Y[:, :1])
+    cost = net.cost(training.X, training.Y)
     cost.backward()
     path = Path(options.output or "iris-graph.svg")
     if not options.output and not ag.Diagram.can_render():
         path = path.with_suffix(".dot")
         _remark("For a picture, install Graphviz: `pip install pygraphviz`, or the `dot` program.")
-    print(f"Diagram of one backward pass: {ag.draw(cost, title='Iris: one flower').save(path)}")
+    print(f"Diagram of one backward pass: {ag.draw(cost, title='Iris, after training').save(path)}")
     return 0
 
 

@@ -309,9 +309,11 @@ def test_two_mistakes_at_once_are_mostly_both_named():
 
 @pytest.mark.parametrize("name", handwritten.INVENTED)
 def test_an_unknown_mistake_fails_and_is_given_no_name(name):
+    """Unless a known one, put into the same program, happens to give the same numbers."""
     wrong = [
         (case, report)
         for case, report in singles(name)
-        if report.status != "fail" or report.mistakes
+        if report.status != "fail"
+        or any(case.differs(case.bugs, {m.name: m.layer}) is not False for m in report.mistakes)
     ]
     assert not wrong, listing(wrong)
