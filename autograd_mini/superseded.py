@@ -1,48 +1,64 @@
 """`h += x` makes a new Tensor, where NumPy would change the array under all its names.
 
-A function given to `grad` must mean what it means on arrays. So there, the old tensor and what it
-is a view of cannot be used again.
+A function given to `grad` must mean what it means on arrays. So there, neither the old tensor nor
+anything that shares its memory may be used again.
 """
 
+from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import numpy as np
 
 from .arraylike import ArrayLike
+from .backprop import Step, graph_of
 from .values import Substitute
 
-means_numpy = ContextVar("means_numpy", default=False)
+# Within a transform: each tensor that was updated, and the stamp of that moment.
+updates: ContextVar[dict[Any, int] | None] = ContextVar("updates", default=None)
+VIEWS = ("getitem", "reshape", "transpose")
+
+
+def _refuse(*args: Any, **options: Any) -> NoReturn:
+    raise TypeError(
+        "an array is used under another name, or as a view, after `+=` or its like changed it. "
+        "That cannot be recorded: write `h = h + x`, and use the new `h`"
+    )
 
 
 class Superseded(ArrayLike, Substitute):
     def __init__(self, value: Any) -> None:
-        self.shape, self.ndim, self.dtype, self.size = (
-            value.shape,
-            value.ndim,
-            value.dtype,
-            value.size,
-        )
-
-    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
-        raise TypeError(
-            "an array is used under another name, or as a view, after `+=` or its like changed it. "
-            "That cannot be recorded: write `h = h + x`, and use the new `h`"
-        )
+        self.shape, self.ndim = value.shape, value.ndim
+        self.dtype, self.size = value.dtype, value.size
 
     _call = _operate = _update = __array__ = copy = as_data_of = item = _refuse
 
 
-def supersede(tensor: Any) -> None:
-    while (
-        means_numpy.get() and tensor._step and tensor.ndim
-    ):  # NumPy's scalars are not changed in place either
-        step, value = tensor._step, getattr(tensor._data, "value", tensor._data)
-        tensor._data = Superseded(tensor._data)
-        if step[0].name not in ("getitem", "reshape", "transpose"):
+def supersede(tensor: Any, stamp: int) -> None:
+    updated = updates.get()
+    if updated is None or not (tensor._step and tensor.ndim):  # NumPy's scalars never change
+        return
+    for each in [tensor, *_viewed_by(tensor)]:
+        if not each._step:  # it would change the function's argument
+            _refuse()
+        each._data, updated[each] = Superseded(each._data), stamp
+
+
+def refuse_outdated_views(outputs: list[Any], updated: dict[Any, int]) -> None:
+    """A view that was taken before an update must not be used after it."""
+    tensors = {tensor for out in outputs for tensor in graph_of(out) if tensor._step}
+    uses = [
+        (parent, t._stamp) for t in tensors for parent in t._step[1] if hasattr(parent, "_step")
+    ]
+    for view, moment in uses + [(out, -np.inf) for out in outputs]:
+        if any(updated.get(base, -np.inf) > moment for base in _viewed_by(view)):
+            _refuse()
+
+
+def _viewed_by(tensor: Any) -> Iterator[Any]:
+    while tensor._step and (step := Step(*tensor._step)).op.name in VIEWS:
+        out, source = (getattr(value, "value", value) for value in (step.out, step.values[0]))
+        if not np.may_share_memory(out, source):
             return
-        if not np.may_share_memory(value, getattr(step[3][0], "value", step[3][0])):
-            return
-        tensor = step[1][0]
-        if not tensor._step:
-            Superseded(value)._refuse()
+        tensor = step.parents[0]
+        yield tensor

@@ -160,7 +160,7 @@ class Tensor(ArrayLike):
             return self
         result = self._operate(function, (self, other))
         if self._step or getattr(result, "requires_grad", False) or result.shape != self.shape:
-            supersede(self)
+            supersede(self, next_stamp())
             return result
         self._data = self._fitted(result, "value", copy=False)
         return self
@@ -168,6 +168,10 @@ class Tensor(ArrayLike):
     def _fitted(self, new: Any, role: str, copy: bool = True) -> Array:
         """`new` in this tensor's shape and precision."""
         old, value = self._data, real_array(new._data if isinstance(new, Tensor) else new)
+        if isinstance(old, Substitute) and not runner.get():
+            raise RuntimeError(
+                f"{self._describe()} cannot be updated while another thread traces it"
+            )
         if value.shape != old.shape:
             raise ValueError(f"{self._describe()} cannot take a {role} of shape {value.shape}")
         if copy or value.dtype is not old.dtype:

@@ -10,7 +10,7 @@ import numpy as np
 from .backprop import gradients
 from .batching import matrix_of
 from .ops.shapes import identity
-from .superseded import means_numpy
+from .superseded import refuse_outdated_views, updates
 from .tensor import Tensor, next_stamp, recording, runner, unwrap
 from .tree import flatten, leaves_like, tree_map, unflatten
 from .values import Array, own_copy, real_array, unit
@@ -26,15 +26,18 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
     start = next_stamp()
     leaves, structure = flatten(args)
     inputs = [_fresh_input(leaf) for leaf in leaves]
-    tokens = recording.set(True), means_numpy.set(True)
+    updated: dict[Tensor, int] = {}
+    tokens = recording.set(True), updates.set(updated)
     try:
         outputs, out_structure = flatten(f(*unflatten(structure, inputs)))
     finally:
         recording.reset(tokens[0])
-        means_numpy.reset(tokens[1])
+        updates.reset(tokens[1])
         for tensor in inputs:  # from here on they are constants, unless made from a live Tensor
             tensor.requires_grad = tensor._step is not None
     outputs = [out if isinstance(out, Tensor) else Tensor(out) for out in outputs]
+    if updated:
+        refuse_outdated_views(outputs, updated)
     nested = recording.get() and reaches_outside(outputs, start)
     stamps = {tensor._stamp for tensor in inputs}
 

@@ -189,6 +189,13 @@ def through_a_view(x):
     return y.sum()
 
 
+def through_an_earlier_view(x):
+    y = x * 2
+    view = y[:1]
+    y += 1
+    return view.sum()
+
+
 def through_a_view_of_the_argument(x):
     view = x[:1]
     view *= 0
@@ -196,7 +203,8 @@ def through_a_view_of_the_argument(x):
 
 
 @pytest.mark.parametrize(
-    "f", [normalised_in_a_loop, through_a_view, through_a_view_of_the_argument]
+    "f",
+    [normalised_in_a_loop, through_a_view, through_an_earlier_view, through_a_view_of_the_argument],
 )
 def test_an_update_in_place_is_not_silently_lost(f, backend):
     for gradient in (ag.grad(f), ag.jit(ag.grad(f), backend)):

@@ -239,6 +239,18 @@ def test_two_threads_at_once(jit, random):
         )
 
 
+def test_another_threads_update_is_not_taken_for_the_functions_own(jit):
+    w, errors = ag.Tensor(1.0), []
+
+    def f(x):
+        with ThreadPoolExecutor(1) as pool:
+            errors.append(str(pool.submit(setattr, w, "data", 5.0).exception()))
+        return w * x
+
+    assert (jit(f)(2.0), w.item()) == (2, 1)
+    assert "another thread" in errors[0]
+
+
 def test_it_stays_differentiable(jit):
     compiled, x, W = jit(lambda x: (x**3).sum()), leaf([2.0]), leaf(5.0)
     (compiled(x) + jit(lambda k: W * k)(3.0)).backward()
