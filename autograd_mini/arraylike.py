@@ -75,8 +75,12 @@ class ArrayLike:
     __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
     __lt__, __le__, __eq__ = _operator(np.less), _operator(np.less_equal), _operator(np.equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
-    __ne__, __getitem__ = _operator(np.not_equal), _operator(operator.getitem)
+    __ne__ = _operator(np.not_equal)
     __hash__ = object.__hash__
+
+    def __getitem__(self, index: Any) -> Any:
+        index = tuple(index) if isinstance(index, tuple) else index  # a named tuple becomes plain
+        return self._operate(operator.getitem, (self, index))
 
     def __neg__(self) -> Any:
         return self._operate(np.negative, (self,))

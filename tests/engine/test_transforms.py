@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from collections import namedtuple
 from functools import partial
 
 import numpy as np
@@ -224,3 +225,16 @@ def test_updates_in_place_under_one_name_to_second_order(backend):
     x = np.array([0.3, -0.2])
     assert ag.gradcheck(f, x, order=2)
     assert_same(ag.jit(ag.value_and_grad(f), backend)(x), (f(x), ag.grad(f)(x)))
+
+
+def test_a_named_tuple_indexes_like_a_plain_one():
+    Place = namedtuple("Place", "row column")
+    x, expected = np.ones((3, 3)), np.zeros((4, 3, 3))
+    expected[:, 0, 1] = 1
+    assert_same(ag.jacobian(lambda x: x[Place(0, 1)] * np.ones(4))(x), expected)
+
+    w, rows = leaf(x), np.array([0, 0])
+    cost = w[Place(rows, 1)].sum()
+    rows[:] = 2
+    cost.backward()
+    assert_same(w.grad, 2 * expected[0])
