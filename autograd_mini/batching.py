@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from .arraylike import ArrayLike
-from .ops.indexing import add_into_zeros
+from .ops.indexing import add_into_zeros, parts_of
 from .ops.reductions import axes_of
 from .primitive import Primitive
-from .tensor import RECORDED, runner
+from .tensor import RECORDED, runner, set_to
 from .tree import flatten, unflatten
 from .values import Substitute, has_nan
 
@@ -25,9 +25,8 @@ def matrix_of(linear: Callable[[Any], Any], like: Any, may_batch: bool) -> list[
 
     def response(number: int, seed: Any) -> list[Any]:
         seeds = [np.zeros(leaf.shape, leaf.dtype) for leaf in leaves]
-        return flatten(linear(unflatten(structure, [*seeds[:number], seed, *seeds[number + 1 :]])))[
-            0
-        ]
+        seeds[number] = seed
+        return flatten(linear(unflatten(structure, seeds)))[0]
 
     return [_for_each_entry(partial(response, k), x, may_batch) for k, x in enumerate(leaves)]
 
@@ -39,14 +38,12 @@ def _for_each_entry(pull_back: Callable[[Any], list[Any]], out: Any, may_batch: 
         count = min(count, out.size - done) if may_batch else min(1, out.size)
         units = np.eye(out.size, max(count, 1), -done, out.dtype).reshape(*out.shape, max(count, 1))
         if count > 1:
-            token = runner.set(batching := _Batching())
             try:
-                parts.append([_stacked(g, count) for g in pull_back(Batch(units))])
+                with set_to(runner, batching := _Batching()):
+                    parts.append([_stacked(g, count) for g in pull_back(Batch(units))])
             except Exception:  # a rule that a Batch does not suit; a true error comes again
                 may_batch = False
                 continue
-            finally:
-                runner.reset(token)
             done, count = done + count, max(2, MOST_ENTRIES // max(batching.largest, out.size))
         else:
             parts.append([g[None][:count] for g in pull_back(units[..., 0])])
@@ -139,7 +136,7 @@ def _aligned(operand: Any) -> Any:
 
 
 def _index(index: Any) -> tuple:
-    return (*(index if type(index) is tuple else (index,)), slice(None))
+    return (*parts_of(index), slice(None))
 
 
 def _matmul(a: Any, b: Any) -> np.ndarray:

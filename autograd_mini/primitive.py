@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .tensor import Tensor, next_stamp, recording, runner, unwrap
-from .values import Array, Substitute, real_array, snapshot
+from .values import Array, Substitute, copy_if_array, real_array, snapshot
 
 Rule = Callable[..., Array]
 
@@ -122,7 +122,7 @@ def primitive(forward: Rule, *rules: Rule | None, name: str | None = None) -> Pr
 
     def guarded(function: Rule) -> Rule:
         """It gets copies, so that a write in place cannot reach the graph."""
-        return lambda *args, **options: function(*map(_copy_if_array, args), **options)
+        return lambda *args, **options: function(*map(copy_if_array, args), **options)
 
     def checked(*values: Any, **options: Any) -> Array:
         out = guarded(forward)(*values, **options)
@@ -133,7 +133,3 @@ def primitive(forward: Rule, *rules: Rule | None, name: str | None = None) -> Pr
 
     checked.__doc__ = forward.__doc__
     return Primitive(checked, tuple(guarded(rule) if rule else None for rule in rules), name)
-
-
-def _copy_if_array(value: Any) -> Any:
-    return value.copy() if isinstance(value, np.ndarray | Substitute) else value

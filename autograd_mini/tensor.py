@@ -24,22 +24,22 @@ next_stamp = itertools.count(0, -1).__next__  # falling, so that a heap pops the
 
 
 @contextmanager
-def _recording_set_to(is_on: bool) -> Iterator[None]:
-    token = recording.set(is_on)
+def set_to(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        recording.reset(token)
+        variable.reset(token)
 
 
 def no_grad() -> Any:
     """Within `with no_grad():`, this thread records nothing."""
-    return _recording_set_to(False)
+    return set_to(recording, False)
 
 
 def enable_grad() -> Any:
     """Within `with enable_grad():`, this thread records, even inside `no_grad`."""
-    return _recording_set_to(True)
+    return set_to(recording, True)
 
 
 class Tensor(ArrayLike):

@@ -65,6 +65,10 @@ def own_copy(value: Array) -> Array:
     return value.copy() if isinstance(value, Substitute) else np.array(value)
 
 
+def copy_if_array(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray | Substitute) else value
+
+
 def unit(value: Array) -> Array:
     """The 1 that a backward pass starts from."""
     return np.ones(value.shape, value.dtype) if value.ndim else value.dtype.type(1)

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..tensor import no_grad
 from .report import Row
-from .verdict import Truth, judge, largest
+from .verdict import EPSILONS, Truth, judge, largest
 
 SHRINK = math.e**2  # from step to step; a whole number could keep time with a periodic function
-EPSILON = 2.0**-52
+EPSILON = EPSILONS["float64"]
 SAFETY = 10  # times the estimated error, before a gradient is blamed
 FLOOR = 1e-7  # of the largest slope
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..primitive import Primitive
-from ..tensor import Tensor, no_grad, runner
+from ..tensor import Tensor, no_grad, runner, set_to
 from ..transforms import grad
 from .verdict import EPSILONS, NOISE_MARGIN, UNDERFLOW, Truth, largest, rounding_floor
 
@@ -31,9 +31,8 @@ class _Rounding:
         return self.rounded(out) if op.name in ROUNDING_OPS and out.dtype.kind == "f" else out
 
     def rounded(self, value: Any) -> Any:
-        return value * (
-            1 - self.epsilon * self.random.uniform(0.25, 1, value.shape)
-        )  # never past 1
+        """Towards 0, so that a probability never passes 1."""
+        return value * (1 - self.epsilon * self.random.uniform(0.25, 1, value.shape))
 
 
 def _off_zero(side: float) -> Any:
@@ -49,13 +48,11 @@ def _off_zero(side: float) -> Any:
 
 def _run_with(run: Any, gradient: Any, values: list[np.ndarray]) -> Any:
     """The gradients, or None if the change took the function out of its domain."""
-    token = runner.set(run)
     try:
-        return gradient(values)
+        with set_to(runner, run):
+            return gradient(values)
     except ValueError:
         return None
-    finally:
-        runner.reset(token)
 
 
 @np.errstate(all="ignore")

@@ -43,10 +43,10 @@ def capture(
     captured = _trace(function, leaves, arguments, tensors)
     is_random = before != reach.random_state()
     # A generator made inside the function leaves no state behind, but shows in further traces.
-    repeats = 0 if is_random or reach.has_changed() else reach.traces_to_show_chance()
-    for _ in range(repeats):
-        again = _trace(function, leaves, arguments, tensors)
-        is_random = is_random or _content(captured.program) != _content(again.program)
+    if not (is_random or reach.has_changed()) and (repeats := reach.traces_to_show_chance()):
+        first = _content(captured.program)
+        others = (_trace(function, leaves, arguments, tensors) for _ in range(repeats))
+        is_random = any(_content(again.program) != first for again in others)
     if is_random:
         raise TypeError(
             "this cannot be compiled, because it draws random numbers or reads a clock, and the "

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..tensor import Tensor
-from ..trace import StandIn
 from ..tree import flatten, leaves_like, tree_map, unflatten
-from ..values import real_array
+from ..values import copy_if_array, real_array
 from .jit import Jit, default_backend, remember
 
 SECONDS_PER_BURST = 0.05  # native code cannot be interrupted, so it comes up for Ctrl-C this often
@@ -117,10 +116,7 @@ def _jitted(step: Any, backend: str) -> Jit:
     def checked_step(state: Any, x: Any, *args: Any) -> tuple[Any, Any]:
         old_leaves, structure = flatten(state)
         # The state is the step's own, to update in place if it likes.
-        own = [
-            leaf.copy() if isinstance(leaf, np.ndarray | StandIn) else leaf for leaf in old_leaves
-        ]
-        result = step(unflatten(structure, own), x, *args)
+        result = step(unflatten(structure, map(copy_if_array, old_leaves)), x, *args)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError("scan's step must return a pair (state, y); y may be None")
         new_leaves = leaves_like(structure, result[0], "state")

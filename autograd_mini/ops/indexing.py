@@ -16,6 +16,11 @@ from .declare import implements, op, operand, refuse
 MOST_OPERANDS = 64  # every rule is handed all operands, so very long lists are joined in groups
 
 
+def parts_of(index: Any) -> tuple:
+    return index if isinstance(index, tuple) else (index,)
+
+
+# Exported source includes this function's text, so it may call nothing but NumPy.
 def add_into_zeros(shape, dtype, indices, *pieces):  # type: ignore[no-untyped-def]
     total = np.zeros(shape, dtype)
     for index, piece in zip(indices, pieces, strict=True):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..ops.elementwise import nonzero, ratio, safe_base, split_on_ties
-from ..ops.indexing import add_into_zeros, join
+from ..ops.indexing import add_into_zeros, join, parts_of
 from ..ops.reductions import axes_of, euclidean_norm
 from ..ops.shapes import identity, placeholder
 from ..primitive import Primitive
@@ -186,4 +186,4 @@ def _index_text(index: Any) -> str:
         ends = (part.start, part.stop, *([part.step] if part.step not in (None, 1) else []))
         return ":".join("" if end is None else _text(end) for end in ends)
 
-    return ", ".join(map(part_text, index if type(index) is tuple else (index,)))
+    return ", ".join(map(part_text, parts_of(index)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.indexing import add_into_zeros, join
+from ..ops.indexing import add_into_zeros, join, parts_of
 
 FIXED_SHAPE = {
     np.reshape, np.transpose, np.broadcast_to, np.asarray, np.sum, np.max, np.min, np.cumsum,
@@ -38,7 +38,7 @@ class Node:
     def shape_may_vary(self) -> bool:
         """Whether values could decide the shape, as with a boolean mask or `np.unique`."""
         if self.function is operator.getitem:
-            index = self.args[1] if type(self.args[1]) is tuple else (self.args[1],)
+            index = parts_of(self.args[1])
             positions = [p for p in index if type(p) is Node and p.dtype.kind in "iu"]
             others = [o for o in self.operands[1:] if o.constant is None and o not in positions]
             return bool(others) or self.args[0].shape is None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ...ops.indexing import add_into_zeros, along, join
+from ...ops.indexing import add_into_zeros, along, join, parts_of
 from ...trace import Node, Program
 from ...trace.simplify import number_in
 from .ir import TYPES
@@ -226,10 +226,10 @@ class Lowering:
 
     def _indexed(self, view: View, index: Any) -> tuple[View, Any, Any]:
         """The part of `view` that slices pick; and for one array of positions, it and its axis."""
-        parts = list(index) if type(index) is tuple else [index]
+        parts = parts_of(index)
         arrays = [k for k, part in enumerate(parts) if not _is_basic(part)]
         if not arrays:
-            return view.sliced(tuple(parts)), None, None
+            return view.sliced(parts), None, None
         k = arrays[0]
         _require(len(arrays) == 1 and int not in map(type, parts))
         _require(isinstance(parts[k], Node) and parts[k].dtype.kind == "i")

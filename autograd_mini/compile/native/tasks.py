@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...ops.indexing import parts_of
 from ...trace import Node
 
 
@@ -61,7 +62,7 @@ class View(NamedTuple):
         )
 
     def sliced(self, index: Any) -> "View":
-        index = index if type(index) is tuple else (index,)
+        index = parts_of(index)
         return self.like(lambda array: array[index if ... in index else (*index, ...)])
 
     def place(self) -> tuple[Any, int]:

@@ -4,6 +4,8 @@ import itertools
 import math
 from typing import Any
 
+from ...ops.indexing import parts_of
+
 MOST_TILES = 32
 
 # A tile's index; and for each slice over it, its number, its shape, and the tile's index within it.
@@ -14,7 +16,7 @@ def tiles_of(shape: tuple[int, ...], indices: list[Any]) -> list[Tile] | None:
     """None if an index is more than plain slices, or if the tiles would be too many."""
     boxes = []
     for index in indices:
-        parts = index if type(index) is tuple else (index,)
+        parts = parts_of(index)
         ends = [end for part in parts if type(part) is slice for end in (part.start, part.stop)]
         is_plain = all(type(part) is slice and part.step in (None, 1) for part in parts)
         if not is_plain or not all(end is None or type(end) is int for end in ends):
