@@ -95,6 +95,8 @@ class Primitive:
             if _IMMUTABLE.issuperset(map(type, value)):
                 return value[:]
             return kind([self._setting(member, keep) for member in value])
+        if isinstance(value, tuple) and hasattr(value, "_make"):
+            return value._make(self._setting(tuple(value), keep))
         if kind is dict:
             return dict(zip(value, self._setting([*value.values()], keep), strict=True))
         if isinstance(value, Tensor):

@@ -3,10 +3,11 @@ import math
 import pickle
 import threading
 import tracemalloc
+from collections import namedtuple
 
 import numpy as np
 import pytest
-from witness import leaf
+from witness import assert_same, leaf
 
 import autograd_mini as ag
 
@@ -204,3 +205,13 @@ def test_copies_are_independent(clone):
     (x * 2 + y * 3).sum().backward()
     assert (x.grad.tolist(), y.grad.tolist(), y.name) == ([2, 2], [3, 3], "x")
     assert clone(x).grad.tolist() == [2, 2]
+
+
+def test_arrays_in_a_named_tuple_are_copied_into_the_graph():
+    Settings = namedtuple("Settings", "factor")
+    scale = ag.primitive(lambda x, s: x * s.factor, lambda g, out, x, s: g * s.factor)
+    x, factor = leaf([1.0, 1.0]), np.array([2.0, 3.0])
+    cost = scale(x, Settings(factor)).sum()
+    factor[:] = 0
+    cost.backward()
+    assert_same(x.grad, np.array([2.0, 3.0]))
