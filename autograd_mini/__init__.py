@@ -25,6 +25,7 @@ __all__ = [
 
 _LOADED_ON_USE = {
     "check": ("Report", "compare", "gradcheck"),
+    "check.audit": ("audit",),
     "compile": ("jit", "scan"),
     "show": ("Derivation", "Diagram", "derive", "draw"),
 }

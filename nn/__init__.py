@@ -1,14 +1,14 @@
 """A stack of dense layers on autograd_mini. Samples are columns: X is features × m."""
 
-from .check import check
+from .checking.check import check
 from .closed_form import closed_form
+from .data.scaling import Scaling
+from .data.table import Table, read_features, read_iris, read_table
 from .layers import Dense
 from .network import Network, accuracy, load, mlp
-from .plots import plot_cost, plot_decisions, plot_gradients, plot_images
-from .scaling import Scaling
-from .table import Table, read_features, read_iris, read_table
+from .show.plots import plot_cost, plot_decisions, plot_gradients, plot_images
+from .show.units import draw_network
 from .training import History, fit
-from .units import draw_network
 
 __all__ = [
     "Dense", "History", "Network", "Scaling", "Table", "accuracy", "check", "closed_form",

@@ -13,9 +13,9 @@ from autograd_mini import Tensor
 from autograd_mini.values import ever, real_array
 
 from . import storage
+from .data.scaling import Scaling
 from .layers import ACTIVATIONS, Dense, numbered, require_one_of
 from .limits import require_memory
-from .scaling import Scaling
 
 LAST_ACTIVATION = {"bce": "sigmoid", "cross_entropy": "softmax", "mse": "linear"}
 WEIGHT_VARIANCE = {

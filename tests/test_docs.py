@@ -12,8 +12,8 @@ import pytest
 import autograd_mini as ag
 import nn
 from autograd_mini.tensor import RECORDED
+from nn.checking.mistakes import SLIPS
 from nn.cli import main
-from nn.mistakes import SLIPS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -39,7 +39,7 @@ def test_page(page, capsys):
     for code, shown in BLOCK.findall(text):
         exec(code, space)
         assert without_rounding(capsys.readouterr().out) == without_rounding(shown)
-    Path("flowers.csv").write_bytes((ROOT / "nn" / "iris.csv").read_bytes())
+    Path("flowers.csv").write_bytes((ROOT / "nn" / "data" / "iris.csv").read_bytes())
     for line in re.findall(r"^autograd-mini ([^>\n]*)", text, re.MULTILINE):
         assert main(shlex.split(line)) == 0
     for link in re.findall(r'(?:\]\(|src=")([\w./-]+)', text):
@@ -50,7 +50,7 @@ def test_the_manual_lists_every_name():
     words = set(re.findall(r"\w+", text_of("docs/reference.md")))
     functions = {getattr(function, "__name__", function) for function in RECORDED} - {"getitem"}
     assert {*ag.__all__, *nn.__all__, *functions} - words == set()
-    assert {slip.name for slip in SLIPS} <= set(re.findall(r"\w+", text_of("docs/checking.md")))
+    assert {slip.name for slip in SLIPS} <= set(re.findall(r"\w+", text_of("docs/comparing.md")))
 
 
 def test_one_command_draws_every_picture(tmp_path):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..tensor import Tensor, next_stamp, unwrap
-from ..trace import Program, StandIn, Trace
+from ..trace import Program, Trace, Tracer
 from ..transforms import reaches_outside
 from ..tree import Structure, flatten, unflatten
 from .reach import Reach
@@ -63,7 +63,7 @@ def _trace(
     with tensors_lock, Trace() as trace:
         stand_ins = [trace.input(leaf) if varies(leaf) else leaf for leaf in leaves]
         for stand_in in stand_ins:
-            if isinstance(stand_in, StandIn):
+            if isinstance(stand_in, Tracer):
                 stand_in.is_shared = True  # with the caller's array
         saved = [getattr(tensors[k], slot) for k, slot in slots]
         entering = [None if value is None else trace.input(value) for value in saved]
@@ -100,7 +100,7 @@ def _trace(
 
 
 def _as_output(result: Any) -> Any:
-    if not isinstance(result, Tensor | StandIn | int) and not varies(result):
+    if not isinstance(result, Tensor | Tracer | int) and not varies(result):
         raise TypeError(
             f"a compiled function returns arrays and numbers, in lists, tuples and dicts, "
             f"not {type(result).__name__}"

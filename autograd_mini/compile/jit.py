@@ -33,9 +33,9 @@ def _installed_backend() -> str:
 
 def build(program: Program, backend: str) -> Callable[[list[Any]], list[np.ndarray] | None]:
     if backend == "native":
-        from .native import NativeProgram, suits
+        from .native import NativeProgram, is_supported
 
-        if suits(program):
+        if is_supported(program):
             return NativeProgram(program)
     return source.build(program)
 

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from ..tensor import Tensor
-from ..trace import StandIn
+from ..trace import Tracer
 
 # These, like the standard library, are taken not to change.
 LIBRARIES = {"autograd_mini", "numpy", "scipy", "pandas", "sklearn", "matplotlib", "jax", "torch"}
@@ -119,8 +119,8 @@ class Reach:
             self.names.add(item.__name__)  # a clock, say, under whatever name it is held
         if isinstance(item, Tensor):
             self.tensors.append(item)
-            self.has_stand_in |= isinstance(item._data, StandIn) and not item._data.made_in.is_open
-        elif isinstance(item, StandIn):
+            self.has_stand_in |= isinstance(item._data, Tracer) and not item._data.made_in.is_open
+        elif isinstance(item, Tracer):
             self.has_stand_in = True
         elif isinstance(item, np.ndarray) and not (item.dtype.hasobject or hasattr(item, "mask")):
             self._arrays.append((item, (item.shape, item.dtype), bytearray(_memory(item))))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..ops.indexing import add_into_zeros, join
-from ..trace import Node, Program
+from ..trace import Program, Variable
 
 SYMBOLS = {
     np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/", np.matmul: "@",
@@ -52,9 +52,9 @@ class Writer:
             lines.append("    raise FloatingPointError('NaN: call the original function instead')")
         return lines
 
-    def call(self, step: Node) -> str:
+    def call(self, step: Variable) -> str:
         function, args = step.function, [self.text(arg) for arg in step.args]
-        has_array = any(isinstance(arg, Node) and not arg.is_number for arg in step.args[:2])
+        has_array = any(isinstance(arg, Variable) and not arg.is_number for arg in step.args[:2])
         if function in SYMBOLS and has_array and not step.options:
             return f" {SYMBOLS[function]} ".join(args)
         if function is operator.getitem:
@@ -80,7 +80,7 @@ class Writer:
 
     def text(self, item: Any) -> str:
         kind = type(item)
-        if kind is Node:
+        if kind is Variable:
             return self.names[item]
         if kind is tuple or kind is list:
             inner = ", ".join(map(self.text, item))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..backprop import Step, walk
 from ..tensor import Tensor, enable_grad
-from ..trace import StandIn, Trace
+from ..trace import Trace, Tracer
 from .algebra import Call, Expression, Symbol, UsersName, add, multiply, number, shortest, size_of
 from .outline import Outline
 from .translate import Translator
@@ -72,7 +72,7 @@ class Formulas(Outline):
 
             seed = trace.input(np.ones_like(self.values[tensor]))
             translate.known[seed.node] = incoming
-            if isinstance(result._data, StandIn) and result._data.node.function:
+            if isinstance(result._data, Tracer) and result._data.node.function:
                 translate.known[result._data.node] = self.symbol(tensor)
             try:
                 found = {leaf: trace.node_of(g) for leaf, g in walk([(result, seed)])}

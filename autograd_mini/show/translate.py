@@ -10,7 +10,7 @@ from ..ops.indexing import add_into_zeros, join, parts_of
 from ..ops.reductions import axes_of, euclidean_norm
 from ..ops.shapes import identity, placeholder
 from ..primitive import Primitive
-from ..trace import Node
+from ..trace import Variable
 from ..trace.program import substitute
 from ..trace.simplify import number_in
 from . import algebra
@@ -34,17 +34,17 @@ class Translator:
 
     def __init__(self, symbols: Any, has_labels: bool) -> None:
         self.symbols, self.has_labels = symbols, has_labels
-        self.known: dict[Node, Expression] = {}
+        self.known: dict[Variable, Expression] = {}
 
     def __call__(self, item: Any) -> Expression:
-        if not isinstance(item, Node):
+        if not isinstance(item, Variable):
             is_number = np.ndim(item) == 0 and np.asarray(item).dtype.kind != "b"
             return number(item) if is_number else self.symbols.constant(np.asarray(item))
         if item not in self.known:
             self.known[item] = self._call(item) if item.constant is None else self(item.constant)
         return self.known[item]
 
-    def _call(self, node: Node) -> Expression:
+    def _call(self, node: Variable) -> Expression:
         function, args = node.function, node.args
         if function in UNSEEN or (function is np.asarray and node.dtype.kind == "f"):
             return self(args[0])
@@ -68,11 +68,13 @@ class Translator:
         inner = call.args[0] if _is_transpose(call) else None
         return inner.args[0] if isinstance(inner, Call) and _is_transpose(inner) else call
 
-    def _product(self, function: Any, left: Node, right: Node, node: Node) -> Expression:
+    def _product(
+        self, function: Any, left: Variable, right: Variable, node: Variable
+    ) -> Expression:
         (a, of_a), (b, of_b) = map(self._without_coefficient, (left, right))
         return multiply(of_a, of_b, Call(function.__name__, (a, b), node.shape, function=function))
 
-    def _sum(self, node: Node) -> Expression:
+    def _sum(self, node: Variable) -> Expression:
         (operand,) = node.args
         summed, coefficient = self._without_coefficient(operand)
         if node.shape == operand.shape or coefficient == number(0):
@@ -90,11 +92,13 @@ class Translator:
             return coefficient
         return multiply(coefficient, total)
 
-    def _named_call(self, node: Node) -> Call:
+    def _named_call(self, node: Variable) -> Call:
         function, args = node.function, node.args
         is_elementwise = isinstance(function, np.ufunc) or function in (np.where, *GUARDS)
         operands = args[:1] if function is operator.getitem else args
-        places = [k for k, arg in enumerate(operands) if is_elementwise or isinstance(arg, Node)]
+        places = [
+            k for k, arg in enumerate(operands) if is_elementwise or isinstance(arg, Variable)
+        ]
         shown = tuple(self(args[k]) if is_elementwise else self._in_full(args[k]) for k in places)
 
         def call(*values: Any) -> Any:
@@ -111,17 +115,17 @@ class Translator:
         shape = np.broadcast_shapes(*(x.shape for x in shown)) if is_elementwise else node.shape
         return Call(name, shown, shape, tuple(details), call, node if details else None)
 
-    def _without_coefficient(self, node: Node) -> tuple[Expression, Expression]:
+    def _without_coefficient(self, node: Variable) -> tuple[Expression, Expression]:
         product = algebra.as_product(self._in_full(node))
         return multiply(Product(1, product.powers)), Product(product.coefficient)
 
-    def _in_full(self, node: Node) -> Expression:
+    def _in_full(self, node: Variable) -> Expression:
         """With its broadcasting spelled out, for functions that the shape matters to."""
         ones = Call("ones", (), node.shape, (_size_text(node.shape),), lambda: np.ones(node.shape))
         return self(node) if self(node).shape == node.shape else multiply(self(node), ones)
 
     def _plain(self, item: Any) -> Any:
-        if not isinstance(item, Node):
+        if not isinstance(item, Variable):
             return item
         return item.constant if item.constant is not None else self._value(self._in_full(item))
 
@@ -129,7 +133,7 @@ class Translator:
         return algebra.evaluate(item, self.symbols.value_of)
 
 
-def _title(node: Node, settings: list[Any]) -> tuple[str, list[str]]:
+def _title(node: Variable, settings: list[Any]) -> tuple[str, list[str]]:
     """A call's name, and its arguments other than arrays as text."""
     function, args = node.function, node.args
     if function is operator.getitem:
@@ -157,7 +161,7 @@ def _is_transpose(call: Call) -> bool:
 
 def _is_outer_product(left: Any, right: Any) -> bool:
     """Whether this is `u[:, None] * v` for two vectors."""
-    if getattr(left, "function", None) is not operator.getitem or not isinstance(right, Node):
+    if getattr(left, "function", None) is not operator.getitem or not isinstance(right, Variable):
         return False
     vector, index = left.args
     makes_column = index in ((..., None), (slice(None), None))
@@ -169,7 +173,7 @@ def _size_text(shape: tuple[int, ...]) -> str:
 
 
 def _text(item: Any) -> str:
-    if isinstance(item, Node):
+    if isinstance(item, Variable):
         if item.constant is not None and item.constant.size <= 8:
             return str(item.constant.tolist())
         return "mask" if item.dtype.kind == "b" else "positions"

@@ -1,6 +1,6 @@
 """A stand-in array that writes down NumPy calls, and the straight-line program that results."""
 
-from .program import Node, Program
-from .standin import StandIn, Trace
+from .program import Program, Variable
+from .tracer import Trace, Tracer
 
-__all__ = ["Node", "Program", "StandIn", "Trace"]
+__all__ = ["Variable", "Program", "Tracer", "Trace"]

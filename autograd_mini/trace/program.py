@@ -16,7 +16,7 @@ FIXED_SHAPE = {
 
 
 @dataclass(eq=False, slots=True)
-class Node:
+class Variable:
     """One value: the result of a call, or else a constant, or else an input."""
 
     shape: Any  # None if the call returns several arrays
@@ -25,11 +25,13 @@ class Node:
     function: Any = None
     args: tuple = ()
     options: dict[str, Any] = field(default_factory=dict)
-    operands: list["Node"] = field(default_factory=list)  # the Nodes within args and options
+    operands: list["Variable"] = field(
+        default_factory=list
+    )  # those within args and options
     constant: Any = None
 
     @classmethod
-    def like(cls, value: Any, **fields: Any) -> "Node":
+    def like(cls, value: Any, **fields: Any) -> "Variable":
         if isinstance(value, tuple | list):
             return cls(None, None, **fields)
         array = np.asarray(value)
@@ -39,7 +41,7 @@ class Node:
         """Whether values could decide the shape, as with a boolean mask or `np.unique`."""
         if self.function is operator.getitem:
             index = parts_of(self.args[1])
-            positions = [p for p in index if type(p) is Node and p.dtype.kind in "iu"]
+            positions = [p for p in index if type(p) is Variable and p.dtype.kind in "iu"]
             others = [o for o in self.operands[1:] if o.constant is None and o not in positions]
             return bool(others) or self.args[0].shape is None
         is_fixed = isinstance(self.function, np.ufunc) or self.function in FIXED_SHAPE
@@ -48,14 +50,20 @@ class Node:
 
 @dataclass
 class Program:
-    inputs: list[Node]
-    steps: list[Node]
-    outputs: list[Node]
-    guards: list[Node]  # if one of these holds a NaN, only the original function knows what to do
+    inputs: list[Variable]
+    steps: list[Variable]
+    outputs: list[Variable]
+    guards: list[
+        Variable
+    ]  # a NaN in one of these hands the call back to the original function
 
     @classmethod
     def needed_for(
-        cls, inputs: list[Node], steps: list[Node], outputs: list[Node], guards: list[Node]
+        cls,
+        inputs: list[Variable],
+        steps: list[Variable],
+        outputs: list[Variable],
+        guards: list[Variable],
     ) -> "Program":
         """The program without the steps that nothing uses."""
         needed = {*outputs, *guards}
@@ -65,7 +73,7 @@ class Program:
                 needed.update(step.operands)
         return cls(inputs, [step for step in steps if step in needed], outputs, guards)
 
-    def constants(self) -> list[Node]:
+    def constants(self) -> list[Variable]:
         used = [node for step in self.steps for node in step.operands] + self.outputs + self.guards
         return [node for node in dict.fromkeys(used) if node.constant is not None]
 

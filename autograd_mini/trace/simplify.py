@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .program import Node, substitute
+from .program import Variable, substitute
 
 RIGHT_NEUTRAL = {np.multiply: 1, np.divide: 1, np.power: 1, np.subtract: 0}
 
 
-def identity_of(node: Node) -> Any:
+def identity_of(node: Variable) -> Any:
     """Equal for two calls that must give the same result."""
 
     def token(item: Any) -> str:
@@ -22,31 +22,31 @@ def identity_of(node: Node) -> Any:
 
 def number_in(operand: Any) -> Any:
     """The value of a literal or of a constant scalar, else None."""
-    if isinstance(operand, Node):
+    if isinstance(operand, Variable):
         return operand.constant if operand.shape == () else None
     return operand if isinstance(operand, int | float) else None
 
 
-def simplified(node: Node) -> Node:
+def simplified(node: Variable) -> Variable:
     """An earlier node that equals this one, or else this one, perhaps in a cheaper form."""
     if isinstance(node.function, np.ufunc) and not node.function.signature and not node.options:
         _drop_needless_broadcasts(node)
     same = _passed_through(node)
-    is_same = isinstance(same, Node) and not (same.is_number or node.is_number)
+    is_same = isinstance(same, Variable) and not (same.is_number or node.is_number)
     return same if is_same and (same.shape, same.dtype) == (node.shape, node.dtype) else node
 
 
-def _drop_needless_broadcasts(node: Node) -> None:
+def _drop_needless_broadcasts(node: Variable) -> None:
     if not any(operand.function is np.broadcast_to for operand in node.operands):
         return
     args = [a.args[0] if getattr(a, "function", None) is np.broadcast_to else a for a in node.args]
-    operands = [arg for arg in args if isinstance(arg, Node)]
+    operands = [arg for arg in args if isinstance(arg, Variable)]
     keeps_dtype = not any(operand.is_number for operand in operands)
     if keeps_dtype and np.broadcast_shapes(*(o.shape for o in operands)) == node.shape:
         node.args, node.operands = tuple(args), operands
 
 
-def _passed_through(node: Node) -> Any:
+def _passed_through(node: Variable) -> Any:
     """The operand that the call returns unchanged, provided that shape and dtype agree."""
     function, args = node.function, node.args
     if node.options:

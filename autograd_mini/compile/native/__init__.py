@@ -3,6 +3,6 @@
 lower -> schedule -> (loops, products, maths: LLVM text) -> machine -> run
 """
 
-from .run import NativeProgram, suits
+from .run import NativeProgram, is_supported
 
-__all__ = ["NativeProgram", "suits"]
+__all__ = ["NativeProgram", "is_supported"]

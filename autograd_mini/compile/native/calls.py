@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...trace import Node
+from ...trace import Variable
 from ...trace.program import substitute
 from .tasks import Call, View
 
@@ -14,7 +14,7 @@ class NumPyCall:
         self.node, self.count = call.node, len(call.sources)
         self.layouts = [_layout(view) for view in (*call.sources, *call.targets)]
         is_ufunc = isinstance(self.node.function, np.ufunc)  # which can write its result in place
-        arrays_only = all(type(arg) is Node and arg.shape for arg in self.node.args)
+        arrays_only = all(type(arg) is Variable and arg.shape for arg in self.node.args)
         self.is_simple = is_ufunc and arrays_only and not self.node.options
 
     @np.errstate(all="ignore")
@@ -34,7 +34,7 @@ class NumPyCall:
         node, remaining = self.node, iter(sources)
 
         def value_of(item: Any) -> Any:
-            if type(item) is not Node:
+            if type(item) is not Variable:
                 return item
             value = next(remaining)
             return value.item() if item.is_number else value if item.shape else value[()]

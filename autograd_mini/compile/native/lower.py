@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...ops.indexing import add_into_zeros, along, join, parts_of
-from ...trace import Node, Program
+from ...trace import Program, Variable
 from ...trace.simplify import number_in
 from .ir import TYPES
 from .maths import IN_C_LIBRARY, has_form
@@ -39,7 +39,7 @@ class Lowering:
         self.tasks: list[Task] = []
         self.views = {node: View.new(node.shape, node.dtype) for node in program.inputs}
         self.maps: dict[Buffer, Map] = {}
-        self.calls: dict[Node, Call] = {}  # that return tuples
+        self.calls: dict[Variable, Call] = {}  # that return tuples
         self.constants: dict[Any, tuple[View, np.ndarray]] = {}
         for node in program.constants():
             self.views[node] = self._constant(node, node.constant)
@@ -62,7 +62,7 @@ class Lowering:
             computed.discard(view.buffer)
             self.outputs.append(view)
 
-    def _native(self, node: Node) -> View | None:
+    def _native(self, node: Variable) -> View | None:
         before = len(self.tasks)
         try:
             _require(all(n.dtype in TYPES and 0 not in n.shape for n in (node, *node.operands)))
@@ -71,7 +71,7 @@ class Lowering:
             del self.tasks[before:]
             return None
 
-    def _lower(self, node: Node) -> View:
+    def _lower(self, node: Variable) -> View:
         function, args = node.function, node.args
         if function in REDUCTIONS:
             return self._reduce(node, **node.options)
@@ -103,7 +103,7 @@ class Lowering:
         _require(function is add_into_zeros)
         return self._scatter(node)
 
-    def _ufunc(self, node: Node) -> View:
+    def _ufunc(self, node: Variable) -> View:
         ufunc, args = node.function, node.args
         name = ALIASES.get(ufunc.__name__, ufunc.__name__)
         _require(getattr(np, ufunc.__name__, None) is ufunc)
@@ -117,7 +117,7 @@ class Lowering:
         _require(name not in IN_C_LIBRARY or math.prod(node.shape) <= MOST_C_LIBRARY_CALLS)
         return self._map(name, node.shape, node.dtype, sources, work[0])
 
-    def _power(self, base: View, exponent: float, node: Node) -> View:
+    def _power(self, base: View, exponent: float, node: Variable) -> View:
         if exponent == 0.5:
             return self._map("sqrt", node.shape, node.dtype, [base])
         result = base
@@ -125,7 +125,9 @@ class Lowering:
             result = self._map("multiply", node.shape, node.dtype, [result, base])
         return result if exponent > 0 else self._map("reciprocal", node.shape, node.dtype, [result])
 
-    def _reduce(self, node: Node, axis: Any = None, keepdims: bool = False, **others: Any) -> View:
+    def _reduce(
+        self, node: Variable, axis: Any = None, keepdims: bool = False, **others: Any
+    ) -> View:
         _require(len(node.args) == 1 and not others)
         _require(node.function is np.sum or node.dtype.kind == "f")
         source = self.views[node.args[0]]
@@ -143,7 +145,7 @@ class Lowering:
         self.tasks.append(Sink(op, target.broadcast(source.shape), [source]))
         return target
 
-    def _matmul(self, node: Node) -> View:
+    def _matmul(self, node: Variable) -> View:
         _require(node.dtype.kind == "f")
         a, b = (self._view(arg, node.dtype) for arg in node.args)
         a, b = (v if v.buffer.dtype == node.dtype else self._copy(v, node.dtype) for v in (a, b))
@@ -172,7 +174,7 @@ class Lowering:
         self.tasks.append(Product(target, [v.broadcast(batch + v.shape[-2:]) for v in (a, b)]))
         return target
 
-    def _join(self, node: Node) -> View:
+    def _join(self, node: Variable) -> View:
         axis, *pieces = node.args
         target, start = View.new(node.shape, node.dtype), 0
         for piece in pieces:
@@ -181,7 +183,7 @@ class Lowering:
             start += piece.shape[axis]
         return target
 
-    def _scatter(self, node: Node) -> View:
+    def _scatter(self, node: Variable) -> View:
         _, _, indices, *pieces = node.args
         _require(node.dtype.kind == "f")
         target = View.new(node.shape, node.dtype)
@@ -197,7 +199,9 @@ class Lowering:
             self.tasks.append(Sink("add_at" if positions else "add", place, sources, lookup))
         return target
 
-    def _tiled(self, target: View, tiles: list[Tile], pieces: list[Node], recompute: bool) -> View:
+    def _tiled(
+        self, target: View, tiles: list[Tile], pieces: list[Variable], recompute: bool
+    ) -> View:
         """Write each tile once, as the sum of the pieces that cover it."""
         dtype = target.buffer.dtype
         for index, parts in tiles:
@@ -232,7 +236,7 @@ class Lowering:
             return view.sliced(parts), None, None
         k = arrays[0]
         _require(len(arrays) == 1 and int not in map(type, parts))
-        _require(isinstance(parts[k], Node) and parts[k].dtype.kind == "i")
+        _require(isinstance(parts[k], Variable) and parts[k].dtype.kind == "i")
         whole, none = (view.sliced((*parts[:k], cut, *parts[k + 1 :])) for cut in np.s_[:, :0])
         axis = none.shape.index(0)
         positions, after = self.views[parts[k]], len(whole.shape) - axis - 1
@@ -253,10 +257,10 @@ class Lowering:
 
     def _copy(self, view: View, dtype: Any = None) -> View:
         if view.buffer.dtype not in TYPES or 0 in view.shape:
-            source = Node(view.shape, view.buffer.dtype)
+            source = Variable(view.shape, view.buffer.dtype)
             self.views[source] = view
             return self._call(
-                Node(source.shape, source.dtype, False, np.copy, (source,), {}, [source])
+                Variable(source.shape, source.dtype, False, np.copy, (source,), {}, [source])
             )
         return self._map("copy", view.shape, dtype or view.buffer.dtype, [view])
 
@@ -275,13 +279,13 @@ class Lowering:
         self.tasks.append(self.maps[target.buffer])
         return target
 
-    def _call(self, node: Node) -> View:
+    def _call(self, node: Variable) -> View:
         target = View.new(node.shape, node.dtype)
         self.tasks.append(Call(node, [target], [self.views[operand] for operand in node.operands]))
         return target
 
     def _view(self, arg: Any, dtype: Any) -> View:
-        if isinstance(arg, Node):
+        if isinstance(arg, Variable):
             return self.views[arg]
         _require(isinstance(arg, float) or (isinstance(arg, int) and abs(arg) < 2**31))
         with np.errstate(over="ignore"):
@@ -295,7 +299,7 @@ class Lowering:
 
 def _kind_of(arg: Any) -> Any:
     """What `resolve_dtypes` takes: a dtype, or `float` or `int` for a Python number."""
-    if isinstance(arg, Node):
+    if isinstance(arg, Variable):
         return {"f": float, "i": int}.get(arg.dtype.kind, arg.dtype) if arg.is_number else arg.dtype
     _require(type(arg) in (float, int, bool))
     return np.dtype(bool) if type(arg) is bool else type(arg)

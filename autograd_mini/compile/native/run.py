@@ -17,7 +17,7 @@ from .tasks import Call, View
 LARGEST_KEPT_ARENA = 2**27  # bytes; a cached program must not hold on to more between calls
 
 
-def suits(program: Program) -> bool:
+def is_supported(program: Program) -> bool:
     """Whether all arrays hold plain numbers."""
     nodes = (*program.inputs, *program.steps, *program.constants())
     return all(node.shape is None or node.dtype.kind in "biufc" for node in nodes)

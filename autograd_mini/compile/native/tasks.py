@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ops.indexing import parts_of
-from ...trace import Node
+from ...trace import Variable
 
 
 @dataclass(eq=False, slots=True)
@@ -111,7 +111,7 @@ class Product:
 class Call:
     """A step left to NumPy. `sources` follow the node's operands."""
 
-    node: Node
+    node: Variable
     targets: list[View]  # several, if it returns a tuple
     sources: list[View]
 

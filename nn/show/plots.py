@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .closed_form import closed_form
-from .network import Network, class_numbers
+from ..closed_form import closed_form
+from ..network import Network, class_numbers
 
 MARKERS = "o^sDvP*X"
 

@@ -1,7 +1,7 @@
 """The closed form's formulas as text. In a template, {0} is this layer and {1} the one below."""
 
-from .closed_form import Layer
-from .layers import numbered
+from ..closed_form import Layer
+from ..layers import numbered
 
 SLOPES = {
     "sigmoid": "a{0}(1−a{0})",

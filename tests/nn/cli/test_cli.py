@@ -11,7 +11,7 @@ import autograd_mini as ag
 import nn
 from nn.cli import EXAMPLES, main
 
-IRIS = Path(nn.__file__).with_name("iris.csv")
+IRIS = Path(nn.__file__).parent / "data" / "iris.csv"
 
 
 @pytest.fixture

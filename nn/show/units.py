@@ -7,8 +7,8 @@ import numpy as np
 
 import autograd_mini as ag
 
-from .layers import numbered
-from .network import Network
+from ..layers import numbered
+from ..network import Network
 
 MOST_UNITS = 8  # drawn in one layer
 POSITIVE, NEGATIVE = "#2166ac", "#d6604d"

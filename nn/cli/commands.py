@@ -12,7 +12,7 @@ import numpy as np
 import autograd_mini as ag
 import nn
 
-from .network import class_numbers
+from ..network import class_numbers
 
 MOST_PRINTED_ROWS = 20
 DEFAULT_HIDDEN = (4, 4)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..limits import require_memory
+from ..network import Network
 from .columns import LABEL_NAMES, Choice, Columns, is_counting, key
 from .grid import Grid
-from .limits import require_memory
-from .network import Network
 from .sniffing import is_missing, is_number
 
 MOST_CLASSES = 1000

@@ -19,9 +19,9 @@ from autograd_mini.check.verdict import (
 )
 from autograd_mini.tensor import unwrap
 
+from ..network import Network
 from .evidence import Evidence
 from .explain import explain
-from .network import Network
 from .notation import LEFT_SIDES, filled, template
 
 ENGINE_TOLERANCE = 1e-12  # of each gradient's largest entry, in float64

@@ -11,7 +11,7 @@ from ..ops.shapes import SMALL
 from ..primitive import Primitive
 from ..tensor import RECORDED, Tensor, runner
 from ..values import Substitute, snapshot
-from .program import Node, Program, substitute
+from .program import Program, Variable, substitute
 from .simplify import identity_of, simplified
 
 DESCRIBING = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
@@ -28,10 +28,10 @@ class Trace:
 
     def __init__(self, keep_ops_whole: bool = False) -> None:
         self.keep_ops_whole = keep_ops_whole
-        self.inputs: list[Node] = []
-        self.guards: list[Node] = []
-        self.steps: dict[Any, Node] = {}
-        self.constants: dict[Any, Node] = {}
+        self.inputs: list[Variable] = []
+        self.guards: list[Variable] = []
+        self.steps: dict[Any, Variable] = {}
+        self.constants: dict[Any, Variable] = {}
         self.expanding: set[Any] = set()
         self.is_open = False
         self.has_raised = False  # if the function goes on after an error, that is a branch
@@ -44,12 +44,12 @@ class Trace:
         runner.reset(self.token)
         self.is_open = False
 
-    def input(self, value: Any) -> "StandIn":
-        self.inputs.append(Node.like(value))
-        return StandIn(self, self.inputs[-1], value)
+    def input(self, value: Any) -> "Tracer":
+        self.inputs.append(Variable.like(value))
+        return Tracer(self, self.inputs[-1], value)
 
     def program(self, results: list[Any]) -> Program:
-        outputs = [self.node_of(r if isinstance(r, StandIn) else np.asarray(r)) for r in results]
+        outputs = [self.node_of(r if isinstance(r, Tracer) else np.asarray(r)) for r in results]
         guards = list(dict.fromkeys(self.guards))
         return Program.needed_for(self.inputs, list(self.steps.values()), outputs, guards)
 
@@ -98,11 +98,11 @@ class Trace:
         except Exception:
             self.has_raised = True
             raise
-        node = Node.like(value, function=function)
+        node = Variable.like(value, function=function)
 
         def to_node(item: Any) -> Any:
             item = self.node_of(item)
-            if isinstance(item, Node):
+            if isinstance(item, Variable):
                 node.operands.append(item)
             return item
 
@@ -111,7 +111,7 @@ class Trace:
             node = self.node_of(np.asarray(value)) if not node.is_number else self._added(node)
         else:
             node = self._added(node)
-        result = StandIn(self, node, value)
+        result = Tracer(self, node, value)
         if node.shape is None:
             members = [self.record(operator.getitem, (result, k), {}) for k in range(len(value))]
             return value._make(members) if hasattr(value, "_make") else type(value)(members)
@@ -121,12 +121,12 @@ class Trace:
                     operand.is_shared = result.is_shared = True
         return result
 
-    def _added(self, node: Node) -> Node:
+    def _added(self, node: Variable) -> Variable:
         simpler = simplified(node)
         return self.steps.setdefault(identity_of(node), node) if simpler is node else simpler
 
     def node_of(self, item: Any) -> Any:
-        if isinstance(item, StandIn) and item.made_in is self:
+        if isinstance(item, Tracer) and item.made_in is self:
             return item.node
         item = _value_of(item)
         if not isinstance(item, np.ndarray | np.generic):
@@ -135,15 +135,15 @@ class Trace:
             return self.record(np.broadcast_to, (compact.copy(), item.shape), {}).node
         value = snapshot(np.asarray(item))
         key = (value.dtype, value.shape, value.tobytes()) if value.size <= 64 else id(value)
-        return self.constants.setdefault(key, Node.like(value, constant=value))
+        return self.constants.setdefault(key, Variable.like(value, constant=value))
 
 
-class StandIn(ArrayLike, Substitute):
+class Tracer(ArrayLike, Substitute):
     """Takes the place of an array, also inside a Tensor."""
 
     __slots__ = ("made_in", "node", "value", "is_shared", "owner")
 
-    def __init__(self, trace: Trace, node: Node, value: Any) -> None:
+    def __init__(self, trace: Trace, node: Variable, value: Any) -> None:
         self.made_in, self.node, self.value = trace, node, value
         self.is_shared = False  # its memory is also another array's, so it cannot be updated
         self.owner: Tensor | None = None
@@ -153,14 +153,14 @@ class StandIn(ArrayLike, Substitute):
     ndim = property(lambda self: len(self.node.shape))
     size = property(lambda self: np.size(self.value))
 
-    def copy(self, order: str = "C") -> "StandIn":
-        return StandIn(self.made_in, self.node, self.value)
+    def copy(self, order: str = "C") -> "Tracer":
+        return Tracer(self.made_in, self.node, self.value)
 
     def has_nan(self) -> bool:
         self.made_in.guards.append(self.node)
         return False
 
-    def as_data_of(self, tensor: Tensor) -> "StandIn":
+    def as_data_of(self, tensor: Tensor) -> "Tracer":
         data = self.copy()
         data.owner = tensor
         return data
@@ -175,7 +175,7 @@ class StandIn(ArrayLike, Substitute):
 
     def _operate(self, function: Any, operands: tuple) -> Any:
         result = self._call(function, operands, {})
-        if isinstance(result, StandIn) and all(map(_is_number, operands)):
+        if isinstance(result, Tracer) and all(map(_is_number, operands)):
             return result.made_in.record(type(result.value.item()), (result,), {})
         return result
 
@@ -186,7 +186,7 @@ class StandIn(ArrayLike, Substitute):
             return self.owner.data
         if not self.ndim and not (self.is_shared and type(self.value) is np.ndarray):
             return result
-        if self.is_shared or not isinstance(result, StandIn) or result.shape != self.shape:
+        if self.is_shared or not isinstance(result, Tracer) or result.shape != self.shape:
             _refuse("an argument or a view is updated in place", "write `x = x + y` for `x += y`")
         result = result.astype(self.dtype)
         self.node, self.value = result.node, result.value
@@ -225,7 +225,7 @@ class StandIn(ArrayLike, Substitute):
     def __class__(self) -> type:
         """The user's `isinstance(x, np.ndarray)` must take the branch that it takes untraced."""
         is_ours = sys._getframe(1).f_globals.get("__name__", "").startswith("autograd_mini")
-        return StandIn if is_ours else type(self.value)
+        return Tracer if is_ours else type(self.value)
 
     def __hash__(self) -> int:
         return hash(self._plain("a lookup depends on a number", "pass it as an int or a string"))
@@ -250,7 +250,7 @@ def _refuse(problem: str, remedy: str) -> NoReturn:
 
 
 def _value_of(item: Any) -> Any:
-    return item.value if isinstance(item, StandIn) else item
+    return item.value if isinstance(item, Tracer) else item
 
 
 def _is_number(item: Any) -> bool:
@@ -263,5 +263,5 @@ def _found_in(item: Any, kind: type) -> list[Any]:
     return found
 
 
-def _stand_ins_in(item: Any) -> list[StandIn]:
-    return _found_in(item, StandIn)
+def _stand_ins_in(item: Any) -> list[Tracer]:
+    return _found_in(item, Tracer)

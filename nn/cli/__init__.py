@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from ..layers import ACTIVATIONS
+from ..network import LAST_ACTIVATION, WEIGHT_VARIANCE
+from ..optimizers import OPTIMIZERS
 from . import commands
-from .layers import ACTIVATIONS
-from .network import LAST_ACTIVATION, WEIGHT_VARIANCE
-from .optimizers import OPTIMIZERS
 
 USER_ERRORS = (
     ValueError,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .closed_form import ACTIVATE, SLOPE, Layer
+from ..closed_form import ACTIVATE, SLOPE, Layer
 from .notation import LEFT_SIDES, filled, template
 
 Where = Callable[[Layer], Any]

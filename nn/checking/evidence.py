@@ -9,9 +9,9 @@ import numpy as np
 
 from autograd_mini.check.verdict import EPSILONS, NOISE_MARGIN, UNDERFLOW, largest
 
-from .closed_form import Layer, backward, forward
+from ..closed_form import Layer, backward, forward
+from ..network import Network
 from .mistakes import SLIPS, Mistake
-from .network import Network
 
 
 @dataclass

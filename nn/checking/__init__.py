@@ -1,0 +1,1 @@
+"""Hand-derived gradients against the closed form, and the mistakes that explain a difference."""

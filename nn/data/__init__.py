@@ -1,0 +1,1 @@
+"""Text tables as features and labels, and their scaling."""
