@@ -25,9 +25,7 @@ class Variable:
     function: Any = None
     args: tuple = ()
     options: dict[str, Any] = field(default_factory=dict)
-    operands: list["Variable"] = field(
-        default_factory=list
-    )  # those within args and options
+    operands: list["Variable"] = field(default_factory=list)  # those within args and options
     constant: Any = None
 
     @classmethod
@@ -53,9 +51,7 @@ class Program:
     inputs: list[Variable]
     steps: list[Variable]
     outputs: list[Variable]
-    guards: list[
-        Variable
-    ]  # a NaN in one of these hands the call back to the original function
+    guards: list[Variable]  # a NaN in one of these hands the call back to the original function
 
     @classmethod
     def needed_for(

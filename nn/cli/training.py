@@ -1,40 +1,78 @@
-"""What each command does. Results go to stdout; progress and remarks go to stderr."""
+"""The commands that read a table: `train`, `predict` and `check`."""
 
 import csv
 import os
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-import autograd_mini as ag
 import nn
 
 from ..network import class_numbers
+from ..optimizers import OPTIMIZERS
+from .shared import AddCommand, add_network_options, new_mlp, print_scores, remark, sizes_in
 
 MOST_PRINTED_ROWS = 20
 DEFAULT_HIDDEN = (4, 4)
-NETWORK_OPTIONS = ("activation", "loss", "l2", "init")
 
 
-def demo(options: Namespace) -> int:
-    training, held_out = nn.read_iris().split(0.2, seed=0)
-    net = nn.mlp([4, 4, 4, 3], l2=0.08, init="normal", seed=0).adapt_to(training)
-    print(f"Iris (Anderson; Fisher 1936): {training.X.shape[1]} rows to train on\n{net}\n")
-    print(nn.check(net, training.X, training.Y))
-    history = nn.fit(net, training.X, training.Y, epochs=10_000)
-    print(f"\nTrained for 10,000 epochs on the {history.backend} back end")
-    _print_scores(net, history, {"training": training, "held-out": held_out})
-    cost = net.cost(training.X, training.Y)
-    cost.backward()
-    path = Path(options.output or "iris-graph.svg")
-    if not options.output and not ag.Diagram.can_render():
-        path = path.with_suffix(".dot")
-        _remark("For a picture, install Graphviz: `pip install pygraphviz`, or the `dot` program.")
-    print(f"Diagram of one backward pass: {ag.draw(cost, title='Iris, after training').save(path)}")
-    return 0
+def add_commands(command: AddCommand) -> None:
+    examples = [
+        "train flowers.csv --holdout 0.2 --save flowers.npz",
+        "train digits.csv --layers 64 --activation relu --optimizer adam --epochs 300",
+        "train houses.csv --target price --regression",
+    ]
+    parser = command("train", "train a network on a table", examples)
+    parser.set_defaults(run=train)
+    _add_file_options(parser)
+    add_network_options(parser, from_file=True)
+    add = parser.add_argument_group("training").add_argument
+    add("--lr", type=float, help="learning rate (default: 0.3 for sgd, 0.03 momentum, 0.01 adam)")
+    add("--epochs", type=int, default=10_000, help="default: 10000")
+    add("--batch-size", type=int, metavar="N", help="default: all rows")
+    add("--optimizer", choices=list(OPTIMIZERS), default="sgd", help="default: sgd")
+    add(
+        "--holdout",
+        type=float,
+        default=0,
+        metavar="SHARE",
+        help="of the rows to test on, such as 0.2",
+    )
+    add("--save", metavar="FILE", help="write the network, as .npz")
+    add("--plots", metavar="FOLDER", help="write plots of the cost, gradients and decision regions")
+
+    examples = ["predict flowers.npz new-flowers.csv > predictions.csv"]
+    parser = command("predict", "write a saved network's predictions for a table, as CSV", examples)
+    parser.set_defaults(run=predict)
+    parser.add_argument("model", help="a saved network")
+    _add_file_options(parser, has_labels=False)
+
+    examples = ["check flowers.csv --layers 8,8 --activation tanh"]
+    parser = command("check", "compare backward() with the closed form, on a table", examples)
+    parser.set_defaults(run=check)
+    _add_file_options(parser)
+    add_network_options(parser, from_file=True)
+
+
+def _add_file_options(parser: ArgumentParser, has_labels: bool = True) -> None:
+    parser.add_argument("file", help="a text table with one sample in each row")
+    add = parser.add_argument_group("reading the file").add_argument
+    yes_or_no = BooleanOptionalAction
+    if has_labels:
+        add(
+            "--target",
+            action="append",
+            metavar="COLUMN",
+            help="a label column, by name or number from 1; repeat for more",
+        )
+        add("--ignore", action="append", metavar="COLUMN", help="a column to leave out")
+        add("--regression", action=yes_or_no, help="whether the labels are quantities")
+    add("--header", action=yes_or_no, help="whether the first row holds names (default: detected)")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',' (default: detected)")
+    add("--encoding", default="utf-8-sig", help="such as cp1252 or utf-16 (default: UTF-8)")
 
 
 def train(options: Namespace) -> int:
@@ -67,10 +105,10 @@ def train(options: Namespace) -> int:
     )
     if options.save:
         net.save(options.save)
-        _remark(f"Saved {options.save}")
+        remark(f"Saved {options.save}")
     if options.plots:
         _save_plots(Path(options.plots), net, history, training)
-    _print_scores(net, history, parts)
+    print_scores(net, history, parts)
     name, shown = list(parts.items())[-1]
     print(f"\nPredictions for the {name} rows:")
     _print_predictions(net, shown)
@@ -83,7 +121,7 @@ def _save_plots(folder: Path, net: nn.Network, history: nn.History, table: nn.Ta
         figures["decisions"] = nn.plot_decisions(net, table.X, table.Y)
     for title, figure in figures.items():
         figure.savefig(folder / f"{title}.png")
-    _remark(f"Saved {', '.join(f'{title}.png' for title in figures)} in {folder}")
+    remark(f"Saved {', '.join(f'{title}.png' for title in figures)} in {folder}")
 
 
 def predict(options: Namespace) -> int:
@@ -107,57 +145,6 @@ def check(options: Namespace) -> int:
     return 0 if report.ok else 1
 
 
-def draw(options: Namespace) -> int:
-    net, cost = _example_pass(options)
-    if options.units:
-        diagram = nn.draw_network(net)
-    else:
-        cost.backward()
-        diagram = ag.draw(
-            cost, direction=options.direction, detail=options.detail, every_op=options.every_op
-        )
-    if options.output:
-        _remark(f"Saved {diagram.save(options.output)}")
-    else:
-        print(diagram.source, end="")
-    return 0
-
-
-def derive(options: Namespace) -> int:
-    derivation = ag.derive(_example_pass(options)[1])
-    print(derivation.latex if options.latex else derivation)
-    return 0
-
-
-def sizes_in(text: str) -> list[int] | None:
-    parts = text.replace(",", " ").replace("-", " ").split()
-    return (
-        list(map(int, parts))
-        if parts and all(map(str.isdecimal, parts)) and text[0] != "-"
-        else None
-    )
-
-
-def _example_pass(options: Namespace) -> tuple[nn.Network, ag.Tensor]:
-    """A saved or a new network, and its cost on random samples."""
-    text = " ".join(options.network)
-    sizes = None if os.path.exists(text) else sizes_in(text)
-    if not sizes and any(getattr(options, name) is not None for name in NETWORK_OPTIONS):
-        raise ValueError(f"a saved network has its own {', '.join(NETWORK_OPTIONS)}")
-    net = _mlp(options, sizes, "bce", 0.0) if sizes else nn.load(text)
-    if not 0 < options.samples <= 10**6:
-        raise ValueError(f"--samples must be from 1 to 1000000, not {options.samples}")
-    random = np.random.default_rng(options.seed)
-    X = random.random((net.sizes[0], options.samples)).round(2)
-    Y = 1.0 * (
-        np.arange(net.sizes[-1])[:, None] == random.integers(net.sizes[-1], size=options.samples)
-    )
-    X, Y = (
-        s.undo(array) if s else array for s, array in ((net.scaling, X), (net.target_scaling, Y))
-    )
-    return net, net.cost(X, Y)
-
-
 def _file_options(options: Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in ("header", "decimal", "encoding")}
 
@@ -172,7 +159,7 @@ def _read(options: Namespace) -> nn.Table:
     settings = {"regression": options.regression, "ignore": ignore, **_file_options(options)}
     table = nn.read_table(options.file, target or None, **settings)
     for note in table.notes:
-        _remark(note)
+        remark(note)
     return table
 
 
@@ -187,15 +174,7 @@ def _new_network(options: Namespace, table: nn.Table) -> nn.Network:
             f"{options.file} has only one class, {table.classes[0]!r}: nothing to learn"
         )
     sizes = [len(table.X), *([] if hidden == [0] else hidden), len(table.Y)]
-    return _mlp(options, sizes, *(("bce", 0.08) if table.classes else ("mse", 0.0)))
-
-
-def _mlp(options: Namespace, sizes: list[int], loss: str, l2: float) -> nn.Network:
-    """`loss` and `l2` are the defaults."""
-    activation, loss = options.activation or "sigmoid", options.loss or loss
-    init = options.init or ("normal" if activation == "sigmoid" and loss != "mse" else None)
-    l2 = l2 if options.l2 is None else options.l2
-    return nn.mlp(sizes, activation, loss=loss, l2=l2, init=init, seed=options.seed)
+    return new_mlp(options, sizes, *(("bce", 0.08) if table.classes else ("mse", 0.0)))
 
 
 def _require_writable(path: str, data_path: str) -> None:
@@ -203,24 +182,6 @@ def _require_writable(path: str, data_path: str) -> None:
         raise ValueError(f"cannot save to {path}: give a file in a folder that exists")
     if os.path.exists(path) and os.path.samefile(path, data_path):
         raise ValueError(f"saving to {path} would overwrite the data")
-
-
-def _print_scores(net: nn.Network, history: nn.History, parts: dict[str, nn.Table]) -> None:
-    if len(history.cost):
-        print(f"Cost: {history.cost[0]:.4g} → {history.cost[-1]:.4g}")
-    for name, table in parts.items():
-        m = table.X.shape[1]
-        if table.classes:
-            share = nn.accuracy(net, table.X, table.Y)
-            print(f"Accuracy on {name} rows: {share:.1%} ({round(share * m)} of {m})")
-            has_learned = share > table.Y.mean(1).max()
-        else:
-            error = np.sqrt(np.mean((net.predict(table.X) - table.Y) ** 2))
-            spread = np.sqrt(table.Y.var(1).mean())
-            print(f"RMS error on {name} rows: {error:.4g} (guessing the mean: {spread:.4g})")
-            has_learned = error < 0.95 * spread
-        if name == "training" and not has_learned:
-            _remark("That is no better than guessing: try --l2 0, --optimizer adam or more units.")
 
 
 def _print_predictions(net: nn.Network, table: nn.Table) -> None:
@@ -260,7 +221,3 @@ def _as_text(name: str) -> str:
     return (
         f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number else name
     )
-
-
-def _remark(text: str) -> None:
-    print(text, file=sys.stderr)
