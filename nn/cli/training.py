@@ -3,9 +3,10 @@
 import csv
 import os
 import sys
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from ..optimizers import OPTIMIZERS
 from .shared import AddCommand, add_network_options, new_mlp, print_scores, remark, sizes_in
 
 MOST_PRINTED_ROWS = 20
+FILE_OPTIONS = ("ignore", "skip_incomplete", "header", "decimal", "encoding")
+LABEL_OPTIONS = ("target", "regression", "keep", "keep_case")
 DEFAULT_HIDDEN = (4, 4)
 
 
@@ -60,19 +63,24 @@ def add_commands(command: AddCommand) -> None:
 def _add_file_options(parser: ArgumentParser, has_labels: bool = True) -> None:
     parser.add_argument("file", help="a text table with one sample in each row")
     add = parser.add_argument_group("reading the file").add_argument
-    yes_or_no = BooleanOptionalAction
+    column = partial(add, action="append", type=_column, metavar="COLUMN")
     if has_labels:
-        add(
-            "--target",
-            action="append",
-            metavar="COLUMN",
-            help="a label column, by name or number from 1; repeat for more",
-        )
-        add("--ignore", action="append", metavar="COLUMN", help="a column to leave out")
-        add("--regression", action=yes_or_no, help="whether the labels are quantities")
-    add("--header", action=yes_or_no, help="whether the first row holds names (default: detected)")
+        column("--target", help="a label column, by name or number from 1; repeat for more")
+        add("--regression", action=BooleanOptionalAction, help="whether the labels are quantities")
+        add("--keep-case", action="store_true", help="count Co and CO as two classes")
+        column("--keep", help="a feature that looks like row numbers")
+    column("--ignore", help="a column to leave out; repeat for more")
+    skipping = "skip rows with gaps" if has_labels else "predict nothing for rows with gaps"
+    add("--skip-incomplete", action="store_true", help=skipping)
+    add("--header", action=BooleanOptionalAction, help="whether the first row holds names")
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',' (default: detected)")
-    add("--encoding", default="utf-8-sig", help="such as cp1252 or utf-16 (default: UTF-8)")
+    add("--encoding", help="such as cp1252 or utf-16 (default: UTF-8)")
+
+
+def _column(text: str) -> int | str:
+    if text == "0":
+        raise ArgumentTypeError("columns are counted from 1")
+    return int(text) - (text[0] != "-") if text.removeprefix("-").isdecimal() else text
 
 
 def train(options: Namespace) -> int:
@@ -126,15 +134,19 @@ def _save_plots(folder: Path, net: nn.Network, history: nn.History, table: nn.Ta
 
 def predict(options: Namespace) -> int:
     net = nn.load(options.model)
-    outputs = net.predict(nn.read_features(options.file, net, **_file_options(options)))
+    X = nn.read_features(options.file, net, **_given(options, FILE_OPTIONS))
+    is_complete = ~np.isnan(X).any(0)
+    outputs = net.predict(X[:, is_complete])
     names = net.classes or net.targets or [f"output {k + 1}" for k in range(len(outputs))]
-    writer = csv.writer(sys.stdout, lineterminator="\n")
     labels = list(map(_as_text, names))
-    writer.writerow(["prediction"] * bool(net.classes) + labels)
-    for picked, row in zip(class_numbers(outputs), outputs.T, strict=True):
-        writer.writerow(
-            [*([labels[picked]] if net.classes else []), *map("{:.9g}".format, row.tolist())]
-        )
+    header = ["prediction"] * bool(net.classes) + labels
+    rows = (
+        ([labels[picked]] if net.classes else []) + [f"{value:.9g}" for value in output.tolist()]
+        for picked, output in zip(class_numbers(outputs), outputs.T, strict=True)
+    )
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(next(rows) if has_row else [""] * len(header) for has_row in is_complete)
     return 0
 
 
@@ -145,19 +157,12 @@ def check(options: Namespace) -> int:
     return 0 if report.ok else 1
 
 
-def _file_options(options: Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in ("header", "decimal", "encoding")}
+def _given(options: Namespace, names: Sequence[str]) -> dict:
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
 def _read(options: Namespace) -> nn.Table:
-    def column(text: str) -> int | str:
-        if text == "0":
-            raise ValueError("columns are counted from 1")
-        return int(text) - (text[0] != "-") if text.removeprefix("-").isdecimal() else text
-
-    target, ignore = (list(map(column, texts or ())) for texts in (options.target, options.ignore))
-    settings = {"regression": options.regression, "ignore": ignore, **_file_options(options)}
-    table = nn.read_table(options.file, target or None, **settings)
+    table = nn.read_table(options.file, **_given(options, FILE_OPTIONS + LABEL_OPTIONS))
     for note in table.notes:
         remark(note)
     return table

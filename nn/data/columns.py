@@ -1,108 +1,100 @@
-"""Which columns of a table are labels, and which are no data at all."""
+"""What the columns of a table are: labels, row numbers or features. Doubt is refused."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
-from typing import Any
+from itertools import takewhile
 
 import numpy as np
 
 from .grid import Grid
+from .layout import key
 
 LABEL_NAMES = {"label", "labels", "target", "class"}
-ROW_NAMES = re.compile(r"|index|rownames|unnamed: [\d.]+|\.\.\.1", re.IGNORECASE)
-IDENTIFIERS = re.compile(r"(?i:id|row|no\.?|nr\.?|obs|#|.*[ _]id)|.*[a-z]I[Dd]")
+ID_NAME = r"(?i:index|rownames|unnamed: [\d.]+|\.\.\.1|row|n[or]\.?|obs|#|(.*[ _])?id)|.*[a-z]I[Dd]"
+ENOUGH_ROWS = 8  # in fewer, a pattern may well be chance
 
 Choice = int | str | Sequence[int | str]
 
 
-def key(name: str) -> str:
-    """Equal for names that differ only in case or spacing."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+def find(grid: Grid, choice: Choice) -> list[int]:
+    found, numbers = [], range(len(grid.names))
+    by_name = {key(name): k for k, name in enumerate(grid.names)}
+    for wanted in [choice] if isinstance(choice, str | int | np.integer) else choice:
+        k = by_name.get(key(wanted)) if isinstance(wanted, str) else wanted
+        if k is None or not -len(numbers) <= k < len(numbers):
+            which = f"no column {wanted!r}" if k is None else "no such column"
+            raise ValueError(f"{grid.path} has {which}; it has {grid.listed(numbers)}")
+        found.append(numbers[k])
+    return list(dict.fromkeys(found))
 
 
-class Columns:
-    def __init__(self, grid: Grid) -> None:
-        self.grid, self.names, self.numbers = grid, list[str](), dict[str, int]()
-        for column, name in enumerate(grid.names):
-            is_taken = self.find(name) is not None
-            self.names.append(
-                f"{name} (column {column + 1})" if is_taken else name or f"column {column + 1}"
-            )
-            self.numbers[key(self.names[-1].replace("_", " "))] = column
-        filled = [k for k, name in enumerate(grid.names) if name or grid.texts.get(k) != [""]]
-        # A row's number would give away the labels of a sorted file.
-        self.counters = [k for k in filled if filled[2:] and self._names_rows(k)]
-        self.usable = [k for k in filled if k not in self.counters]
+def data_columns(grid: Grid) -> tuple[list[int], list[int]]:
+    """Those that hold data, and those whose name and content show that they number the rows."""
+    filled = [k for k, name in enumerate(grid.header) if name or k not in grid.empty]
+    ids = []
+    for k in filled if grid.has_header and filled[2:] else ():
+        name, values = grid.header[k], grid.values[:, k]
+        if (re.fullmatch(ID_NAME, name) or not (name or k)) and (values % 1 == 0).all():
+            is_index = not name and k not in grid.texts  # pandas' may repeat
+            ids += [k] * (is_index or len(np.unique(values)) == len(values))
+    return [k for k in filled if k not in ids], ids
 
-    def find(self, name: str) -> int | None:
-        return self.numbers.get(key(name.replace("_", " ")))
 
-    def _names_rows(self, column: int) -> bool:
-        name, values = self.grid.names[column], self.grid.values[:, column]
-        is_index = (name or not column) and ROW_NAMES.fullmatch(name)
-        if not self.grid.has_header or not (is_index or IDENTIFIERS.fullmatch(name)):
-            return False
-        is_unique = len(np.unique(values)) == len(values)
-        return bool(
-            (values % 1 == 0).all() and (is_unique or (not name and column not in self.grid.texts))
-        )
+def may_be_ids(values: np.ndarray) -> bool:
+    """Whether they are whole numbers that hardly repeat, and are long or nearly consecutive."""
+    if len(values) < ENOUGH_ROWS or (values[:1000] % 1 != 0).any():
+        return False
+    is_long_or_dense = np.median(values) >= 10_000 or np.ptp(values) < 1.1 * len(values)
+    return bool(is_long_or_dense and len(np.unique(values)) > 0.9 * len(values))
 
-    def chosen(self, choice: Any) -> list[int]:
-        found, count = [], len(self.names)
-        for wanted in [choice] if np.ndim(choice) == 0 else choice:
-            if isinstance(wanted, int | np.integer) and -count <= wanted < count:
-                found.append(int(wanted) % count)
-            elif isinstance(wanted, str) and (column := self.find(wanted)) is not None:
-                found.append(column)
-            else:
-                listed = ", ".join(self.names[:20]) + ", …" * (count > 20)
-                which = f"column {wanted!r}" if isinstance(wanted, str) else "such column"
-                raise ValueError(f"{self.grid.path} has no {which}; its {count} are {listed}")
-        return list(dict.fromkeys(found))
 
-    def labels(self, usable: list[int], regression: bool | None) -> list[int]:
-        """The columns to predict, if the user has picked none."""
-        named = [k for k in usable if key(self.names[k]) in LABEL_NAMES]
-        texts = [k for k in usable if k in self.grid.texts]
-        if len(named) == 1 or regression or not usable:
-            return named if len(named) == 1 else usable[-1:]
-        if not texts:
-            return self._one_hot(usable) or usable[-1:]
-        last = self.grid.values[:, usable[-1]]
-        values = np.unique(last)
-        counts_classes = is_counting(values) and 4 * len(values) <= min(40, len(last))
-        rivals = list(dict.fromkeys(texts[:3] + usable[-1:] * bool(counts_classes)))
-        if rivals[1:]:
-            listed = " or ".join(self.names[k] for k in rivals)
-            raise ValueError(
-                f"{self.grid.path}: the labels may be {listed}. Pick them with the target option, "
-                "and leave other text out with the ignore option"
-            )
-        return texts
+def may_be_header(grid: Grid, label: int) -> bool:
+    """Whether the first row stands out, as `0,1,2,3` and `400,410,species` do."""
+    if label in grid.texts and np.sum(grid.values[:, label] == 0) == 1:
+        classes = grid.texts[label]
+        return len(grid.rows) > len(classes) or key(classes[0]) in LABEL_NAMES
+    first, *others = np.delete(grid.values[:ENOUGH_ROWS], list(grid.texts), 1)
+    steps, least = np.diff(first), 3 if len(grid.rows) > 10 else 4
+    is_series = len(first) >= least and steps[0] > 0 and (steps == steps[0]).all()
+    return bool(is_series and not any((np.diff(row) == steps).all() for row in others))
 
-    def _one_hot(self, usable: list[int]) -> list[int]:
-        grid, binary = self.grid, list[int]()
-        for column in reversed(usable[1:]):
-            if np.isin(grid.values[:, column], (0, 1)).mean() < 0.9:
-                break
-            binary.insert(0, column)
-        blocks = [binary[start:] for start in range(len(binary) - 1)]
-        labels = grid.values.take(binary, 1)
-        # How many entries are not 0 from each column to the last, and whether they add up to 1.
-        counts, sums = (np.cumsum(x[:, ::-1], 1)[:, :0:-1] for x in (labels != 0, labels))
-        is_sound = (counts == 1) & (sums == 1)
-        shares = is_sound.mean(0)
-        if not blocks or shares.max() < 0.9:
-            return []
-        best, *ties = np.flatnonzero(shares == shares.max())
-        if ties:
-            problem = "these zeros may be a feature or a class; use the target option"
-            grid.refuse(0, blocks[best][0], problem)
-        if shares[best] < 1:
-            problem = "the one-hot labels from here on must hold one 1, and else 0"
-            grid.refuse(int(np.argmin(is_sound[:, best])), blocks[best][0], problem)
-        return blocks[best]
+
+def guess_labels(grid: Grid, usable: list[int], regression: bool | None) -> list[int]:
+    named = [k for k in usable if key(grid.names[k]) in LABEL_NAMES]
+    if len(named) == 1 or regression or len(usable) < 2:
+        return named if len(named) == 1 else usable[-1:]
+    texts = [k for k in usable if k in grid.texts]
+    chosen = texts[:1] or _one_hot_block(grid, usable) or usable[-1:]
+    others = [k for k in usable if k not in chosen]
+    if texts:
+        suspects = usable[-1:]
+    elif chosen[1:] and grid.has_header:  # the block may be the dummies of a feature
+        suspects = others
+    else:  # an outcome may come first, but one of many like columns is a feature
+        tops = np.fmax.reduce(grid.values[:1000, others])
+        is_clear = np.mean(tops == tops[0]) > 0.8 or key(grid.names[chosen[0]]) in ("y", "outcome")
+        suspects = [] if is_clear else others[:1]
+    rivals = texts[1:] + [k for k in suspects if k not in texts and _has_few_values(grid, k)]
+    if rivals:
+        listed = f"{grid.listed(chosen, ' + ')} or {grid.listed(rivals, ' or ')}"
+        raise ValueError(f"{grid.path}: the labels may be {listed}. Pick them with --target")
+    return chosen
+
+
+def _has_few_values(grid: Grid, column: int) -> bool:
+    values = np.unique(grid.values[np.isfinite(grid.values[:, column]), column])
+    is_few = 1 < len(values) <= min(10, len(grid.rows) / 4)
+    return is_few and (is_counting(values) or values.tolist() == [-1, 1])
+
+
+def _one_hot_block(grid: Grid, usable: list[int]) -> list[int]:
+    """The last columns, if nearly every row has a single 1 in them."""
+    tail = [*takewhile(lambda k: np.isin(grid.values[:, k], (0, 1)).mean() >= 0.9, usable[:0:-1])]
+    shares = (grid.values[:, tail].cumsum(1) == 1).mean(0)[1:]
+    sizes = 2 + np.flatnonzero(shares == shares.max(initial=0.9))
+    if len(sizes) > 1:
+        grid.refuse(0, usable[-sizes[1]], "these zeros may be a feature or a class; use --target")
+    return usable[-sizes[0] :] if len(sizes) else []
 
 
 def is_counting(values: np.ndarray) -> bool:

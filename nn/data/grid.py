@@ -1,189 +1,180 @@
-"""Every cell of a text table, as a number or as a text. No row is ever dropped."""
+"""Every cell of a text table, as a number, a text or a gap."""
 
-import array
-import csv
-import itertools
-import math
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import compress, count, islice
+from operator import getitem
 from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
 
-from .sniffing import COMMENT, is_number, sniff, split
+from .layout import COMMENT, MISSING, NUMBER, find_header, find_separator, is_number, key, split
 
 SAMPLE_LINES = 200
-THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
+FILLER = ' \t\xa0,;|"\x1a'  # a line of only these is an empty row
+DOUBTFUL_MARK = "has a mark that may stand for decimals or thousands: say which with --decimal"
 OPEN_QUOTE = re.compile(r'(^|[\s,;|])"[^"]*$')
-FILLER = ' \t\r\n\xa0,;|"\x1a'  # a line of only these is an empty row
 
 
 class Grid:
-    """`values` is rows × columns. A column of text holds numbers into its list in `texts`."""
+    """`values` is rows × columns, with NaN for gaps. A text is an index into `texts[column]`."""
 
     def __init__(
-        self,
-        path: str | Path,
-        header: bool | None = None,
-        decimal: str | None = None,
-        encoding: str = "utf-8-sig",
-    ) -> None:
+        self, path: str | Path, header: bool | None, decimal: str | None, encoding: str,
+        keep_empty_rows: bool = False,
+    ) -> None:  # fmt: skip
         if decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
-        self.path, self.header, self.decimal = path, header, decimal
-        try:
-            self._read(Path(path).read_text(encoding))
-        except UnicodeError:
-            raise ValueError(
-                f"{path} is not {encoding.removesuffix('-sig').upper()} text: save it as CSV in "
-                "UTF-8, or give its encoding (such as cp1252 or utf-16)"
-            ) from None
-        except csv.Error as error:
-            raise ValueError(f"{path} is not a table: {error}") from None
+        lines = _numbered_lines(path, encoding)
+        filled = ((n, line) for n, line in enumerate(lines) if line.strip(FILLER))
+        sample = dict(islice(filled, SAMPLE_LINES))
+        separator = find_separator([line for line in sample.values() if not COMMENT.match(line)])
+        if not separator:
+            raise ValueError(f"{path} has no rows of numbers, split by spaces, tabs, ',' or ';'")
+        top, names, start, numeric = find_header(sample, separator, header)
+        self.path, self.lines, self.separator = path, lines, separator
+        self.has_header, self.may_have_header = bool(top), not top and header is None
+        self.header = names + [""] * (len(numeric) - len(names))
+        self.names = _distinct(self.header)
+        self.numeric = numeric + [False] * (len(names) - len(numeric))
+        self.titles = [n for n in sample if top != n < start and not COMMENT.match(lines[n])]
+        blank: str | None = FILLER
+        if keep_empty_rows:  # in a single column, even a blank line is a row
+            blank, start = " " if numeric[1:] else None, start if top or self.titles else 1
+        self.rows = [  # their line numbers. In a first column of text, a class may start with #
+            n
+            for n, line in enumerate(lines[start:], start)
+            if (blank is None or line.strip(blank))
+            and not ("#" in line and numeric[0] and COMMENT.match(line))
+        ]
+        if not self.rows:
+            raise ValueError(f"{path} has a header but no rows")
+        self.texts: dict[int, list[str]] = {}
+        self.faults: dict[int, tuple[int, str]] = {}  # a column's first cell that is no number
+        if separator == ";":
+            decimal = decimal or _decimal_mark(";".join(sample.values()).split(";"))
+        codes = self._read(may_be_clean=decimal == "." or not (decimal or separator == ";"))
+        decimal = decimal or _decimal_mark(c for k in codes if self.numeric[k] for c in codes[k])
+        self.empty = {k for k, found in codes.items() if not "".join(found).strip()}
+        for column, found in codes.items():
+            self._decode(column, list(map(str.strip, found)), decimal)
 
     def refuse(self, row: int, column: int, problem: str) -> NoReturn:
-        self._refuse(next(itertools.islice(self._data_lines(), row, None))[0], column, problem)
+        name = "".join(f" ({name})" for name in self.header[column : column + 1] if name)
+        advice = "; if this line is the header, use --header" * (self.may_have_header and not row)
+        place = f"{self.path}, line {self.rows[row]}, column {column + 1}{name}"
+        raise ValueError(f"{place}: {problem}{advice}")
 
-    def doubt_first_row(self) -> None:
-        if self.header is None and not self.has_header:
-            self.refuse(0, 0, "this row may be a header or data; say which with the header option")
+    def listed(self, columns: Sequence[int], separator: str = ", ") -> str:
+        return separator.join([self.names[k] for k in columns[:20]] + ["…"] * (len(columns) > 20))
 
-    def _refuse(self, line: int, column: int, problem: str) -> NoReturn:
-        name = "".join(f" ({name})" for name in self.names[column : column + 1] if name)
-        raise ValueError(f"{self.path}, line {line}, column {column + 1}{name}: {problem}")
+    def complete_rows(self, numbers: list[int], labels: list[int], skip: bool) -> np.ndarray:
+        """Which rows fill all these columns. Refuses bad cells, and gaps unless told to `skip`."""
+        used, texts = sorted(numbers + labels), [k for k in numbers if k in self.texts]
+        for k in used:
+            if k in self.faults and (k in texts or k not in self.texts):
+                advice = f"; the --ignore option leaves out {self.listed(texts)}" * (k in texts)
+                self.refuse(self.faults[k][0], k, self.faults[k][1] + advice)
+        gaps = np.isnan(self.values.T)[used]
+        has_gap = np.asarray(gaps.any(0))
+        if has_gap.all() or (has_gap.any() and not skip):
+            row, place = np.argwhere(gaps.T)[0]
+            columns = self.listed(np.compress(gaps.any(1), used).tolist())
+            problem = (
+                f"the {'label' if used[place] in labels else 'value'} is missing. {has_gap.sum()} "
+                f"of {len(has_gap)} rows have gaps, in {columns}: --skip-incomplete skips such "
+                "rows, and --ignore leaves a column out"
+            )
+            self.refuse(row, used[place], problem)
+        return ~has_gap
 
-    def _read(self, text: str) -> None:
-        if "\0" in text:
-            raise UnicodeError
-        self.lines = text.split("\n")
-        for number, line in enumerate(self.lines, 1) if '"' in text else ():
+    def _read(self, may_be_clean: bool) -> dict[int, dict[str, int]]:
+        """Fill `values`. Where NumPy cannot read a column, number its distinct cells instead."""
+        lines, width = [self.lines[n] for n in self.rows], len(self.header)
+        codes = _new_codes(k for k in range(width) if not self.numeric[k])
+        if may_be_clean:
+            with suppress(ValueError):
+                self.values = np.loadtxt(
+                    lines, delimiter=self.separator.strip(" ") or None, quotechar='"', ndmin=2,
+                    converters={k: found.__getitem__ for k, found in codes.items()}, comments=None,
+                )  # fmt: skip
+                is_whole = self.values.shape == (len(lines), width)
+                has_quote = any('"' in cell for found in codes.values() for cell in found)
+                if is_whole and not has_quote and np.isfinite(self.values).all():
+                    return codes
+        codes, self.values = _new_codes(range(width)), np.empty((len(lines), width))
+        for row, line in enumerate(lines):
+            size = len(cells := split(line, self.separator))
             if line.count('"') % 2 and OPEN_QUOTE.search(line):
-                raise ValueError(f"{self.path}, line {number}: a quoted cell must end on its line")
-        layout = sniff(dict(itertools.islice(self._filled_lines(1), SAMPLE_LINES)), self.header)
-        if layout is None:
-            raise ValueError(
-                f"{self.path} has no rows of numbers, split by spaces, commas, tabs or semicolons"
-            )
-        self.layout, self.width, self.has_header = layout, len(layout.numeric), bool(layout.names)
-        self.names = layout.names or [""] * self.width
-        if not any(self._data_lines()):
-            raise ValueError(f"{self.path} has a header but no rows")
-        self.values, codes = self._read_quickly() or self._read_cell_by_cell()
-        self.texts = {column: [text.strip() for text in found] for column, found in codes.items()}
-        self._read_truth_values()
-        numbers = self.values[0, : self.width - (self.width - 1 in self.texts)]
-        is_numbered = len(numbers) > 2 and (numbers == np.arange(len(numbers))).all()
-        if is_numbered and (len(numbers) > 3 or len(self.values) > 10):  # as pandas writes an array
-            self.doubt_first_row()
+                self.refuse(row, size - 1, "a quoted cell must end on its line")
+            if any(cells[width:]) or (any(cells) and any(self.numeric[size:])):
+                self.refuse(row, min(size, width), f"{size} cells, where others have {width}")
+            self.values[row] = list(map(getitem, codes.values(), cells + [""] * (width - size)))
+        return codes
 
-    def _read_truth_values(self) -> None:
-        """True and False count as 1 and 0, unless they alone are in the last column."""
-        found = [
-            k for k, texts in self.texts.items() if {*map(str.lower, texts)} <= {"true", "false"}
-        ]
-        for column in found:
-            if column < self.width - 1 or column - 1 in found:
-                is_true = np.array([text.lower() == "true" for text in self.texts.pop(column)])
-                self.values[:, column] = is_true[self.values[:, column].astype(int)]
-
-    def _filled_lines(self, first: int) -> Iterator[tuple[int, str]]:
-        numbered = enumerate(itertools.islice(self.lines, first - 1, None), first)
-        return ((number, line) for number, line in numbered if line.strip(FILLER))
-
-    def _data_lines(self) -> Iterator[tuple[int, str]]:
-        has_comments = self.layout.numeric[0]  # else a class name could begin with #
-        lines = self._filled_lines(self.layout.first_line)
-        return (pair for pair in lines if not (has_comments and COMMENT.match(pair[1])))
-
-    def _new_codes(self) -> dict[int, "_Codes"]:
-        return {k: _Codes() for k, is_numeric in enumerate(self.layout.numeric) if not is_numeric}
-
-    def _read_quickly(self) -> tuple[np.ndarray, dict] | None:
-        """NumPy's reader takes clean files. Anything else gives None."""
-        is_doubtful = self.layout.separator == ";" and not self.decimal
-        if (self._find_decimal() if is_doubtful else self.decimal) == ",":
-            return None
-        codes = self._new_codes()
-        try:
-            values = np.loadtxt(
-                self.lines[self.layout.first_line - 1 :],
-                delimiter=self.layout.separator.strip(" ") or None,
-                converters={column: found.__getitem__ for column, found in codes.items()},
-                comments=None,
-                quotechar='"',
-                ndmin=2,
-            )
-        except ValueError:
-            return None
-        has_quote = any('"' in text for found in codes.values() for text in found)
-        is_clean = values.shape[1] == self.width and np.isfinite(values).all() and not has_quote
-        return (values, codes) if is_clean else None
-
-    def _read_cell_by_cell(self) -> tuple[np.ndarray, dict]:
-        decimal, codes = self.decimal or self._find_decimal(), self._new_codes()
-        values = array.array("d")
-        for number, line in self._data_lines():
-            cells = split(line, self.layout.separator)
-            if len(cells) > self.width:
-                self._refuse(
-                    number, self.width, f"{len(cells)} cells, where others have {self.width}"
-                )
-            for column, cell in enumerate(cells + [""] * (self.width - len(cells))):
-                value = codes[column][cell] if column in codes else _parse(cell, decimal)
-                if not math.isfinite(value):
-                    self._refuse(number, column, self._problem(cell, number, len(cells), decimal))
-                values.append(value)
-        return np.frombuffer(values).reshape(-1, self.width), codes
-
-    def _problem(self, cell: str, line: int, count: int, decimal: str) -> str:
-        if not cell:
-            is_short = count < self.width
-            return (
-                "the value is missing"
-                + f" ({count} cells, where others have {self.width})" * is_short
-            )
-        if is_number(cell) and ("," in cell or decimal == ","):
-            return f"{cell!r} is not a number when {decimal!r} marks decimals, as it does elsewhere"
-        is_first = line == self.layout.first_line and not self.has_header
-        advice = "; if this line is the header, use the header option" * is_first
-        return f"{cell[:40]!r} is not a finite number{advice}"
-
-    def _find_decimal(self) -> str:
-        """The first number that shows which of point and comma marks decimals decides."""
-        doubtful, separator = None, self.layout.separator
-        usual = "," if separator == ";" else "."
-        for number, line in self._data_lines():
-            for column, cell in enumerate(split(line, separator)[: self.width]):
-                marks = re.findall("[.,]", cell)
-                if marks and self.layout.numeric[column] and is_number(cell):
-                    if not THOUSANDS.fullmatch(cell):
-                        return marks[-1]
-                    doubtful = doubtful or (None if usual in cell else (number, column, cell))
-        if doubtful:
-            problem = f"the mark in {doubtful[2]!r} may stand for decimals or thousands"
-            self._refuse(*doubtful[:2], f"{problem}; say which with the decimal option")
-        return usual
+    def _decode(self, k: int, cells: list[str], decimal: str | None) -> None:
+        """Replace the codes in column `k` by what its distinct `cells` stand for."""
+        codes, usual = self.values[:, k].astype(int), "," if self.separator == ";" else "."
+        gaps = np.array([MISSING.fullmatch(cell) is not None for cell in cells])
+        if "+" in cells and "-" in cells:
+            gaps[cells.index("-")] = False
+        words = {cell.lower() for cell in compress(cells, ~gaps)}
+        is_lone_last = k == len(self.header) - 1 and (self.numeric[k - 1] or k - 1 in self.texts)
+        if words <= {"true", "false"} and not is_lone_last:  # where they are not class names
+            values = np.array([float(cell.lower() == "true") for cell in cells])
+        else:
+            values = np.array([_number(cell, decimal, usual) for cell in cells])
+        for code in np.flatnonzero(~np.isfinite(values) & ~gaps)[:1]:
+            is_doubtful = is_number(cells[code]) and np.isnan(values[code])
+            problem = DOUBTFUL_MARK if is_doubtful else "is not a finite number"
+            self.faults[k] = int(np.argmax(codes == code)), f"{cells[code][:40]!r} {problem}"
+            if not self.numeric[k]:
+                self.texts[k], values = cells, np.arange(len(cells))
+        self.values[:, k] = np.where(gaps, np.nan, values)[codes]
 
 
-class _Codes(dict):
-    """Numbers each new text."""
+def _distinct(header: list[str]) -> list[str]:
+    names, firsts = [], dict[str, int]()
+    for k, name in enumerate(header, 1):
+        is_repeated = name and firsts.setdefault(key(name), k) < k
+        names.append(f"{name} (column {k})" if is_repeated else name or f"column {k}")
+    return names
 
-    def __missing__(self, text: str) -> int:
-        self[text] = len(self)
-        return self[text]
+
+def _new_codes(columns: Iterable[int]) -> dict[int, dict[str, int]]:
+    return {column: defaultdict(count().__next__) for column in columns}
 
 
-def _parse(cell: str, decimal: str) -> float:
-    """NaN for what is no number."""
-    cell = cell.replace("\xa0", "").replace("\u202f", "")  # French thousands
-    grouping = "." if decimal == "," else ","
-    if grouping in cell:
-        whole, _, fraction = cell.partition(decimal)
-        if grouping in fraction or not THOUSANDS.fullmatch(whole):
-            return math.nan
-        cell = cell.replace(grouping, "")
+def _decimal_mark(cells: Iterable[str]) -> str | None:
+    """The first number that only one of point and comma can explain decides."""
+    fits = ([mark for mark in NUMBER if NUMBER[mark].fullmatch(cell.strip())] for cell in cells)
+    return next((marks[0] for marks in fits if len(marks) == 1), None)
+
+
+def _number(cell: str, decimal: str | None, usual: str) -> float:
+    """NaN for what is none. Thousands may be marked only once the decimal mark is certain."""
+    mark, other = (".", ",") if (decimal or usual) == "." else (",", ".")
+    if not NUMBER[mark].fullmatch(cell) or (other in cell and not decimal):
+        return np.nan
+    return float(re.sub(f"[{other}\xa0\u202f]", "", cell).replace(",", ".").replace("−", "-"))
+
+
+def _numbered_lines(path: str | Path, encoding: str) -> list[str]:
+    """Line n is at index n."""
     try:
-        return math.nan if "_" in cell else float(cell.replace(decimal, ".").replace("−", "-"))
-    except ValueError:
-        return math.nan
+        if "\0" in (text := Path(path).read_text(encoding)):
+            raise UnicodeError
+    except UnicodeError:
+        raise ValueError(
+            f"{path} is not {encoding.removesuffix('-sig').upper()} text: save it as CSV in "
+            "UTF-8, or give its --encoding (such as cp1252 or utf-16)"
+        ) from None
+    if re.search(r"(?im)^@(relation|attribute)\s", text[:100_000]):
+        raise ValueError(f"{path} is an ARFF file: save the rows after @data as a CSV file")
+    lines = ["", *text.split("\n")]
+    while lines and not lines[-1].strip(FILLER):
+        lines.pop()
+    return lines

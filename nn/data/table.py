@@ -1,16 +1,26 @@
 """`read_table`: a text file as features and labels."""
 
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..limits import require_memory
 from ..network import Network
-from .columns import LABEL_NAMES, Choice, Columns, is_counting, key
+from .columns import (
+    ENOUGH_ROWS,
+    LABEL_NAMES,
+    Choice,
+    data_columns,
+    find,
+    guess_labels,
+    is_counting,
+    may_be_header,
+    may_be_ids,
+)
 from .grid import Grid
-from .sniffing import is_missing, is_number
+from .layout import NUMBER, key
 
 MOST_CLASSES = 1000
 
@@ -27,7 +37,7 @@ class Table:
     columns: list[str] = field(default_factory=list)  # all that hold data, in the file's order
     notes: list[str] = field(default_factory=list)  # what was left out, or looks odd
 
-    def split(self, share: float, seed: Any = None) -> tuple["Table", "Table"]:
+    def split(self, share: float, seed: int | None = None) -> tuple["Table", "Table"]:
         """The rows to train on, and a random `share` held out, evenly from each class."""
         m = self.X.shape[1]
         count = round(share * m) if 0 < share < 1 else 0
@@ -43,74 +53,65 @@ class Table:
 
 
 def read_table(
-    path: str | Path,
-    target: Choice | None = None,
-    *,
-    ignore: Choice = (),
-    regression: bool | None = None,
-    **options: Any,
-) -> Table:
-    """Read a text table with one sample in each row.
+    path: str | Path, target: Choice | None = None, *, ignore: Choice = (), keep: Choice = (),
+    regression: bool | None = None, skip_incomplete: bool = False, keep_case: bool = False,
+    header: bool | None = None, decimal: str | None = None, encoding: str = "utf-8-sig",
+) -> Table:  # fmt: skip
+    """Read a text table with one sample in each row. Where it is ambiguous, refuse.
 
     The labels are the column called label, target or class; or else the column of text; or the last
-    one-hot columns; or the last column. `target` picks others, by name or by number from 0, and
-    `ignore` picks columns to leave out. Quantities are kept as they are, which `regression` can
-    force or forbid. The `options` are `header`, `decimal` and `encoding`.
+    one-hot columns; or the last column. `target` picks others, by name or by number from 0.
+    `ignore` leaves columns out, and `keep` keeps one that looks like row numbers.
     """
-    grid = Grid(path, **options)
-    columns = Columns(grid)
-    ignored = columns.chosen(ignore)
-    usable = [k for k in columns.usable if k not in ignored]
-    chosen = columns.labels(usable, regression) if target is None else columns.chosen(target)
+    grid = Grid(path, header, decimal, encoding)
+    (data, ids), kept = data_columns(grid), find(grid, keep)
+    usable = sorted({*data, *kept} - {*find(grid, ignore)})
+    chosen = guess_labels(grid, usable, regression) if target is None else find(grid, target)
     features = [k for k in usable if k not in chosen]
     if not features or not chosen:
         raise ValueError(f"{path} has no column left for {'features' if chosen else 'labels'}")
-    X, (Y, classes) = _numbers(grid, features), _labels(grid, chosen, regression)
+    may_be_text = [] if regression or chosen[1:] else chosen
+    numbers = [k for k in features + chosen if k not in may_be_text]
+    rows = grid.complete_rows(numbers, may_be_text, skip_incomplete)
+    if grid.may_have_header and may_be_header(grid, chosen[0]):
+        grid.refuse(0, 0, "this row may be a header or data. If it is data, use --no-header")
+    is_unexplained = not grid.has_header and 0 in features and 0 not in kept and features[1:]
+    if is_unexplained and may_be_ids(grid.values[rows, 0]):
+        raise ValueError(f"{path}: column 1 may number the rows; use --ignore or --keep for it")
 
-    def names(numbers: list[int]) -> list[str]:
-        return [columns.names[k] for k in numbers]
+    notes = [f"Skipped line {n}: {grid.lines[n][:60]}" for n in grid.titles]
+    if left_out := [k for k in ids if k not in kept + chosen]:
+        notes.append(f"Left out {grid.listed(left_out)}, which numbers the rows.")
+    if not rows.all():
+        notes.append(f"Skipped {np.sum(~rows)} of {len(rows)} rows, which have gaps.")
+        grid.values, grid.rows = grid.values[rows], list(compress(grid.rows, rows))
+    X, Y, in_order = grid.values.T[features], grid.values.T[chosen], sorted({*data, *kept, *chosen})
+    inputs, targets, columns = ([grid.names[k] for k in ks] for ks in (features, chosen, in_order))
+    table = Table(X, Y, inputs, [], targets, columns, notes)
+    if not regression:
+        is_certain = regression is False or (target is None and len(chosen) > 1)
+        _find_classes(table, grid, chosen, is_certain, keep_case)
+    if target is None and key(targets[0]) not in LABEL_NAMES:
+        if rows.sum() > 1 and not np.ptp(Y, 1).any():
+            raise ValueError(f"{path}: {targets[0]} never changes; pick labels with --target")
+        if not regression and not 0 < len(table.classes) <= max(10, rows.sum() / 2):
+            raise ValueError(
+                f"{path}: {targets[0]} does not look like classes. Pick the labels with "
+                "--target, or use --regression to predict the last column"
+            )
+    _note_leaks(table)
+    return table
 
-    is_guessed = target is None and not regression and key(names(chosen)[0]) not in LABEL_NAMES
-    if is_guessed and (not classes or len(classes) == Y.shape[1] > 10):
-        raise ValueError(
-            f"{path}: {names(chosen)[0]} does not look like classes. Pick the labels with the "
-            "target option, or use the regression option to predict the last column"
-        )
-    notes = [
-        f"Skipped line {number}: {grid.lines[number - 1][:60]}" for number in grid.layout.skipped
-    ]
-    notes += [f"Left out {name}, which numbers the rows." for name in names(columns.counters)]
-    for name, values in zip(names(features), X, strict=True):
-        if len(values) > 10 and is_counting(values[:11]) and is_counting(values):
-            notes.append(f"The feature {name} counts the rows; the ignore option leaves it out.")
-    in_order = names(sorted({*columns.usable, *chosen}))
-    return Table(X, Y, names(features), classes, names(chosen), in_order, notes)
 
-
-def read_features(path: str | Path, net: Network, **options: Any) -> np.ndarray:
-    """`X` for `net`, from rows with or without labels. Named columns may come in any order."""
-    grid = Grid(path, **options)
-    columns, count = Columns(grid), net.sizes[0]
-    if any(name != f"column {k}" for k, name in enumerate(net.columns, 1)):
-        found: list[Any] = list(map(columns.find, net.features))
-        if grid.has_header and None in found:
-            missing = net.features[found.index(None)]
-            raise ValueError(f"{path} has no column {missing!r}, which the network was trained on")
-        if grid.has_header:
-            return _numbers(grid, found)
-        for number in grid.layout.skipped:
-            if all(key(name) in key(grid.lines[number - 1]) for name in net.features):
-                raise ValueError(f"{path}, line {number}: this header does not fit the columns")
-
-    usable = columns.usable
-    numeric = [k for k in usable if k not in grid.texts]
-    if net.columns and len(usable) == len(net.columns):
-        places = dict(zip(net.columns, usable, strict=True))
-        if _may_be_labels(grid, [places[name] for name in net.targets], net.classes):
-            return _numbers(grid, [places[name] for name in net.features])
-    if len(numeric) == count or (not net.columns and len(numeric) - count in (1, net.sizes[-1])):
-        return _numbers(grid, numeric[:count])
-    raise ValueError(f"{path} has {len(numeric)} columns of numbers, but the network takes {count}")
+def read_features(
+    path: str | Path, net: Network, *, ignore: Choice = (), skip_incomplete: bool = False,
+    header: bool | None = None, decimal: str | None = None, encoding: str = "utf-8-sig",
+) -> np.ndarray:  # fmt: skip
+    """`X` for `net`: a sample for every row. With `skip_incomplete`, one with a gap is all NaN."""
+    grid = Grid(path, header, decimal, encoding, keep_empty_rows=True)
+    features = _features_for(net, grid, find(grid, ignore))
+    rows = grid.complete_rows(features, [], skip_incomplete)
+    return np.where(rows, grid.values.T[features], np.nan)
 
 
 def read_iris() -> Table:
@@ -118,74 +119,73 @@ def read_iris() -> Table:
     return read_table(Path(__file__).with_name("iris.csv"))
 
 
-def _may_be_labels(grid: Grid, chosen: list[int], classes: list[str]) -> bool:
-    """Else the file has some other extra column, such as a row number, and positions are off."""
-    if not classes or all(column in grid.texts for column in chosen):
-        return True
-    allowed = (
-        [0, 1]
-        if chosen[1:]
-        else [float(name) for name in classes if is_number(name) and "," not in name]
-    )
-    return bool(np.isin(grid.values.take(chosen, 1), allowed).all())
+def _features_for(net: Network, grid: Grid, ignored: list[int]) -> list[int]:
+    """By name if both have names, and else by position, with or without the labels."""
+    if any(name != f"column {k}" for k, name in enumerate(net.columns, 1)):
+        if grid.has_header:
+            return find(grid, net.features)
+        for n in grid.titles:
+            if all(key(name) in key(grid.lines[n]) for name in net.features):
+                raise ValueError(f"{grid.path}, line {n}: this header does not fit the columns")
+    usable, count = [k for k in data_columns(grid)[0] if k not in ignored], net.sizes[0]
+    if net.columns and len(usable) == len(net.columns):
+        places = dict(zip(net.columns, usable, strict=True))
+        labels = grid.values[:, [places[t] for t in net.targets if places[t] not in grid.texts]]
+        known = [0, 1] if net.targets[1:] else [c for c in net.classes if NUMBER["."].fullmatch(c)]
+        # Else the extra column is some other, such as a row number, and the positions are off.
+        if not net.classes or np.isin(labels[~np.isnan(labels)], np.array(known, float)).all():
+            return [places[name] for name in net.features]
+    numeric = [k for k in usable if k not in grid.texts]
+    if len(numeric) == count or (not net.columns and len(numeric) - count in (1, net.sizes[-1])):
+        return numeric[:count]
+    problem = f"has {len(numeric)} columns of numbers, but the network takes {count}"
+    raise ValueError(f"{grid.path} {problem}" + "; use --ignore" * (len(numeric) > count))
 
 
-def _numbers(grid: Grid, columns: list[int]) -> np.ndarray:
-    for column in (column for column in columns if column in grid.texts):
-        texts = grid.texts[column]
-        code = next((k for k, text in enumerate(texts) if not is_number(text)), 0)
-        problem = f"{texts[code][:40]!r} is not a number; the ignore option leaves a column out"
-        row = int(np.argmax(grid.values[:, column] == code))
-        grid.refuse(row, column, problem if texts[code] else "the value is missing")
-    return grid.values.T[columns]
-
-
-def _labels(grid: Grid, chosen: list[int], regression: bool | None) -> tuple[np.ndarray, list[str]]:
-    """Y, and the classes if it is one-hot."""
-    if len(chosen) == 1 and chosen[0] in grid.texts and not regression:
-        return _from_text(grid, chosen[0])
-    Y = _numbers(grid, chosen)
-    if regression:
-        return Y, []
+def _find_classes(
+    table: Table, grid: Grid, chosen: list[int], is_certain: bool, keep_case: bool
+) -> None:
+    """If the labels are classes, name them and make `Y` one-hot."""
+    Y, m, texts = table.Y, table.Y.shape[1], grid.texts.get(chosen[0])
     if chosen[1:]:
-        if np.isin(Y, (0, 1)).all() and (Y.sum(0) == 1).all():
-            return Y, [grid.names[k] or str(number) for number, k in enumerate(chosen, 1)]
-        if regression is False:
-            raise ValueError(f"{grid.path}: several columns of classes must be one-hot")
-        return Y, []
-    values, m = np.unique(Y), Y.shape[1]
-    # Classes are whole numbers that repeat, and that are few or count up without gaps.
-    most = max(10, m / 2) if is_counting(values) else min(20, max(3, m / 2))
-    if regression is False or ((values % 1 == 0).all() and len(values) <= most):
-        return _one_hot(grid, np.searchsorted(values, Y[0]), [f"{v + 0:.15g}" for v in values])
-    return Y, []
+        is_sound = np.isin(Y, (0, 1)).all(0) & (Y.sum(0) == 1)
+        if is_sound.all():
+            table.classes = [grid.header[k] or str(number) for number, k in enumerate(chosen, 1)]
+        elif is_certain:
+            grid.refuse(int(is_sound.argmin()), chosen[0], "one-hot labels hold one 1, and else 0")
+        return
+    values, counts = np.unique(Y, return_counts=True)
+    numbers = np.searchsorted(values, Y[0])
+    if texts:  # spellings that differ only in case or spaces are one class, named by the commonest
+        found, spellings = [texts[int(value)] for value in values], dict[str, str]()
+        keys = found if keep_case else list(map(key, found))
+        for k in np.argsort(-counts, kind="stable"):
+            if (name := spellings.setdefault(keys[k], found[k])) != found[k]:
+                table.notes.append(f"Counted {found[k]!r} as {name!r}; see --keep-case.")
+        order, places = np.unique(keys, return_inverse=True)
+        table.classes, numbers = [spellings[name] for name in order], places[numbers]
+    else:  # classes are whole numbers that repeat, and that are few or count up without gaps
+        most = max(10, m / 2) if is_counting(values) else min(20, max(3, m / 2))
+        if not is_certain and (len(values) > most or (values % 1).any()):
+            return
+        table.classes = [f"{value + 0:.15g}" for value in values]
+    count = len(table.classes)
+    if count > MOST_CLASSES:
+        raise ValueError(f"{grid.path} has {count} classes, over {MOST_CLASSES}: check --target")
+    if lone := [table.classes[k] for k in np.flatnonzero(np.bincount(numbers) == 1)]:
+        table.notes.append(f"Classes with only one row: {len(lone)}, such as {lone[0]!r}.")
+    require_memory(8 * count * m, "the one-hot labels")
+    table.Y = 1.0 * (numbers == np.arange(count)[:, None])
 
 
-def _from_text(grid: Grid, column: int) -> tuple[np.ndarray, list[str]]:
-    """Spellings that differ only in case or spaces are one class, named by the commonest."""
-    texts, codes = grid.texts[column], grid.values[:, column].astype(int)
-    keys, spelling, counts = list(map(key, texts)), dict[str, str](), np.bincount(codes)
-    for code in np.argsort(-counts, kind="stable"):
-        if is_missing(texts[code]) or (texts[code] == "-" and "+" not in texts):
-            row = int(np.argmax(codes == code))
-            grid.refuse(row, column, f"the label is missing ({texts[code]!r})")
-        spelling.setdefault(keys[code], texts[code])
-    is_lone = counts[0] == keys.count(keys[0]) == 1
-    if is_lone and (keys[0] in LABEL_NAMES or len(codes) >= 10 * len(spelling)):
-        grid.doubt_first_row()
-    numbers = {name: number for number, name in enumerate(sorted(spelling))}
-    return _one_hot(
-        grid, np.array([numbers[k] for k in keys])[codes], [spelling[k] for k in numbers]
-    )
-
-
-def _one_hot(grid: Grid, numbers: np.ndarray, classes: list[str]) -> tuple[np.ndarray, list[str]]:
-    if len(classes) > MOST_CLASSES:
-        raise ValueError(
-            f"{grid.path} has {len(classes)} different labels, and the limit is {MOST_CLASSES}: "
-            "pick the right column with the target option"
-        )
-    require_memory(8 * len(classes) * len(numbers), "the one-hot labels")
-    Y = np.zeros((len(classes), len(numbers)))
-    Y[numbers, np.arange(len(numbers))] = 1
-    return Y, classes
+def _note_leaks(table: Table) -> None:
+    """Features that the labels explain fully, or that count the rows, which may be sorted."""
+    step = 1 + table.X.shape[1] // 1000
+    x, y = (a[:, ::step].T - a[:, ::step].mean(1) for a in (table.X, table.Y))
+    unexplained = np.linalg.norm(x - y @ np.linalg.lstsq(y, x)[0], axis=0)
+    is_leak = (unexplained < 1e-6 * np.ptp(x, 0)) & (len(x) >= max(ENOUGH_ROWS, 2 * len(y.T)))
+    for name in compress(table.features, is_leak):
+        table.notes.append(f"The feature {name} follows from the labels; --ignore leaves it out.")
+    for name, values in zip(table.features, table.X, strict=True):
+        if len(values) > 10 and is_counting(values[:11]) and is_counting(values):
+            table.notes.append(f"The feature {name} counts the rows; --ignore leaves it out.")

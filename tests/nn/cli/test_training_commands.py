@@ -25,6 +25,16 @@ def test_regression_is_in_the_files_own_units(run):
     assert (header, float(value)) == ("price", pytest.approx(430_000))
 
 
+def test_a_row_with_a_gap_keeps_its_place_in_the_predictions(run, refusal):
+    Path("gaps.csv").write_text(Path("flowers.csv").read_text() + "5,,1,1,setosa\n")
+    assert "--skip-incomplete" in refusal("train gaps.csv")
+    assert "Skipped 1 of 151" in run("train gaps.csv --skip-incomplete --save net.npz").err
+    Path("new.csv").write_text("5,3.5,1.4,0.2\n,,,\n7,3,6,2.2\n")
+    assert "line 2" in refusal("predict net.npz new.csv")
+    lines = run("predict net.npz new.csv --skip-incomplete").out.splitlines()
+    assert [line.split(",")[0] for line in lines] == ["prediction", "setosa", "", "virginica"]
+
+
 def test_class_names_stay_text_in_csv(run):
     Path("odd.csv").write_text('1,=1+1\n2,"a,""b"""\n3,-1x\n')
     run("train odd.csv --epochs 1 --save net.npz")

@@ -93,7 +93,7 @@ def test_labels_and_row_numbers_are_no_features(read, text):
 
 def test_what_was_skipped_is_noted(read):
     table = read("Trees\n" + CLEAN.replace("kind\n", "kind\ncm,mm,name\n"))
-    assert (table.features, table.notes) == (
+    assert (table.features, table.notes[:2]) == (
         ["length", "width"],
         ["Skipped line 1: Trees", "Skipped line 3: cm,mm,name"],
     )
@@ -125,7 +125,7 @@ def test_choosing_targets(read):
         (CLEAN.partition("\n")[2].replace("5.1,3.5", "x,y"), "line 1, column 1"),
         (CLEAN.replace("4.9", "#DIV/0!"), "line 3, column 1"),
         (CLEAN.partition("\n")[2].replace("5.1", "#REF!"), "line 1, column 1"),
-        (CLEAN.replace("ash", '"ash\ntree"'), "line 3: a quoted cell"),
+        (CLEAN.replace("ash", '"ash\ntree"'), "line 3, column 3.*a quoted cell"),
         (CLEAN.replace("\n", ",ok\n").replace("kind,ok", "kind,note"), "may be kind or note"),
         *[
             (f"a,b,y\n{row}\n1,2,A\n2,3,B\n", "line 2, column 1")
@@ -158,6 +158,165 @@ def test_choosing_targets(read):
 def test_faults_are_named(read, text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
+
+
+def csv_of(*columns, header=None):
+    lines = [header] * bool(header) + [
+        ",".join(map(str, row)) for row in zip(*columns, strict=True)
+    ]
+    return "\n".join(lines) + "\n"
+
+
+random = np.random.default_rng(0)
+A, B = random.normal(size=(2, 40)).round(3)
+KIND, OUTCOME = np.arange(40) % 3, (A > 0).astype(int)
+DUMMIES, NAMES = np.eye(3, dtype=int)[:, KIND], np.array(["ash", "elm", "oak"])[KIND]
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "?", "n/a", "NaN", "#N/A", "-"])
+@pytest.mark.parametrize("header", ["a,b,y", None])
+@pytest.mark.parametrize("rows", [[0], [5, 39], range(2, 39)])
+def test_gaps_count_only_in_the_columns_in_use(read, gap, header, rows):
+    text = csv_of(A, [gap if k in rows else b for k, b in enumerate(B)], NAMES, header=header)
+    assert read(text, ignore=1).X.tolist() == [A.tolist()]
+    with pytest.raises(ValueError, match=f"{len(rows)} of 40 rows have gaps.*--skip-incomplete"):
+        read(text)
+    table = read(text, skip_incomplete=True)
+    assert table.X.tolist() == np.delete([A, B], rows, 1).tolist()
+    assert [table.classes[k] for k in table.Y.argmax(0)] == np.delete(NAMES, rows).tolist()
+    assert f"Skipped {len(rows)} of 40 rows" in table.notes[0]
+
+
+def test_only_gaps_are_skipped(read):
+    text = csv_of(NAMES, A, B, A > B, header="y,a,b,c")
+    with pytest.raises(ValueError, match="line 42, column 2 .a.: the value is missing. 1 of 41"):
+        read(text + "ash,,,\n", target="y")
+    table = read(text + "pine,,,\n,1,2,True\nash,1,2,\n", target="y", skip_incomplete=True)
+    assert (table.X.shape, table.classes) == ((3, 40), ["ash", "elm", "oak"])
+    with pytest.raises(ValueError, match="'l.5' is not a finite number"):
+        read(text + "ash,l.5,2,True\n", target="y", skip_incomplete=True)
+    with pytest.raises(ValueError, match="1 of 1 rows"):
+        read("a,b,y\n1,,p\n", skip_incomplete=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            csv_of(OUTCOME, B, *DUMMIES, header="Renewed,Age,Town_A,Town_B,Town_C"),
+            r"Town_A \+ Town_B \+ Town_C or Renewed.*--target",
+        ),
+        (csv_of(B, OUTCOME, *DUMMIES, header="Age,Renewed,A,B,C"), "or Renewed.*--target"),
+        (csv_of(OUTCOME, B, *DUMMIES[1:], header="Renewed,Age,B,C"), "C or Renewed.*--target"),
+        (csv_of(OUTCOME, B, *DUMMIES), "or column 1.*--target"),
+        (csv_of(np.arange(40) % 10, A, B, [0] * 40), "or column 1.*--target"),
+        (csv_of(A, B, [0] * 40), "column 3 never changes.*--target"),
+        (csv_of(A, B, ["lab"] * 40), "column 3 never changes.*--target"),
+        (csv_of(A, B, [1] * 40, [0] * 40), "never changes.*--target"),
+        (csv_of(A, B, np.arange(40) % 25 * 1j), "does not look like classes.*--target"),
+        (csv_of(range(40), A, NAMES), "column 1 may number the rows.*--ignore"),
+        (csv_of(random.permutation(40) + 101, A, NAMES), "column 1 may number the rows"),
+        (csv_of([*random.integers(10**5, 10**7, 38), 842302, 842302], A, KIND), "--ignore"),
+        (csv_of(A, B, NAMES, header="400,410,species"), "line 1.*--header"),
+        (csv_of(A[:4], B[:4], NAMES[:4], header="400,410,species"), "line 1.*--header"),
+        (csv_of(A, B, KIND, header="400,410,species"), "line 1.*--header"),
+        (csv_of(A, B, A + B, KIND, header="400,410,420,430"), "line 1.*--header"),
+        (csv_of(A, B, NAMES, header="<0.1,<0.2,c"), "line 1.*--header"),
+        ("% trees\n@RELATION trees\n@ATTRIBUTE a REAL\n@DATA\n1,'p'\n2,'q'\n", "ARFF"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_doubt_is_refused_with_the_option_that_settles_it(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_the_options_do_settle_it(read):
+    text = csv_of(OUTCOME, B, *DUMMIES, header="Renewed,Age,Town_A,Town_B,Town_C")
+    assert read(text, target="renewed").Y[1].tolist() == OUTCOME.tolist()
+    text = csv_of(range(40), A, NAMES)
+    assert read(text, ignore=0).X.tolist() == [A.tolist()]
+    assert read(text, keep=0).X.tolist() == [[*range(40)], A.tolist()]
+    assert read("id,a,y\n" + text, keep="id").features == ["id", "a"]
+    text = csv_of(A, B, NAMES, header="400,410,species")
+    assert read(text, header=True).features == ["400", "410"]
+    assert read(text, header=False).X[:, 0].tolist() == [400, 410]
+    with pytest.raises(ValueError, match="'ash' is not a finite number"):
+        read(text, header=True, regression=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        csv_of(OUTCOME, B, KIND, header="smokes,age,y"),
+        csv_of(OUTCOME, B > 0, KIND).replace("True", "1").replace("False", "0"),
+        csv_of(A, B, *DUMMIES, header="a,b,ash,elm,oak"),
+        csv_of(A, B, NAMES, header="Na,K,kind"),
+        csv_of(A, B, NAMES).replace(",", ", ").replace("ash", '"ash"', 1),
+    ],
+    ids=range(5),
+)
+def test_what_leaves_no_doubt_is_read(read, text):
+    table = read(text)
+    assert (len(table.X), table.Y.argmax(0).tolist(), table.notes) == (2, KIND.tolist(), [])
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        ((A, KIND, NAMES), {"target": "y"}),
+        ((A, 7 - 2 * KIND, KIND), {}),
+        ((A, DUMMIES[1], KIND), {}),
+        ((A, 1.8 * B + 32, B), {"regression": True}),
+    ],
+)
+def test_a_feature_that_is_the_label_is_noted(read, columns, options):
+    (note,) = read(csv_of(*columns, header="a,copy,y"), **options).notes
+    assert "copy follows from the labels" in note
+
+
+def test_merged_and_lone_classes_are_noted(read):
+    text = "a,y\n1,Co\n2,CO\n3,Co\n4,Na\n5,+\n6,-\n7,+\n8,-\n"
+    table = read(text)
+    assert table.classes == ["+", "-", "Co", "Na"]
+    assert table.notes == [
+        "Counted 'CO' as 'Co'; see --keep-case.",
+        "Classes with only one row: 1, such as 'Na'.",
+    ]
+    assert read(text, keep_case=True).classes == ["+", "-", "CO", "Co", "Na"]
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+def test_a_wide_table(read, separator):
+    values = random.normal(size=(15_000, 2))
+    assert np.array_equal(read(csv_of(*values, "pq").replace(",", separator)).X, values)
+
+
+def test_text_with_spaces_does_not_hide_the_separator(read):
+    text = csv_of(["< 0 DM", "1 - 200 DM", "none"] * 3, A[:9], "pqp" * 3, header="balance,a,class")
+    assert read(text, ignore="balance").X.tolist() == [A[:9].tolist()]
+
+
+@pytest.mark.parametrize(
+    ("text", "gap"),
+    [
+        ("length,width\n1,2\n,\n3,4\n,\n", 1),
+        ("length,width\n,\n1,2\n\n3,4\n", 0),
+        (",\n1,2\n3,4\n", 0),
+        ("1,2,ash\n5,NA,elm\n3,4,\n", 1),
+    ],
+)
+def test_new_rows_keep_their_places(read, text, gap):
+    net = nn.mlp([2, 3]).adapt_to(read(CLEAN))
+    with pytest.raises(ValueError, match="1 of 3 rows have gaps"):
+        read(text, net, reader=nn.read_features)
+    found = read(text, net, reader=nn.read_features, skip_incomplete=True)
+    np.testing.assert_array_equal(found, np.insert([[1.0, 3], [2, 4]], gap, np.nan, 1))
+
+
+def test_a_blank_line_in_a_single_column_is_a_gap(read):
+    with pytest.raises(ValueError, match="line 2.*missing"):
+        read("1\n\n3\n", nn.mlp([1, 2]), reader=nn.read_features)
 
 
 def test_options_settle_what_is_ambiguous(read):
