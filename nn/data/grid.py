@@ -53,6 +53,7 @@ class Grid:
         if not self.rows:
             raise ValueError(f"{path} has a header but no rows")
         self.texts: dict[int, list[str]] = {}
+        self.words: dict[tuple[int, float], str] = {}  # how a column spells True and False
         self.faults: dict[int, tuple[int, str]] = {}  # a column's first cell that is no number
         if separator == ";":
             decimal = decimal or _decimal_mark(";".join(sample.values()).split(";"))
@@ -121,10 +122,9 @@ class Grid:
         gaps = np.array([MISSING.fullmatch(cell) is not None for cell in cells])
         if "+" in cells and "-" in cells:
             gaps[cells.index("-")] = False
-        words = {cell.lower() for cell in compress(cells, ~gaps)}
-        is_lone_last = k == len(self.header) - 1 and (self.numeric[k - 1] or k - 1 in self.texts)
-        if words <= {"true", "false"} and not is_lone_last:  # where they are not class names
+        if all(cell.lower() in ("true", "false") for cell in compress(cells, ~gaps)):
             values = np.array([float(cell.lower() == "true") for cell in cells])
+            self.words |= {(k, values[code]): cells[code] for code in np.flatnonzero(~gaps)}
         else:
             values = np.array([_number(cell, decimal, usual) for cell in cells])
         for code in np.flatnonzero(~np.isfinite(values) & ~gaps)[:1]:

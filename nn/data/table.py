@@ -168,7 +168,7 @@ def _find_classes(
         most = max(10, m / 2) if is_counting(values) else min(20, max(3, m / 2))
         if not is_certain and (len(values) > most or (values % 1).any()):
             return
-        table.classes = [f"{value + 0:.15g}" for value in values]
+        table.classes = [grid.words.get((chosen[0], v), f"{v + 0:.15g}") for v in values]
     count = len(table.classes)
     if count > MOST_CLASSES:
         raise ValueError(f"{grid.path} has {count} classes, over {MOST_CLASSES}: check --target")

@@ -71,6 +71,7 @@ def test_kinds_of_labels(read):
     )
     assert read("x y a b c\n" + ONE_HOT).classes == ["a", "b", "c"]
     assert read("0 0 0\n0 1 1\n1 0 1\n1 1 0\n").Y.tolist() == [[1, 0, 0, 1], [0, 1, 1, 0]]
+    assert read("1.5,TRUE\n2.5,FALSE\n").classes == ["FALSE", "TRUE"]
     assert read("1.5,10\n2.5,9\n3.5,10.0\n").classes == ["9", "10"]
 
 
