@@ -1,45 +1,54 @@
 """A step without a native form, run by NumPy on the program's own memory."""
 
-from typing import Any
-
 import numpy as np
 
 from ...trace import Variable
 from ...trace.program import substitute
-from .tasks import Call, View
+from .tasks import Call
 
 
 class NumPyCall:
     def __init__(self, call: Call) -> None:
-        self.node, self.count = call.node, len(call.sources)
-        self.layouts = [_layout(view) for view in (*call.sources, *call.targets)]
-        is_ufunc = isinstance(self.node.function, np.ufunc)  # which can write its result in place
-        arrays_only = all(type(arg) is Variable and arg.shape for arg in self.node.args)
-        self.is_simple = is_ufunc and arrays_only and not self.node.options
+        self.node = node = call.node
+        self.layouts = [
+            (
+                view.shape,
+                view.dtype,
+                *view.address(),
+                [s * view.dtype.itemsize for s in view.strides],
+            )
+            for view in (*call.sources, *call.targets)
+        ]
+        # Most calls take arrays and nothing else, and need no search through their arguments.
+        is_array = [isinstance(arg, Variable) and bool(arg.shape) for arg in node.args]
+        self.is_plain = all(is_array) and not node.options
 
     @np.errstate(all="ignore")
     def __call__(self, arrays: list[np.ndarray]) -> bool:
         views = [
-            np.ndarray(s, dtype, arrays[slot], *place) for s, dtype, slot, place in self.layouts
+            np.ndarray(shape, dtype, arrays[slot], start, strides)
+            for shape, dtype, slot, start, strides in self.layouts
         ]
         try:
-            if self.is_simple:
-                self.node.function(*views)
-                return True
-            return self._call(views[: self.count], views[self.count :])
+            return self._call(views[: len(self.node.operands)], views[len(self.node.operands) :])
         except Exception:  # the original function will raise it again, in its own words
             return False
 
     def _call(self, sources: list[np.ndarray], targets: list[np.ndarray]) -> bool:
         node, remaining = self.node, iter(sources)
 
-        def value_of(item: Any) -> Any:
-            if type(item) is not Variable:
+        def value_of(item: object) -> object:
+            if not isinstance(item, Variable):
                 return item
             value = next(remaining)
             return value.item() if item.is_number else value if item.shape else value[()]
 
-        args, options = substitute((node.args, node.options), value_of)
+        if isinstance(node.function, np.ufunc) and not node.options and targets[0].shape:
+            node.function(*(sources if self.is_plain else map(value_of, node.args)), *targets)
+            return True
+        args, options = (
+            (sources, {}) if self.is_plain else substitute((node.args, node.options), value_of)
+        )
         results = node.function(*args, **options)
         for target, result in zip(
             targets, results if node.shape is None else [results], strict=True
@@ -48,8 +57,3 @@ class NumPyCall:
                 return False
             np.copyto(target, result, casting="no")
         return True
-
-
-def _layout(view: View) -> tuple:
-    (slot, start), dtype = view.place(), view.buffer.dtype
-    return view.shape, dtype, slot, (start, [stride * dtype.itemsize for stride in view.strides])

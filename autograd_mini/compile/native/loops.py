@@ -1,192 +1,239 @@
-"""The kernel of a fused loop. It is described without addresses, so that equal loops share it."""
+"""The kernel of a fused loop: what it computes, along which axis, and in how many parts."""
 
+import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
-from .ir import BITS, FLOATS, TYPES, Code, Vector, blocks
+from . import machine
+from .ir import BITS, TYPES, Code, Integer, Vector
+from .launch import Grid, Launch, Space, cut, parts_for
 from .maths import FORMS, IN_C_LIBRARY, LONG_FORMS
-from .schedule import Loop, checks_itself
-from .tasks import Map, View
+from .schedule import Loop, checks_its_target
+from .tasks import Map, Shape, Sink, View, squeezed
 
-REDUCTIONS = {"sum": 0, "maximum": -math.inf, "minimum": math.inf}  # with their starting values
+# For each reduction, the ufunc that it repeats and its starting value.
+REDUCTIONS = {"sum": ("add", 0), "max": ("maximum", -math.inf), "min": ("minimum", math.inf)}
 LONG_SUM = 4096  # longer float32 sums accumulate in float64, to be as accurate as NumPy's pairwise
+LONG_FORM_WORK = 30  # instructions in exp, log and their like
 
 
 class Instruction(NamedTuple):
     op: str
     kind: str  # the type that it works in
     args: tuple[int, ...] = ()  # earlier instructions
-    place: int | None = None  # which of the kernel's addresses it reads or writes
-    lookup: Any = None  # length and stride of an indexed axis
+    place: int = -1  # which of the kernel's addresses it reads or writes
 
 
 class LoopKernel(NamedTuple):
-    shape: tuple[int, ...]  # the last axis runs in vectors
-    strides: tuple[tuple[int, ...], ...]  # for each address
+    grid: Grid  # the last axis runs in vectors
     body: tuple[Instruction, ...]
+    widths: tuple[int, ...]  # of the vectors that cover the last axis, in turn
+    total_kind: str  # the type that a reduction accumulates in
 
-    def write(self, code: Code, vector_bits: int) -> None:
-        _Writer(self, code, vector_bits).write()
+    def write(self, code: Code) -> None:
+        _Writer(self, code).write()
 
 
-def describe(loop: Loop) -> tuple[LoopKernel, list[View]]:
+def launches(loop: Loop) -> list[Launch]:
+    body, places = _instructions(loop)
+    last, target = loop.tasks[-1], places[-1]
+    lanes = machine.host().bits // max(32, *(BITS[step.kind] for step in body))
+    lanes = 1 if any(step.op in IN_C_LIBRARY for step in body) else lanes
+    if last.op == "running_sum":  # a vector must not read what it is about to write
+        lanes = min(lanes, last.target.offset - last.sources[1].offset)
+    work = sum(LONG_FORM_WORK if step.op in (*LONG_FORMS, "logaddexp") else 1 for step in body)
+    in_order = isinstance(last, Sink) and len(last.sources) > 1  # turns depend on earlier ones
+    sizes, strides = _arranged(loop.shape, places, lanes, None if in_order else work)
+
+    widths, total_kind, reduces = [lanes, sizes[-1] % lanes], body[-1].kind, last.op in REDUCTIONS
+    if reduces and work < 12 and sizes[-1] >= 8 * lanes:
+        widths.insert(0, 4 * lanes)  # several running totals hide the latency of each addition
+    if (last.op, total_kind) == ("sum", "float") and math.prod(
+        sizes
+    ) > LONG_SUM * target.buffer.size:
+        total_kind = "double"
+
+    space, finish = Space(sizes, places, strides, {}), []
+    parts = 1 if in_order else parts_for(math.prod(sizes) * work / min(lanes, sizes[-1]))
+    if parts > 1:
+        units = [16 if reduces and not stride else 1 for stride in strides[-1][:-1]] + [16 * lanes]
+        axis = max(range(len(sizes)), key=lambda k: min(sizes[k] // units[k], parts))
+        space.cuts[axis] = cut(sizes[axis], parts, units[axis])
+        count, size = -(-sizes[axis] // space.cuts[axis]), target.buffer.size
+        if (
+            count > 1 and reduces and not strides[-1][axis]
+        ):  # a second loop joins the parts' results
+            partial = View.new((count, size), target.dtype)
+            space = space._replace(places=[*places[:-1], partial], spacing=size)
+            sink = Sink(last.op, View(target.buffer, partial.shape, (0, 1)), [partial])
+            finish = launches(Loop(squeezed(partial.shape), [sink]))
+    return [Launch(LoopKernel(space.grid(), body, tuple(widths), total_kind), space), *finish]
+
+
+def _instructions(loop: Loop) -> tuple[tuple[Instruction, ...], list[View]]:
     body: list[Instruction] = []
     places: list[View] = []
-    known: dict[Any, int] = {}
+    known: dict[Hashable, int] = {}
 
-    def add(
-        op: str, kind: str, args: Any = (), view: View | None = None, lookup: Any = None
-    ) -> int:
-        body.append(Instruction(op, kind, tuple(args), len(places) if view else None, lookup))
+    def add(op: str, kind: str, args: Sequence[int] = (), view: View | None = None) -> int:
+        body.append(Instruction(op, kind, tuple(args), len(places) if view else -1))
         places.extend([view] if view else [])
         return len(body) - 1
 
     def value_of(view: View) -> int:
         key = view.buffer if view.is_whole() else (view.buffer, view.offset, view.long_strides())
         if key not in known:
-            known[key] = add("load", TYPES[view.buffer.dtype], view=view)
+            known[key] = add("load", TYPES[view.dtype], view=view)
             if view.buffer.is_guarded and key is view.buffer:
-                add("guard", TYPES[view.buffer.dtype], [known[key]])
+                add("guard", TYPES[view.dtype], [known[key]])
         return known[key]
 
     for task in loop.tasks:
         args, target = [value_of(view) for view in task.sources], task.target
-        kind = TYPES[target.buffer.dtype]
-        if type(task) is not Map:
-            written = add(task.op, kind, args, target, task.lookup)
-            if checks_itself(task):
-                add("guard", kind, [written])
-            continue
-        table, *lookup = task.lookup or [None]
-        result = known[target.buffer] = add(task.op, TYPES[task.work], args, table, tuple(lookup))
-        if target.buffer.is_guarded:
+        kind = TYPES[target.dtype]
+        if isinstance(task, Map):
+            result = known[target.buffer] = add(task.op, TYPES[task.work], args, task.table)
+            is_guarded = target.buffer.is_guarded
+        else:
+            result = add(task.op, kind, args, target)
+            is_guarded = task.is_guarded or checks_its_target(task)
+        if is_guarded:
             add("guard", kind, [result])
         if target.buffer in loop.stored:
-            add("set", kind, [result], target)
-    return LoopKernel(*_arranged(loop.shape, places), tuple(body)), places
+            add("store", kind, [result], target)
+    return tuple(body), places
 
 
-def _arranged(shape: tuple[int, ...], places: list[View]) -> tuple[Any, Any]:
-    """Merge axes that every address steps through evenly, and put the best one for vectors last."""
-    axes: list[tuple[int, tuple[int, ...]]] = []
+def _arranged(
+    shape: Shape, places: list[View], lanes: int, work: int | None
+) -> tuple[Shape, list[Shape]]:
+    """Merge the axes that every address steps through evenly.
+
+    Given the `work` of one turn, also put the axis last that runs best in vectors.
+    """
+    axes: list[tuple[int, Shape]] = []
     by_axis = zip(*(view.long_strides() for view in places), strict=True)
     for size, strides in zip(shape, by_axis, strict=True):
         if axes and axes[-1][1] == tuple(stride * size for stride in strides):
             size *= axes.pop()[0]
         axes.append((size, strides))
     axes = axes or [(1, (0,) * len(places))]
-    best = min(reversed(axes), key=lambda axis: sum(s not in (0, 1) for s in axis[1]))
-    axes.append(axes.pop(len(axes) - 1 - axes[::-1].index(best)))
+
+    def cost_per_entry(axis: int) -> float:
+        size, strides = axes[axis]
+        return (work or 0) / min(size, lanes) + 2 * sum(s not in (0, 1) for s in strides)
+
+    if work:
+        axes.append(axes.pop(min(reversed(range(len(axes))), key=cost_per_entry)))
     sizes, strides_by_axis = zip(*axes, strict=True)
-    return sizes, tuple(zip(*strides_by_axis, strict=True))
+    return sizes, list(zip(*strides_by_axis, strict=True))
 
 
 class _Writer:
-    def __init__(self, kernel: LoopKernel, code: Code, vector_bits: int) -> None:
+    def __init__(self, kernel: LoopKernel, code: Code) -> None:
         self.kernel, self.code = kernel, code
-        self.pointers = [code.pointer() for _ in kernel.strides]
-        body = kernel.body
-        code.is_long = sum(step.op in LONG_FORMS for step in body) > 3
-        self.lanes = vector_bits // max(32, *(BITS[step.kind] for step in body))
-        if any(step.op in IN_C_LIBRARY or step.op == "add_at" for step in body):
-            self.lanes = 1
-        elif _reduces(body[-1]) and len(body) < 12 and kernel.shape[-1] >= 8 * self.lanes:
-            self.lanes *= 4  # several running totals hide the latency of each addition
+        self.pointers, (*self.outer, length), self.strides = kernel.grid.read(code)
+        self.runs = code.runs(length, kernel.widths)
+        code.is_long = sum(step.op in LONG_FORMS for step in kernel.body) > 3
+        self.scalars = {  # loaded once, before the loops
+            step.place: code.load(self.pointers[step.place], step.kind, 1)
+            for step in kernel.body
+            if step.op == "load" and not any(self.strides[step.place])
+        }
 
     def write(self) -> None:
-        code, (*outer, length), last = self.code, self.kernel.shape, self.kernel.body[-1]
-        if _reduces(last):
+        code, last = self.code, self.kernel.body[-1]
+        if last.op in REDUCTIONS:
             return self._reduce(last)
-        with code.loops(outer) as counters:
-            for start, stop, lanes in blocks(length, self.lanes):
+        with code.loops(self.outer) as counters:
+            for start, stop, lanes in self.runs:
                 with code.loop(start, stop, lanes) as column:
                     self._body([*counters, column], lanes)
 
     def _reduce(self, last: Instruction) -> None:
-        code, (*outer, length) = self.code, self.kernel.shape
-        strides = self.kernel.strides[-1]
+        code, outer, kind = self.code, self.outer, self.kernel.total_kind
+        *strides, stride = self.strides[-1]
         kept = [axis for axis in range(len(outer)) if strides[axis]]
         reduced = [axis for axis in range(len(outer)) if not strides[axis]]
-        count = math.prod(outer[axis] for axis in reduced) * (1 if strides[-1] else length)
-        is_long = (last.op, last.kind) == ("sum", "float") and count > LONG_SUM
-        kind = "double" if is_long else last.kind
-        combine = FORMS["add" if last.op == "sum" else last.op]
+        name, neutral = REDUCTIONS[last.op]
 
-        def accumulate(at: dict[int, Any], columns: Any, lanes: int) -> Vector:
-            total = code.variable(code.constant(REDUCTIONS[last.op], kind, lanes))
-            sizes = [outer[axis] for axis in reduced]
-            with code.loops(sizes) as inner, code.loop(*columns) as column:
-                at = at | dict(zip(reduced, inner, strict=True))
-                value = self._body([*(at[axis] for axis in range(len(outer))), column], lanes)
-                code.set(total, combine(code.get(total, kind, lanes), value.cast(kind)))
-            return code.get(total, kind, lanes)
+        def total_of(at: dict[int, Integer], start: Integer, stop: Integer, lanes: int) -> Vector:
+            totals = [code.constant(neutral, kind, lanes)]
+            with (
+                code.loops([outer[axis] for axis in reduced], totals) as inner,
+                code.loop(start, stop, lanes, totals) as column,
+            ):
+                at = {len(outer): column} | at | dict(zip(reduced, inner, strict=True))
+                value = self._body([at[axis] for axis in sorted(at)], lanes)
+                totals[0] = FORMS[name](totals[0], value.cast(kind))
+            return totals[0]
+
+        def folded(vector: Vector, lanes: int) -> Vector:
+            while vector.lanes > lanes:
+                half = 2 ** (vector.lanes - 1).bit_length() // 2
+                vector = FORMS[name](vector.part(0, half), vector.part(half, half, neutral))
+            return vector.part(0, lanes, neutral)
 
         with code.loops([outer[axis] for axis in kept]) as counters:
             at = dict(zip(kept, counters, strict=True))
             target = code.moved(self.pointers[-1], last.kind, counters, [strides[k] for k in kept])
-            runs = blocks(length, self.lanes)
-            if not strides[-1]:
-                totals = [_across_lanes(last.op, accumulate(at, run, run[2])) for run in runs]
-                total = combine(*totals) if totals[1:] else totals[0]
+            if not stride:
+                lanes = min(self.runs[0][2], self.kernel.widths[-2])
+                totals = [folded(total_of(at, *run), lanes) for run in self.runs]
+                total = folded(functools.reduce(FORMS[name], totals), 1)
                 return code.store(total.cast(last.kind), target)
-            for start, stop, lanes in runs:
+            for start, stop, lanes in self.runs:
                 with code.loop(start, stop, lanes) as column:
-                    total = accumulate(at, [column], lanes).cast(last.kind)
-                    place = code.moved(target, last.kind, [column], strides[-1:])
-                    code.store(total, place, strides[-1])
+                    total = total_of(at | {len(outer): column}, 0, 1, lanes).cast(last.kind)
+                    code.store(total, code.address(target, last.kind, column, stride), stride)
 
-    def _body(self, counters: list[Any], lanes: int) -> Vector:
-        """Write the instructions once. Returns the value that the last one reduces, if it does."""
-        code = self.code
-        values: list[Any] = []
-        for op, kind, numbers, place, lookup in self.kernel.body:
-            args, result = [values[number] for number in numbers], None
-            if op in REDUCTIONS and place is not None:
-                return args[0]
-            if place is not None:
-                strides, stride = self.kernel.strides[place], self.kernel.strides[place][-1]
-                pointer = code.moved(self.pointers[place], kind, counters, strides)
-            if op == "load":
-                result = code.load(pointer, kind, lanes, stride)
-            elif op == "take":
-                result = code.gather(self._looked_up(pointer, kind, stride, args[0], *lookup), kind)
+    def _body(self, counters: list[Integer], lanes: int) -> Vector:
+        """Write the instructions once. Returns the last value."""
+        code, body = self.code, self.kernel.body
+        values: list[Vector] = []
+        for op, kind, numbers, place in body:
+            args = [values[number] for number in numbers]
+            if op in REDUCTIONS:
+                values.append(args[0])
             elif op == "guard":
                 code.fail_if(args[0].differs(args[0]))
-            elif place is not None:  # set, add or add_at
-                result = args[0].cast(kind)
-                if op == "add_at":
-                    (pointer,) = self._looked_up(pointer, kind, stride, args[1], *lookup)
-                if op != "set":
-                    result += code.load(pointer, kind, lanes, stride)
-                code.store(result, pointer, stride)
+                values.append(args[0])
+            elif place in self.scalars:
+                values.append(self.scalars[place].shuffled([0] * lanes))
+            elif place >= 0:
+                pointer = code.moved(self.pointers[place], kind, counters, self.strides[place])
+                values.append(self._access(body[len(values)], pointer, args, lanes))
             else:
                 kinds = ["i1", kind, kind] if op == "where" else [kind] * len(args)
-                result = FORMS[op](*map(Vector.cast, args, kinds))
-            values.append(result)
-        return values[0]
+                values.append(FORMS[op](*map(Vector.cast, args, kinds)))
+        code.check()
+        return values[-1]
 
-    def _looked_up(
-        self, pointer: str, kind: str, stride: int, positions: Vector, length: int, step: int
-    ) -> list[str]:
-        """An address for each lane. A position out of range fails the run, and reads entry 0."""
-        positions = positions.cast("i64")
-        positions = (positions < 0).select(positions + length, positions)
-        is_outside = (positions < 0) | (positions >= length)
-        self.code.fail_if(is_outside)
-        offsets = is_outside.select(0, positions) * step
-        starts = [self.code.address(pointer, kind, k * stride) for k in range(positions.lanes)]
-        return [self.code.address(start, kind, offsets.lane(k)) for k, start in enumerate(starts)]
+    def _access(self, step: Instruction, pointer: str, args: list[Vector], lanes: int) -> Vector:
+        """Read or write memory. Returns what was read or written."""
+        code, kind, stride = self.code, step.kind, self.strides[step.place][-1]
 
+        def at(pointer: str, value: Vector) -> Vector:
+            if step.op == "increment":
+                value += code.load(pointer, kind, value.lanes, stride)
+            code.store(value, pointer, stride)
+            return value
 
-def _reduces(step: Instruction) -> bool:
-    return step.op in REDUCTIONS and step.place is not None
-
-
-def _across_lanes(op: str, vector: Vector) -> Vector:
-    code, kind = vector.code, vector.kind
-    name, args = ("add" if op == "sum" else op), str(vector)
-    if kind in FLOATS:
-        name, args = f"f{name}", f"{kind} -0.0, {args}" if op == "sum" else args
-    call = code.call(kind, f"llvm.vector.reduce.{name}.{vector.suffix()}", args)
-    call = call.replace("call", "call reassoc") if name == "fadd" else call
-    return code.assemble([code.value(call)], kind)
+        if step.op == "running_sum":
+            return at(pointer, args[0].cast(kind) + args[1])
+        if step.op == "take" or len(args) == 2:
+            offsets, origin = args[-1], self.kernel.body[step.args[-1]]
+            if origin.op == "load" and not self.strides[origin.place][-1]:  # one for all lanes
+                pointer = code.address(pointer, kind, offsets.lane(0))
+            else:
+                starts = [code.address(pointer, kind, k, stride) for k in range(lanes)]
+                places = [code.address(p, kind, offsets.lane(k)) for k, p in enumerate(starts)]
+                if step.op == "take":
+                    return code.gather(places, kind)
+                value = args[0].cast(kind)  # lane by lane, since an entry may be named twice
+                written = [at(place, value.part(k, 1)).lane(0) for k, place in enumerate(places)]
+                return code.assemble(written, kind)
+        if step.op in ("load", "take"):
+            return code.load(pointer, kind, lanes, stride)
+        return at(pointer, args[0].cast(kind))

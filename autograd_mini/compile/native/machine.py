@@ -1,137 +1,136 @@
-"""Kernels become machine code here, once each, and a small driver calls them in turn."""
+"""Kernels become machine code here, once each."""
 
-import ctypes
+import concurrent.futures
 import functools
+import os
 import threading
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 import llvmlite.binding as llvm
 
 from .ir import Code
+from .launch import Kernel
 
-MOST_KERNELS = 2048  # in the cache; a program keeps its own alive
+OLDEST_LLVM = 15  # that of llvmlite 0.44
+IS_RECENT = llvm.llvm_version_info[0] >= OLDEST_LLVM
+MOST_KERNELS = 512  # in the cache; a program keeps its own alive
 
-# run(words, arrays): `words` has the number of arrays and of repeats, then each kernel's address
-# and its own words, then 0. Returns the number of repeats that passed their checks. An ndarray's
-# data pointer follows the object header (PyArrayObject in NumPy's C API).
-DRIVER = f"""
-declare ptr @PyList_GetItem(ptr, i64)
-define i64 @run(ptr %words, ptr %arrays) nounwind {{
-entry:
-  %count = load i64, ptr %words
-  %second = getelementptr i64, ptr %words, i64 1
-  %repeats = load i64, ptr %second
-  %first = getelementptr i64, ptr %words, i64 2
-  %bases = alloca ptr, i64 %count
-  br label %fill
-fill:
-  %k = phi i64 [0, %entry], [%k1, %fill]
-  %array = call ptr @PyList_GetItem(ptr %arrays, i64 %k)
-  %field = getelementptr i8, ptr %array, i64 {object.__basicsize__}
-  %data = load ptr, ptr %field
-  %base = getelementptr ptr, ptr %bases, i64 %k
-  store ptr %data, ptr %base
-  %k1 = add i64 %k, 1
-  %filling = icmp slt i64 %k1, %count
-  br i1 %filling, label %fill, label %repeat
-repeat:
-  %done = phi i64 [0, %fill], [%done1, %finished]
-  br label %fetch
-fetch:
-  %at = phi ptr [%first, %repeat], [%next, %work]
-  %kernel = load ptr, ptr %at
-  %ended = icmp eq ptr %kernel, null
-  br i1 %ended, label %finished, label %work
-work:
-  %own = getelementptr i64, ptr %at, i64 1
-  %next = call ptr %kernel(ptr %bases, ptr %own)
-  %failed = icmp eq ptr %next, null
-  br i1 %failed, label %stop, label %fetch
-finished:
-  %done1 = add i64 %done, 1
-  %again = icmp slt i64 %done1, %repeats
-  br i1 %again, label %repeat, label %stop
-stop:
-  %result = phi i64 [%done, %work], [%done1, %finished]
-  ret i64 %result
-}}"""
+Result = TypeVar("Result")
 
 
-class NextStep(NamedTuple):
-    """Between the steps of a scan: old and new state trade places, and rows move on."""
-
-    swaps: int
-    advances: int
-
-    def write(self, code: Code, vector_bits: int) -> None:
-        def base() -> tuple[str, str]:
-            place = code.address("%bases", "ptr", code.word())
-            return place, code.value(f"load ptr, ptr {place}")
-
-        for _ in range(self.swaps):
-            (here, old), (there, new) = base(), base()
-            code.lines += [f"store ptr {new}, ptr {here}", f"store ptr {old}, ptr {there}"]
-        for _ in range(self.advances):
-            place, row = base()
-            code.lines.append(f"store ptr {code.address(row, 'i8', code.word())}, ptr {place}")
+class Host(NamedTuple):
+    name: str  # of the processor
+    features: str
+    bits: int  # in a vector
 
 
-_lock = threading.Lock()
-_kernels: dict[Any, tuple[int, Any]] = {}
+class Function(NamedTuple):
+    address: int
+    engine: llvm.ExecutionEngine  # keeps the code in memory
 
 
-def compiled(kernels: list[Any]) -> dict[Any, tuple[int, Any]]:
-    """For each kernel its address, and the object that keeps its code in memory."""
-    with _lock:
-        missing = [kernel for kernel in dict.fromkeys(kernels) if kernel not in _kernels]
-        if missing:
-            texts, declarations = [], dict[str, str]()
-            for number, kernel in enumerate(missing):
-                code = Code(declarations)
-                kernel.write(code, _host()[2])
-                texts.append(code.text(f"kernel{number}"))
-            engine = _engine("\n".join([*declarations.values(), *texts]))
-            for number, kernel in enumerate(missing):
-                _kernels[kernel] = engine.get_function_address(f"kernel{number}"), engine
-        found = {kernel: _kernels[kernel] for kernel in kernels}
-        for oldest in list(_kernels)[:-MOST_KERNELS]:
-            del _kernels[oldest]
-        return found
+_lock = threading.RLock()
+_kernels: dict[Kernel, Function] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire,
+        after_in_parent=_lock.release,
+        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+
+def _uninterrupted(work: Callable[[], Result]) -> Result:
+    """Ctrl-C inside llvmlite can leave its lock held. Only the main thread gets signals."""
+    future: concurrent.futures.Future[Result] = concurrent.futures.Future()
+
+    def run() -> None:
+        with _lock:
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+
+    thread = threading.Thread(target=run, name="autograd_mini compiler")
+    try:
+        thread.start()
+    except RuntimeError:  # Python is shutting down
+        run()
+    else:
+        thread.join()
+    return future.result()
+
+
+def compiled(kernels: Iterable[Kernel]) -> dict[Kernel, Function]:
+    known = {kernel: _kernels.get(kernel) for kernel in kernels}
+    found = {kernel: function for kernel, function in known.items() if function}
+    missing = [kernel for kernel in known if kernel not in found]
+    if missing:
+        texts, declarations = {}, dict[str, str]()
+        for number, kernel in enumerate(missing):
+            kernel.write(code := Code(declarations))
+            texts[f"kernel{number}"] = code.text(f"kernel{number}")
+        text = "\n".join([*declarations.values(), *texts.values()])
+        found |= zip(missing, functions_in(text, list(texts)), strict=True)
+        _uninterrupted(lambda: _remember(found))  # letting go of code calls llvmlite too
+    return found
+
+
+def _remember(functions: dict[Kernel, Function]) -> None:
+    _kernels.update(functions)
+    for oldest in list(_kernels)[:-MOST_KERNELS]:
+        del _kernels[oldest]
+
+
+def functions_in(text: str, names: list[str]) -> list[Function]:
+    """Compile LLVM text. It is already in vectors, and so needs no optimising."""
+    target = host()
+
+    def work() -> list[Function]:
+        with _context() as context, llvm.parse_assembly(text, context) as module:
+            code = _code_generator(target).emit_object(module)
+        # An engine that compiled for itself would keep 0.8 MB of tables as long as its code.
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(target))
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        return [Function(engine.get_global_value_address(name), engine) for name in names]
+
+    return _uninterrupted(work)
+
+
+def _context() -> llvm.ContextRef:
+    if llvm.llvm_version_info[0] == OLDEST_LLVM:  # there the type `ptr` must be asked for
+        return llvm.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
+    return llvm.create_context()
+
+
+def _target_machine(target: Host) -> llvm.TargetMachine:
+    triple = llvm.Target.from_default_triple()
+    return triple.create_target_machine(target.name, target.features, opt=2, jit=True)
+
+
+_code_generator = functools.cache(_target_machine)
 
 
 @functools.cache
-def driver() -> Any:
-    llvm.add_symbol(
-        "PyList_GetItem", ctypes.cast(ctypes.pythonapi.PyList_GetItem, ctypes.c_void_p).value
-    )
-    with _lock:
-        engine = _engine(DRIVER)
-    signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object)
-    function: Any = signature(engine.get_function_address("run"))
-    function.engine = engine
-    return function
+def host() -> Host:
+    def work() -> Host:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        features = llvm.get_host_cpu_features()
+        bits = 512 if features.get("avx512f") else 256 if features.get("avx") else 128
+        return Host(llvm.get_host_cpu_name(), features.flatten(), bits)
+
+    return _uninterrupted(work)
 
 
 @functools.cache
-def _host() -> tuple[str, str, int]:
-    """This processor's name, its features, and the width of its vectors in bits."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    features = llvm.get_host_cpu_features()
-    bits = 512 if features.get("avx512f") else 256 if features.get("avx") else 128
-    return llvm.get_host_cpu_name(), features.flatten(), bits
+def can_call(name: str) -> bool:
+    """Whether the process has this C function. LLVM ends the process if it misses one."""
+    target = host()
 
+    def work() -> bool:
+        with llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(target)):
+            return bool(llvm.address_of_symbol(name))  # an engine has loaded the process's symbols
 
-def _engine(text: str) -> Any:
-    """The text is already in vectors, so the one pass needed puts its variables in registers."""
-    name, features, _ = _host()
-    machine = llvm.Target.from_default_triple().create_target_machine(
-        name, features, opt=2, jit=True
-    )
-    module = llvm.parse_assembly(text, llvm.create_context())
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0)))
-    engine = llvm.create_mcjit_compiler(module, machine)
-    engine.finalize_object()
-    return engine
+    return _uninterrupted(work)

@@ -4,19 +4,22 @@ import math
 import operator
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
-from .ir import Vector
+from . import machine
+from .ir import TYPES, Vector
 
 LOG_2 = Fraction("0.6931471805599453094172321214581765680755001343602552541206800094933936")
 HALF_PI = Fraction("1.5707963267948966192313216916397514420985846996875529104874722961539082")
-FLOAT_TYPES: dict[str, Any] = {"double": np.float64, "float": np.float32}
+FLOAT_TYPES: dict[str, type[np.float64] | type[np.float32]] = {
+    "double": np.float64,
+    "float": np.float32,
+}
 INTEGER_KINDS = {"double": "i64", "float": "i32"}
 
 
-def _by_precision(x: Vector, for_double: Any, for_float: Any) -> Any:
+def _by_precision(x: Vector, for_double: int, for_float: int) -> int:
     return for_double if x.kind == "double" else for_float
 
 
@@ -114,18 +117,42 @@ def cos(x: Vector) -> Vector:
 def _long_form(function: Callable[[Vector], Vector]) -> Callable[[Vector], Vector]:
     def form(x: Vector) -> Vector:
         if function in (sin, cos):  # only NumPy reduces huge angles exactly
-            x.code.fail_if(x.intrinsic("fabs") > _by_precision(x, 1e12, 1e5))
+            x.code.fail_if(x.intrinsic("fabs") > _by_precision(x, 10**12, 10**5))
         return x.code.shared(function, x) if x.code.is_long else function(x)
 
     return form
 
 
+def logaddexp(a: Vector, b: Vector) -> Vector:
+    gap = a.equals(b).select(0, (a - b).intrinsic("fabs"))  # also where both are infinite
+    return (a > b).select(a, b) + LONG_FORMS["log1p"](LONG_FORMS["exp"](-gap))
+
+
+def floor_divide(a: Vector, b: Vector) -> Vector:
+    is_special = b.equals(0) | (b.equals(-1) & a.equals(-a) & a.differs(0))  # NumPy warns of these
+    a.code.fail_if(is_special)
+    quotient = a / is_special.select(1, b)
+    return ((quotient * b).differs(a) & ((a ^ b) < 0)).select(quotient - 1, quotient)
+
+
+def offset(position: Vector, length: Vector, stride: Vector) -> Vector:
+    """Where an index leads along one axis. One out of range fails the run, and leads to entry 0."""
+    position = (position < 0).select(position + length, position)
+    is_outside = (position < 0) | (position >= length)
+    position.code.fail_if(is_outside)
+    return is_outside.select(0, position * stride)
+
+
+def _symbol(name: str, kind: str) -> str:
+    return {"power": "pow"}.get(name, name.replace("arc", "a")) + "f" * (kind == "float")
+
+
 def _from_c_library(name: str) -> Callable[..., Vector]:
-    def function(*vectors: Vector) -> Vector:
-        code, kind = vectors[0].code, vectors[0].kind
-        calls = [", ".join(f"{kind} {v.lane(k)}" for v in vectors) for k in range(vectors[0].lanes)]
-        symbol = name + _by_precision(vectors[0], "", "f")
-        return code.assemble([code.value(code.call(kind, symbol, args)) for args in calls], kind)
+    def function(*args: Vector) -> Vector:
+        code, kind = args[0].code, args[0].kind
+        return code.assemble(
+            [code.call(_symbol(name, kind), kind, [x.lane(0) for x in args])], kind
+        )
 
     return function
 
@@ -135,8 +162,9 @@ def _intrinsic(name: str) -> Callable[..., Vector]:
 
 
 LONG_FORMS = {f.__name__: _long_form(f) for f in (exp, tanh, log, log1p, sin, cos)}
+ROUNDING = ("floor", "ceil", "trunc", "rint")  # calls of the C library on the oldest processors
 IN_C_LIBRARY = {
-    name: _from_c_library({"power": "pow"}.get(name, name.replace("arc", "a")))
+    name: _from_c_library(name)
     for name in """power tan arcsin arccos arctan arctan2 sinh cosh arcsinh arccosh arctanh
                    expm1 exp2 log2 log10 cbrt hypot""".split()  # noqa: SIM905
 }
@@ -166,15 +194,27 @@ ON_FLOATS: dict[str, Callable[..., Vector]] = {
     "divide": operator.truediv,
     "reciprocal": lambda x: 1 / x,
     "absolute": _intrinsic("fabs"),
-    **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
+    **{name: _intrinsic(name) for name in ("sqrt", "copysign", *ROUNDING)},
     "isnan": lambda x: x.differs(x),
     "isfinite": lambda x: x.intrinsic("fabs") < math.inf,
+    "logaddexp": logaddexp,
     **LONG_FORMS,
     **IN_C_LIBRARY,
 }  # fmt: skip
-FORMS = ON_ANYTHING | ON_BITS | ON_NUMBERS | ON_FLOATS
+ON_INTEGERS: dict[str, Callable[..., Vector]] = {
+    "floor_divide": floor_divide,
+    "remainder": lambda a, b: a - floor_divide(a, b) * b,
+    "offset": offset,
+}
+FORMS = ON_ANYTHING | ON_BITS | ON_NUMBERS | ON_FLOATS | ON_INTEGERS
 
 
 def has_form(name: str, dtype: np.dtype) -> bool:
-    tables = {"f": (ON_NUMBERS, ON_FLOATS), "i": (ON_NUMBERS, ON_BITS), "b": (ON_BITS,)}
+    if dtype.kind == "f" and (name in IN_C_LIBRARY or name in ROUNDING):
+        return machine.can_call(_symbol(name, TYPES[dtype]))  # Windows has no `hypotf`, for one
+    tables = {
+        "f": (ON_NUMBERS, ON_FLOATS),
+        "i": (ON_NUMBERS, ON_BITS, ON_INTEGERS),
+        "b": (ON_BITS,),
+    }
     return any(name in table for table in (ON_ANYTHING, *tables[dtype.kind]))

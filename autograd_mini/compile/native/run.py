@@ -2,25 +2,40 @@
 
 import functools
 import itertools
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...trace import Program
-from . import loops, products
+from . import loops, machine, products
 from .calls import NumPyCall
+from .driver import NextStep, driver
+from .launch import Launch
 from .lower import Lowering
-from .machine import NextStep, compiled, driver
-from .schedule import ALIGNMENT, Loop, allocate, schedule
-from .tasks import Call, View
+from .schedule import ALIGNMENT, Loop, Stage, allocate, needless_copies, schedule
+from .tasks import Buffer, Call
+from .threads import YIELD, team
 
 LARGEST_KEPT_ARENA = 2**27  # bytes; a cached program must not hold on to more between calls
+ALWAYS_NEEDED = ("fma", "fmaf", "memcpy", "memset", YIELD)  # LLVM may call the first four
+
+Arrays = list[np.ndarray]
+Stretch = Callable[[Arrays], bool]  # says whether it succeeded
 
 
 def is_supported(program: Program) -> bool:
-    """Whether all arrays hold plain numbers."""
+    """Whether all arrays hold plain numbers, and this llvmlite can run our code."""
     nodes = (*program.inputs, *program.steps, *program.constants())
-    return all(node.shape is None or node.dtype.kind in "biufc" for node in nodes)
+    has_numbers = all(node.shape is None or node.dtype.kind in "biufc" for node in nodes)
+    return has_numbers and machine.IS_RECENT and all(map(machine.can_call, ALWAYS_NEEDED))
+
+
+class Plan(NamedTuple):
+    stretches: list[Stretch]
+    words: Arrays  # of each native stretch
+    is_shared: bool  # among threads
 
 
 class NativeProgram:
@@ -38,65 +53,83 @@ class NativeProgram:
         own += [view for view, _ in lowering.constants.values()]
         for slot, view in enumerate(own):
             view.buffer.slot = slot
+        self.array_count = len(own) + 1
 
-        described = list(map(_describe, stages))
-        self.arena_size = allocate([[v.buffer for v in views] for _, views in described], len(own))
-        self.spare_arenas: list[np.ndarray] = []  # each thread takes one for the time of its call
-        self.code = compiled([kernel for kernel, _ in described if type(kernel) is not Call])
-        self.words: list[np.ndarray] = []
-        self.stretches: list[Any] = []  # each takes the list of arrays, and says if it succeeded
-        for is_call, group in itertools.groupby(described, lambda pair: type(pair[0]) is Call):
-            if is_call:
-                self.stretches += [NumPyCall(call) for call, _ in group]
-                continue
-            words = [len(own) + 1, 1]
-            for kernel, views in group:
-                words += [self.code[kernel][0], *itertools.chain(*map(View.place, views))]
-            self.words.append(np.array([*words, 0], np.int64))
-            self.stretches.append(functools.partial(driver(), self.words[-1].ctypes.data))
+        steps = {stage: _steps_of(stage) for stage in stages}
+        homes: dict[Buffer, Buffer] = {}
+        self.carried: dict[int, list[Launch | Call]] = {}  # copies of input k to output k
+        for stage, (source, target) in needless_copies(stages).items():
+            home = homes.get(target, target)
+            if source.slot < 0:
+                homes[source], steps[stage] = home, []
+            elif source.slot == home.slot - len(program.inputs):
+                self.carried[source.slot] = steps[stage]
+        self.steps = list(itertools.chain(*steps.values()))
+        self.arena_size = allocate(list(map(_buffers_of, self.steps)), homes, len(own))
+        self.spare_arenas: Arrays = []  # each thread takes one for the time of its call
+        self.code = machine.compiled(s.kernel for s in self.steps if isinstance(s, Launch))
+        self.plan = self._planned(self.steps)
+        self.scan_plans: dict[int, Plan] = {}  # by the length of the state
 
-    def __call__(self, inputs: list[Any]) -> list[np.ndarray] | None:
+    def _planned(self, steps: list[Launch | Call]) -> Plan:
+        stretches: list[Stretch] = []
+        tables, is_shared = [], False
+        for is_native, group in itertools.groupby(steps, lambda step: isinstance(step, Launch)):
+            words = [self.array_count]
+            for step in group:
+                if isinstance(step, Call):
+                    stretches.append(NumPyCall(step))
+                    continue
+                parts = [[self.code[step.kernel].address, *part] for part in step.space.arguments()]
+                if len(parts) > 1:
+                    words += [team().share.address, len(parts), len(parts[0])]
+                    stretches += [] if _wake in stretches[-1:] else [_wake]
+                    is_shared = True
+                words += itertools.chain(*parts)
+            if is_native:
+                tables.append(np.array([*words, 0], np.int64))
+                stretches.append(functools.partial(driver(), tables[-1].ctypes.data))
+        return Plan(stretches, tables, is_shared)
+
+    def __call__(self, inputs: Sequence[ArrayLike]) -> Arrays | None:
         outputs, arena = [*itertools.starmap(np.empty, self.outputs)], self._arena()
         arrays = [*map(np.ascontiguousarray, inputs), *outputs, *self.constants, arena]
-        for stretch in self.stretches:
+        for stretch in self.plan.stretches:
             if not stretch(arrays):
                 return None
         self._keep(arena)
         return outputs
 
     def repeat(
-        self, state: list[Any], xs: list[Any], fixed: list[Any], ys: list[Any], count: int
-    ) -> tuple[list[Any], int]:
-        """Scan up to `count` steps, overwriting `state`. Returns the state after those that
-        passed, and their number."""
-        spare, first_output = list(map(np.empty_like, state)), len(state) + len(xs) + len(fixed)
+        self, state: Arrays, xs: Arrays, fixed: Arrays, ys: Arrays, count: int
+    ) -> tuple[Arrays, int]:
+        """Scan up to `count` steps, overwriting `state`. All arrays are C-contiguous.
+
+        Returns the state after the steps that passed, and their number.
+        """
+        if not count:
+            return state, 0
+        in_place = [slot for slot in self.carried if slot < len(state)]
+        if len(state) not in self.scan_plans:
+            skipped = {id(step) for slot in in_place for step in self.carried[slot]}
+            self.scan_plans[len(state)] = self._planned(
+                [s for s in self.steps if id(s) not in skipped]
+            )
+        plan, first_output = self.scan_plans[len(state)], len(state) + len(xs) + len(fixed)
+
+        # A step that fails may have spoilt what it updates in place. Then we start again.
+        old = [array.copy() for array in state] if in_place else state
+        new = [a if slot in in_place else np.empty_like(a) for slot, a in enumerate(old)]
         swaps = [(slot, first_output + slot) for slot in range(len(state))]
         rows = [*enumerate(xs, len(state)), *enumerate(ys, first_output + len(state))]
         arena = self._arena()
-        arrays = [*state, *xs, *fixed, *spare, *ys, *self.constants, arena]
-        is_all_native = len(self.stretches) == len(self.words) == 1
-        done = (self._natively if is_all_native else self._in_python)(arrays, swaps, rows, count)
+        arrays = [*old, *xs, *fixed, *new, *ys, *self.constants, arena]
+        is_native = len(plan.words) == 1 == len(plan.stretches) - plan.is_shared
+        done = (_natively if is_native else _in_python)(plan, arrays, swaps, rows, count)
         self._keep(arena)
-        return spare if done % 2 else state, done
-
-    def _natively(self, arrays: list[Any], swaps: list[Any], rows: list[Any], count: int) -> int:
-        kernel = NextStep(len(swaps), len(rows))
-        code = compiled([kernel])
-        advances = [(slot, array[:1].nbytes) for slot, array in rows]
-        last = [code[kernel][0], *itertools.chain(*swaps, *advances), 0]
-        words = np.concatenate([self.words[0][:-1], last])
-        words[1] = count
-        return driver()(words.ctypes.data, arrays)
-
-    def _in_python(self, arrays: list[Any], swaps: list[Any], rows: list[Any], count: int) -> int:
-        for number in range(count):
-            for slot, array in rows:
-                arrays[slot] = array[number : number + 1]
-            if not all(stretch(arrays) for stretch in self.stretches):
-                return number
-            for a, b in swaps:
-                arrays[a], arrays[b] = arrays[b], arrays[a]
-        return count
+        if in_place and done < count:
+            return self.repeat(state, xs, fixed, ys, done)
+        return new if done % 2 else old, done
 
     def _keep(self, arena: np.ndarray) -> None:
         if self.arena_size <= LARGEST_KEPT_ARENA:
@@ -110,7 +143,45 @@ class NativeProgram:
             return memory[-memory.ctypes.data % ALIGNMENT :]
 
 
-def _describe(stage: Any) -> tuple[Any, list[View]]:
-    if type(stage) is Call:
-        return stage, [*stage.sources, *stage.targets]
-    return (loops if type(stage) is Loop else products).describe(stage)
+Swaps = list[tuple[int, int]]
+Rows = list[tuple[int, np.ndarray]]
+
+
+def _natively(plan: Plan, arrays: Arrays, swaps: Swaps, rows: Rows, count: int) -> int:
+    kernel, step = NextStep(len(swaps), len(rows)), plan.words[0][:-1]
+    function = machine.compiled([kernel])[kernel]
+    advances = [(slot, array[:1].nbytes) for slot, array in rows]
+    last = [function.address, *itertools.chain(*swaps, *advances), len(step), count, 0]
+    words = np.concatenate([step, last])
+    if plan.is_shared:
+        team().wake()
+    driver()(words.ctypes.data, arrays)
+    return count - int(words[-2])
+
+
+def _in_python(plan: Plan, arrays: Arrays, swaps: Swaps, rows: Rows, count: int) -> int:
+    for number in range(count):
+        for slot, array in rows:
+            arrays[slot] = array[number : number + 1]
+        for stretch in plan.stretches:
+            if not stretch(arrays):
+                return number
+        for a, b in swaps:
+            arrays[a], arrays[b] = arrays[b], arrays[a]
+    return count
+
+
+def _wake(arrays: Arrays) -> bool:
+    team().wake()
+    return True
+
+
+def _steps_of(stage: Stage) -> list[Launch | Call]:
+    if isinstance(stage, Call):
+        return [stage]
+    return [*(loops.launches(stage) if isinstance(stage, Loop) else products.launches(stage))]
+
+
+def _buffers_of(step: Launch | Call) -> list[Buffer]:
+    views = [*step.sources, *step.targets] if isinstance(step, Call) else step.space.places
+    return [view.buffer for view in views]

@@ -1,13 +1,19 @@
 """The few kinds of work that a program is lowered to, and the memory that they work on."""
 
+from __future__ import annotations
+
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from types import EllipsisType
+from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.indexing import parts_of
 from ...trace import Variable
+
+Shape = tuple[int, ...]
+BasicPart = int | slice | EllipsisType | None
 
 
 @dataclass(eq=False, slots=True)
@@ -15,7 +21,7 @@ class Buffer:
     size: int
     dtype: np.dtype
     is_guarded: bool = False  # a NaN in it stops the program
-    slot: int | None = None  # which of the arrays handed to the native code holds it
+    slot: int = -1  # which of the arrays handed to the native code holds it, once that is settled
     start: int = 0  # where in that array, in bytes
 
 
@@ -23,58 +29,61 @@ class View(NamedTuple):
     """Entries of a buffer. The offset and the strides count entries."""
 
     buffer: Buffer
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    shape: Shape
+    strides: Shape
     offset: int = 0
 
     @classmethod
-    def new(cls, shape: tuple[int, ...], dtype: Any) -> "View":
-        return cls(Buffer(math.prod(shape), np.dtype(dtype)), shape, dense_strides(shape))
+    def new(cls, shape: Shape, dtype: np.dtype) -> View:
+        return cls(Buffer(math.prod(shape), dtype), shape, dense_strides(shape))
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.buffer.dtype
 
     def is_whole(self) -> bool:
         """Whether this is all of the buffer, in the buffer's own order."""
         shape, strides = squeezed(self.shape), self.long_strides()
         return math.prod(shape) == self.buffer.size and strides == dense_strides(shape)
 
-    def long_strides(self) -> tuple[int, ...]:
+    def long_strides(self) -> Shape:
         return tuple([s for s, size in zip(self.strides, self.shape, strict=True) if size != 1])
 
-    def broadcast(self, shape: tuple[int, ...]) -> "View":
+    def broadcast(self, shape: Shape) -> View:
         if shape == self.shape:
             return self
         own = [0 if size == 1 else s for s, size in zip(self.strides, self.shape, strict=True)]
         strides = ([0] * len(shape) + own)[len(own) :]
         return View(self.buffer, shape, tuple(strides), self.offset)
 
-    def permuted(self, axes: Any) -> "View":
+    def permuted(self, axes: Sequence[int]) -> View:
         shape, strides = (tuple(item[k] for k in axes) for item in (self.shape, self.strides))
         return View(self.buffer, shape, strides, self.offset)
 
-    def like(self, function: Any) -> Any:
+    def like(self, function: Callable[[np.ndarray], np.ndarray]) -> View | None:
         """Let NumPy work out the strides, on memory that is never touched. None if it copies."""
         memory = np.empty(self.buffer.size, np.uint8)
         result = function(np.ndarray(self.shape, np.uint8, memory, self.offset, self.strides))
+        if result.base is not memory:
+            return None
         offset = result.ctypes.data - memory.ctypes.data
-        return (
-            View(self.buffer, result.shape, result.strides, offset)
-            if result.base is memory
-            else None
-        )
+        return View(self.buffer, result.shape, result.strides, offset)
 
-    def sliced(self, index: Any) -> "View":
-        index = parts_of(index)
-        return self.like(lambda array: array[index if ... in index else (*index, ...)])
+    def sliced(self, *index: BasicPart) -> View:
+        view = self.like(lambda array: array[index if ... in index else (*index, ...)])
+        assert view, "basic indexing never copies"
+        return view
 
-    def place(self) -> tuple[Any, int]:
+    def address(self, shift: int = 0) -> tuple[int, int]:
         """The slot of the array that holds the first entry, and its offset in bytes."""
-        return self.buffer.slot, self.buffer.start + self.offset * self.buffer.dtype.itemsize
+        return self.buffer.slot, self.buffer.start + (self.offset + shift) * self.dtype.itemsize
 
 
-def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+def squeezed(shape: Shape) -> Shape:
     return tuple([size for size in shape if size != 1])
 
 
-def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+def dense_strides(shape: Shape) -> Shape:
     return tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
 
 
@@ -86,22 +95,26 @@ class Map:
     target: View
     sources: list[View]
     work: np.dtype
-    lookup: Any = None  # for "take": a View, and the length and stride of the indexed axis
+    table: View | None = None  # for "take", whose one source holds offsets from these entries
 
 
 @dataclass(eq=False, slots=True)
 class Sink:
-    """Writes sources[0] to a part of a buffer ("set", "add", "add_at"), or reduces it there."""
+    """Puts sources[0] into a part of a buffer.
+
+    "store" and "increment" do so at the offsets in sources[1], if it is there. "running_sum" adds
+    sources[1], which trails the target. "sum", "max" and "min" reduce along strides of 0.
+    """
 
     op: str
     target: View
     sources: list[View]
-    lookup: Any = None  # for "add_at": the length and stride of the axis that sources[1] indexes
+    is_guarded: bool = False  # a NaN in what it writes stops the program
 
 
 @dataclass(eq=False, slots=True)
 class Product:
-    """target = sources[0] @ sources[1], whose rows are contiguous."""
+    """target = sources[0] @ sources[1]."""
 
     target: View
     sources: list[View]
@@ -120,7 +133,7 @@ Task = Map | Sink | Product | Call
 
 
 def reads(task: Task) -> list[View]:
-    return [*task.sources, task.lookup[0]] if type(task) is Map and task.lookup else task.sources
+    return [*task.sources, task.table] if isinstance(task, Map) and task.table else task.sources
 
 
 def writes(task: Task) -> list[View]:

@@ -1,0 +1,179 @@
+import contextlib
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from natively import as_if_large, assert_native, built, numpy_calls, vectors_of
+from witness import assert_same
+
+import autograd_mini as ag
+
+
+@pytest.mark.parametrize("bits", [128, 256, 512])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_vector_functions_are_as_accurate_as_numpys(dtype, bits, random):
+    info = np.finfo(dtype)
+    sizes = np.exp(random.uniform(np.log(info.smallest_subnormal), np.log(info.max) - 1, 10_000))
+    special = [0, np.inf, np.nan, 1, info.max, np.log(info.max), -np.log(info.tiny) + 5]
+    x = np.concatenate([sizes, random.uniform(0, 50, 10_000), np.arange(99) * np.pi / 2, special])
+    x = np.concatenate([x, -x]).astype(dtype)
+    angles = x[~(abs(x) > 1e5)]
+
+    def f(x, angles):
+        others = np.exp, np.log, np.log1p, np.tanh, np.sign, np.sqrt, np.floor, np.rint
+        return [np.sin(angles), np.cos(angles), *(function(x) for function in others)]
+
+    with np.errstate(all="ignore"), vectors_of(bits):
+        found = built(f, x, angles)([x, angles])
+        expected = [
+            y.astype(dtype) for y in f(x.astype(np.longdouble), angles.astype(np.longdouble))
+        ]
+    for a, b in zip(found, expected, strict=True):
+        np.testing.assert_allclose(a, b, rtol=4 * info.eps, atol=info.smallest_subnormal)
+
+
+def test_sine_of_huge_numbers():
+    x = np.array([1.0, 1e22])
+    assert_same(ag.jit(lambda x: np.sin(x), "native")(x), np.sin(x))
+
+
+def test_logaddexp_at_every_extreme():
+    x = np.array([-np.inf, -1e300, -800, -30, -1e-9, 0, 0.5, 40, 800, np.inf, np.nan])
+    with np.errstate(all="ignore"):
+        program = built(lambda a, b: [np.logaddexp(a[:, None], b)], x, x)
+        np.testing.assert_allclose(program([x, x])[0], np.logaddexp(x[:, None], x), rtol=1e-15)
+    assert numpy_calls(program) == []
+
+
+def test_integer_division_rounds_down_and_leaves_zero_to_numpy():
+    a, b = np.arange(-9, 10)[:, None], np.array([-4, -1, 1, 2, 7])
+
+    def f(a, b):
+        return [a // b, a % b]
+
+    assert_native(f, a, b)
+    assert built(f, a, b)([a, b * 0]) is None
+    assert built(f, a, b)([a * 0 + np.iinfo(np.int64).min, b]) is None
+
+
+def test_where_mixes_dtypes():
+    def f(x, n, mask):
+        return [
+            np.where(n, x, n),
+            np.where(x, mask, 2.5),
+            np.where(mask, n, x > 0),
+            np.where(mask, 1, x),
+        ]
+
+    assert_native(f, np.float32([0, 1.5, -2]), np.int32([3, 0, -1]), np.array([True, False, True]))
+
+
+def test_long_float32_sums_keep_their_digits():
+    x = np.full(3_000_000, 0.1, "float32")
+    assert built(lambda x: [x.sum()], x)([x])[0] == pytest.approx(3e5, rel=1e-6)
+
+
+def test_nan_goes_through_max_and_min():
+    x = np.arange(74.0).reshape(2, 37)
+    x[0, 11] = np.nan
+    assert_native(lambda x: [x.max(1), x.min(0), np.maximum(3, x), np.minimum(x, 3), ag.relu(x)], x)
+
+
+@pytest.mark.parametrize("integer", [np.int64, np.int32, np.uint8, np.array])
+def test_numpy_integers_stand_for_pythons(integer, random):
+    zero, one = integer(0), integer(1)
+
+    def f(x):
+        return [
+            *(x.sum(zero), x.max((zero, one)), x.min(one, keepdims=one), np.mean(x, one)),
+            *(np.cumsum(x, one), x.transpose(one, zero), x.reshape(integer(12)), x**one),
+            *(x[one], x[one:, :one], x[::one, one], np.concatenate([x, x], one)),
+        ]
+
+    assert_native(f, random.normal(size=(3, 4)))
+
+
+def test_an_axis_that_is_an_argument_is_read_at_each_call():
+    x, f = np.arange(9.0).reshape(3, 3), ag.jit(lambda x, start: x[start : start + 1], "native")
+    assert_same([f(x, np.int64(0)), f(x, np.int64(2))], [x[:1], x[2:]])
+
+
+def arrays(random, dtype, *shapes):
+    return [random.normal(size=shape).astype(dtype) for shape in shapes]
+
+
+def products_and_sums(a, b):
+    product = a @ b
+    return [
+        product,
+        b.T @ a.T,
+        product @ b.T,
+        product.sum(0),
+        product.max(1),
+        product[::-1, ::2] * 2,
+    ]
+
+
+DTYPES = st.sampled_from([np.float32, np.float64])
+SCALES = st.sampled_from([contextlib.nullcontext, as_if_large])
+WIDTHS = st.sampled_from([128, 256, 512])
+
+
+@settings(max_examples=15)
+@given(st.tuples(*[st.integers(1, 70)] * 3), DTYPES, SCALES, WIDTHS)
+def test_products_of_any_size(sizes, dtype, scale, bits):
+    a, b = arrays(np.random.default_rng(0), dtype, sizes[:2], sizes[1:])
+    with scale(), vectors_of(bits):
+        assert_native(products_and_sums, a, b, tolerance=100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("bits", [128, 256, 512])
+def test_large_products(bits, random):
+    a, b = arrays(random, float, (301, 530), (530, 277))
+    with vectors_of(bits):
+        program = built(products_and_sums, a, b)
+    assert_same(program([a, b]), products_and_sums(a, b))
+    assert bool(numpy_calls(program)) == (bits == 128)
+
+
+@settings(max_examples=15)
+@given(st.integers(1, 99), st.tuples(*[st.integers(1, 5)] * 3), DTYPES, SCALES)
+def test_batches_of_tiny_products(batch, sizes, dtype, scale):
+    def f(a, b):
+        return [
+            a @ b,
+            a[:, :1] @ b[0],
+            a[0] @ b[..., :1],
+            a[0] @ b,
+            b.mT @ a.mT,
+            a[..., :1] * b[:, :1],
+        ]
+
+    a, b = arrays(np.random.default_rng(0), dtype, (batch, *sizes[:2]), (batch, *sizes[1:]))
+    with scale():
+        assert_native(f, a, b, tolerance=100 * np.finfo(dtype).eps)
+
+
+@settings(max_examples=30)
+@given(st.data(), st.lists(st.sampled_from([1, 2, 3, 9, 37, 70]), min_size=1, max_size=3), DTYPES)
+def test_reductions_and_running_sums_over_any_axes(data, shape, dtype):
+    axes = tuple(data.draw(st.sets(st.integers(0, len(shape) - 1))))
+    order = data.draw(st.permutations(range(len(shape))))
+
+    def f(x, row):
+        y = (x * row).transpose(order)
+        return [y.sum(axes), x.max(axes), (x > 0).sum(axes), np.cumsum(y, order[0])]
+
+    x, row = arrays(np.random.default_rng(0), dtype, shape, shape[-1:])
+    with data.draw(SCALES)(), vectors_of(data.draw(WIDTHS)):
+        assert_native(f, x, row, tolerance=100 * np.finfo(dtype).eps)
+
+
+def test_unknown_functions_run_between_native_stretches(random):
+    def f(x):
+        q, r = np.linalg.qr(x * 2)
+        return [np.linalg.solve(r, q.T) + 1, np.sort(x, 0)]
+
+    x = random.normal(size=(4, 4))
+    assert_same(built(f, x)([x]), f(x))

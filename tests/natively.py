@@ -1,0 +1,48 @@
+"""Runs functions through the native back end alone, with no way back to NumPy."""
+
+import contextlib
+from unittest import mock
+
+from witness import assert_same
+
+from autograd_mini.compile.native import NativeProgram, launch, machine
+from autograd_mini.compile.native.tasks import Call
+from autograd_mini.trace import Trace
+
+
+def built(f, *args):
+    """`f` returns a list of arrays."""
+    with Trace() as trace:
+        return NativeProgram(trace.program(f(*map(trace.input, args))))
+
+
+def numpy_calls(program):
+    return [step.node.function for step in program.steps if isinstance(step, Call)]
+
+
+def assert_native(f, *args, tolerance=1e-12):
+    """`f` needs no NumPy call, leaves its arguments alone, and gives NumPy's results."""
+    program, copies = built(f, *args), [arg.copy() for arg in args]
+    assert numpy_calls(program) == []
+    assert_same(program(copies), f(*args), tolerance)
+    assert_same(copies, list(args), 0)
+
+
+@contextlib.contextmanager
+def as_if_large():
+    """Small arrays get bounds at run time, and are shared among threads."""
+    with mock.patch.multiple(launch, LARGEST_BUILT_IN=4, LEAST_SHARED_WORK=50):
+        yield
+
+
+# The features are those of x86. Elsewhere the width alone is changed.
+PROCESSORS = {128: ("x86-64", ""), 256: ("haswell", "")}
+
+
+@contextlib.contextmanager
+def vectors_of(bits):
+    """Compile for an older processor if this one can run that code, or else just at its width."""
+    host = machine.host()
+    name, features = PROCESSORS[bits] if "+avx2" in host.features and bits < 512 else host[:2]
+    with mock.patch.multiple(machine, host=lambda: machine.Host(name, features, bits), _kernels={}):
+        yield
