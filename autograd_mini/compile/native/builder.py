@@ -6,6 +6,7 @@ import numpy as np
 
 from ...trace import Variable
 from ...trace.program import substitute
+from ...trace.simplify import number_in
 from .ir import TYPES
 from .tasks import Buffer, Call, Map, Shape, Sink, Task, View
 
@@ -17,6 +18,10 @@ class NoNativeForm(Exception):
 def require(condition: object) -> None:
     if not condition:
         raise NoNativeForm
+
+
+def is_constant_integer(item: object) -> bool:
+    return isinstance(item, Variable) and number_in(item) is not None and item.dtype.kind in "iu"
 
 
 def literal(item: object) -> object:
@@ -39,10 +44,14 @@ class Builder:
         self.constants: dict[Hashable, tuple[View, np.ndarray]] = {}
 
     def view(self, arg: object, dtype: np.dtype) -> View:
-        """The view of a variable as it is, or of a Python number as `dtype`."""
+        """The view of a variable as it is, or of a number as `dtype`."""
+        arg = literal(arg) if is_constant_integer(arg) else arg
         if isinstance(arg, Variable):
             return self.views[arg]
-        require(isinstance(arg, float) or (isinstance(arg, int) and abs(arg) < 2**31))
+        require(
+            isinstance(arg, float)
+            or (isinstance(arg, int) and abs(arg) < 2 ** (31 if dtype == np.int32 else 63))
+        )
         with np.errstate(over="ignore"):
             return self.constant((repr(arg), dtype), np.array(arg).astype(dtype))
 

@@ -11,14 +11,14 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ...ops.indexing import add_into_zeros, along, join
 from ...trace import Program, Variable
 from ...trace.simplify import number_in
-from .builder import Builder, NoNativeForm, literal, require
+from .builder import Builder, NoNativeForm, is_constant_integer, literal, require
 from .indexing import indexed, scattered, updated
 from .ir import TYPES
 from .maths import IN_C_LIBRARY, has_form
 from .products import beats_blas
 from .tasks import Call, Product, View, writes
 
-with_entries = object()
+with_entries = object()  # no traced step assigns to entries yet
 MOST_C_LIBRARY_CALLS = 256  # beyond this NumPy's own vector forms repay the hand-over
 LONGEST_RUNNING_SUM = 512  # of single numbers; beyond this NumPy repays the hand-over
 REDUCTIONS = {np.sum: "sum", np.max: "max", np.min: "min"}
@@ -103,7 +103,7 @@ class Lowering(Builder):
         if function is add_into_zeros:
             return scattered(self, node)
         require(args and isinstance(args[0], Variable))
-        first = self.views[args[0]]
+        first = self.view(args[0], dtype)
         if function in (np.asarray, float):
             require(dtype.kind != "i" or first.dtype.kind != "f")
             return self.map("copy", dtype, first)
@@ -147,7 +147,7 @@ class Lowering(Builder):
         operand, *rest = node.args
         require(isinstance(operand, Variable) and len(rest) <= 1)
         require(node.options.keys() <= {"axis", "keepdims"})
-        source = self.views[operand]
+        source = self.view(operand, node.dtype)
         axis, ndim = rest[0] if rest else node.options.get("axis"), len(source.shape)
         if node.function is np.cumsum:
             source = self.reshape(source, node.shape)
@@ -236,7 +236,8 @@ def _increments(
 
 
 def _fits(node: Variable) -> bool:
-    return all(n.dtype in TYPES and 0 not in n.shape for n in (node, *node.operands))
+    arrays = [node, *(operand for operand in node.operands if not is_constant_integer(operand))]
+    return all(array.dtype in TYPES and 0 not in array.shape for array in arrays)
 
 
 def _axes(axis: object, ndim: int) -> Sequence[int]:
