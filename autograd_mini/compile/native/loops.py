@@ -47,7 +47,7 @@ def launches(loop: Loop) -> list[Launch]:
     sizes, strides = _arranged(loop.shape, places, lanes, None if in_order else work)
 
     widths, total_kind, reduces = [lanes, sizes[-1] % lanes], body[-1].kind, last.op in REDUCTIONS
-    if reduces and work < 12 and sizes[-1] >= 8 * lanes:
+    if reduces and work < 12 and 8 < 8 * lanes <= sizes[-1]:
         widths.insert(0, 4 * lanes)  # several running totals hide the latency of each addition
     if (last.op, total_kind) == ("sum", "float") and math.prod(
         sizes

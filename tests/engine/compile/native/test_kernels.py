@@ -177,3 +177,9 @@ def test_unknown_functions_run_between_native_stretches(random):
 
     x = random.normal(size=(4, 4))
     assert_same(built(f, x)([x]), f(x))
+
+
+def test_c_library_functions_within_reductions(random):
+    assert_native(
+        lambda x: [np.arctan(x).sum(), np.hypot(x, 2).max(0)], random.normal(size=(3, 70))
+    )
