@@ -51,7 +51,8 @@ class Lowering(Builder):
             elif node not in merged:
                 self._step(node)
 
-        self.guards = [self._guard(self.views[n]) for n in program.guards if n in self.views]
+        guarded = [self.views[node] for node in program.guards if node in self.views]
+        self.guards = [self._guard(view) for view in guarded if 0 not in view.shape]
         self.outputs: list[View] = []
         computed = {view.buffer for task in self.tasks for view in writes(task)}
         for node in program.outputs:
