@@ -35,14 +35,13 @@ def as_if_large():
         yield
 
 
-# The features are those of x86. Elsewhere the width alone is changed.
-PROCESSORS = {128: ("x86-64", ""), 256: ("haswell", "")}
+OLDER_X86 = {128: machine.Host("x86-64", "", 128), 256: machine.Host("haswell", "", 256)}
 
 
 @contextlib.contextmanager
 def vectors_of(bits):
-    """Compile for an older processor if this one can run that code, or else just at its width."""
+    """Compile for a processor with narrower vectors, if this one has wider ones."""
     host = machine.host()
-    name, features = PROCESSORS[bits] if "+avx2" in host.features and bits < 512 else host[:2]
-    with mock.patch.multiple(machine, host=lambda: machine.Host(name, features, bits), _kernels={}):
-        yield
+    host = OLDER_X86[bits] if bits < host.bits else host
+    with mock.patch.multiple(machine, host=lambda: host, _kernels={}):
+        yield host.bits

@@ -131,7 +131,7 @@ def test_products_of_any_size(sizes, dtype, scale, bits):
 @pytest.mark.parametrize("bits", [128, 256, 512])
 def test_large_products(bits, random):
     a, b = arrays(random, float, (301, 530), (530, 277))
-    with vectors_of(bits):
+    with vectors_of(bits) as bits:
         program = built(products_and_sums, a, b)
     assert_same(program([a, b]), products_and_sums(a, b))
     assert bool(numpy_calls(program)) == (bits == 128)
