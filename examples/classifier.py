@@ -1,11 +1,16 @@
 """A 2-4-4-3 sigmoid classifier with L2. data.txt has 20 generated points from three clusters."""
 
+import io
+import sys
 from pathlib import Path
 
 import numpy as np
 
 import autograd_mini as ag
 import nn
+
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(encoding="utf-8")  # Windows redirects output in a code page without δ
 
 table = nn.read_table(Path(__file__).with_name("data.txt"))
 X, Y, m = table.X, table.Y, table.X.shape[1]

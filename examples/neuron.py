@@ -1,9 +1,15 @@
 """One neuron, with its cost spelled out: backward() arrives at δ = a − y."""
 
+import io
+import sys
+
 import numpy as np
 
 import autograd_mini as ag
 import nn
+
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(encoding="utf-8")  # Windows redirects output in a code page without δ
 
 x = ag.Tensor([[1.0], [0.5], [-1.5]], name="x")
 y = ag.Tensor([[1.0]], name="y")

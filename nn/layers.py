@@ -50,7 +50,7 @@ class Dense:
         return z, ACTIVATIONS[self.activation](z)
 
     def __repr__(self) -> str:
-        return f"Dense({self.W.shape[1]} → {self.W.shape[0]}, {self.activation})"
+        return f"Dense({self.W.shape[1]} -> {self.W.shape[0]}, {self.activation})"
 
 
 def _is_live(value: Any) -> bool:

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from . import storage
 from .data.scaling import Scaling
 from .layers import ACTIVATIONS, Dense, numbered, require_one_of
 from .limits import require_memory
+
+if TYPE_CHECKING:
+    from .data.table import Table
 
 LAST_ACTIVATION = {"bce": "sigmoid", "cross_entropy": "softmax", "mse": "linear"}
 WEIGHT_VARIANCE = {
@@ -85,20 +88,29 @@ class Network:
     def __repr__(self) -> str:
         activations = ", ".join(layer.activation for layer in self.layers)
         sizes = "-".join(map(str, self.sizes))
-        return f"Network({sizes}; {activations}; {self.loss}; λ = {self.l2:g})"
+        return f"Network({sizes}; {activations}; {self.loss}; l2={self.l2:g})"
 
     def __call__(self, X: Any) -> Tensor:
         output = self._layers_on(self.inputs(X))[1][-1]
         return self.target_scaling.undo(output) if self.target_scaling else output
 
     def predict(self, X: Any) -> np.ndarray:
-        """The last layer's output, outputs × m."""
+        """The last layer's output, outputs × m, as a plain array."""
+        if isinstance(X, Tensor) and X.requires_grad and X.copy().requires_grad:  # is recorded
+            raise TypeError(
+                "predict would lose the gradient of X: use net(X) to keep it, or pass X.data"
+            )
         with ag.no_grad():
             return self(X).data.copy()
 
     def classify(self, X: Any) -> np.ndarray:
         """The number of the most likely class of each sample."""
-        return class_numbers(self.predict(X))
+        with ag.no_grad():
+            outputs = self.predict(X)
+        if ever(np.isnan(outputs)):
+            sample = np.isnan(outputs).any(0).argmax()
+            raise ValueError(f"sample {sample} has no class: it, or a weight, is NaN or infinite")
+        return class_numbers(outputs)
 
     def cost(self, X: Any, Y: Any) -> Tensor:
         return self.forward(X, Y).cost
@@ -172,13 +184,13 @@ class Network:
         array, dtype = scaling.apply(array) if scaling else array, self.layers[0].W.dtype
         return array if array.dtype == dtype else array.astype(dtype)
 
-    def adapt_to(self, table: Any) -> "Network":
+    def adapt_to(self, table: "Table", scaling: str = "range") -> "Network":
         """Fit the scaling to a table's rows, and keep its names. Returns the network."""
         self.scaling = self.target_scaling = None
         self.prepared(table.X, table.Y)
-        self.scaling = Scaling.fit(table.X)
+        self.scaling = Scaling.fit(table.X, scaling)
         if not table.classes and self.loss == "mse":
-            self.target_scaling = Scaling.fit(table.Y)
+            self.target_scaling = Scaling.fit(table.Y, scaling)
         for field in NAMES:
             setattr(self, field, list(getattr(table, field)))
         return self
@@ -186,6 +198,12 @@ class Network:
     def save(self, path: str | Path) -> None:
         """Write one `.npz` file. An existing file is replaced only by a complete one."""
         self.validate()
+        for part in (self, *self.layers):
+            if type(part) not in (Network, Dense):
+                raise TypeError(
+                    f"a saved network cannot hold the code of {type(part).__name__}, and would "
+                    "load as another network: save the weights with np.savez"
+                )
         parameters = self.parameters()
         arrays = {f"parameter{k}": p.data for k, p in enumerate(parameters)}
         arrays |= {name: np.array(getattr(self, name)) for name in SCALINGS if getattr(self, name)}
@@ -251,7 +269,10 @@ def class_numbers(outputs: np.ndarray) -> np.ndarray:
 
 def accuracy(net: Network, X: Any, Y: Any) -> float:
     """The share of samples whose most likely class is the one marked in `Y`."""
-    net.prepared(X, Y)
+    with ag.no_grad():
+        targets = net.prepared(X, Y)[1]
+    if ever(np.isnan(targets)):
+        raise ValueError("Y holds NaN, which marks no class")
     return float(np.mean(net.classify(X) == class_numbers(np.asarray(Y))))
 
 

@@ -19,21 +19,28 @@ def add_network_options(parser: ArgumentParser, from_file: bool) -> None:
     add = parser.add_argument_group("a new network").add_argument
     if from_file:
         add(
-            "--layers",
-            metavar="SIZES",
-            help="hidden sizes, such as 16,8, or 0 for none (default: 4,4)",
+            "--layers", metavar="SIZES", default="64,64", help="hidden sizes, or 0 (default: 64,64)"
+        )
+        scaling = "to mean 0 and variance 1 (the default), or to the range from 0 to 1"
+        add("--scaling", choices=["standard", "range"], default="standard", help=scaling)
+        parser.set_defaults(activation="relu", init="xavier")
+        activation, loss, l2, init = (
+            "relu",
+            "cross_entropy, or mse",
+            "by the size of the table",
+            "xavier",
         )
     else:
         parser.add_argument(
             "network", nargs="+", help="layer sizes such as 2-3-2, or a saved network"
         )
         parser.add_argument("--samples", type=int, default=1, help="of random data (default: 1)")
+        activation, loss, l2, init = "sigmoid", "bce", "0", "normal for a sigmoid classifier"
     hidden = [name for name in ACTIVATIONS if name != "softmax"]
-    add("--activation", choices=hidden, help="of the hidden layers (default: sigmoid)")
-    add("--loss", choices=list(LAST_ACTIVATION), help="default: bce, or mse for quantities")
-    l2 = "0.08, or 0 for quantities" if from_file else "0"
+    add("--activation", choices=hidden, help=f"of the hidden layers (default: {activation})")
+    add("--loss", choices=list(LAST_ACTIVATION), help=f"default: {loss}")
     add("--l2", type=float, metavar="λ", help=f"default: {l2}")
-    add("--init", choices=list(WEIGHT_VARIANCE), help="default: normal for a sigmoid classifier")
+    add("--init", choices=list(WEIGHT_VARIANCE), help=f"default: {init}")
     add("--seed", type=int, default=0, help="default: 0")
 
 
@@ -57,19 +64,32 @@ def new_mlp(options: Namespace, sizes: list[int], loss: str, l2: float) -> nn.Ne
 def print_scores(net: nn.Network, history: nn.History, parts: dict[str, nn.Table]) -> None:
     if len(history.cost):
         print(f"Cost: {history.cost[0]:.4g} → {history.cost[-1]:.4g}")
-    for name, table in parts.items():
-        m = table.X.shape[1]
-        if table.classes:
-            share = nn.accuracy(net, table.X, table.Y)
-            print(f"Accuracy on {name} rows: {share:.1%} ({round(share * m)} of {m})")
-            has_learned = share > table.Y.mean(1).max()
-        else:
-            error = np.sqrt(np.mean((net.predict(table.X) - table.Y) ** 2))
-            spread = np.sqrt(table.Y.var(1).mean())
-            print(f"RMS error on {name} rows: {error:.4g} (guessing the mean: {spread:.4g})")
-            has_learned = error < 0.95 * spread
-        if name == "training" and not has_learned:
-            remark("That is no better than guessing: try --l2 0, --optimizer adam or more units.")
+    left = [_print_score(net, name, table) for name, table in parts.items()]
+    if left[0] > 0.5:
+        remark(
+            "Even on the training rows, over half the errors of guessing remain. Unless the data "
+            f"are that noisy, try --l2 {net.l2 / 10:g} --epochs {10 * max(len(history.cost), 10)}, "
+            "more units in --layers, or a smaller --lr."
+        )
+    elif left[-1] > left[0] + 0.3:
+        remark(
+            f"The held-out rows do much worse. Try --l2 {max(3 * net.l2, 1):g}, fewer units in "
+            "--layers, or more rows."
+        )
+
+
+def _print_score(net: nn.Network, name: str, table: nn.Table) -> float:
+    """Returns the share of a constant guess's errors, or squared errors, that the network keeps."""
+    if table.classes:
+        share, m = nn.accuracy(net, table.X, table.Y), table.X.shape[1]
+        print(f"Accuracy on {name} rows: {share:.1%} ({round(share * m)} of {m})")
+        error, guessing = 1 - share, 1 - table.Y.mean(1).max()
+    else:
+        error, guessing = np.mean((net.predict(table.X) - table.Y) ** 2), table.Y.var(1).mean()
+        print(
+            f"RMS error on {name} rows: {error**0.5:.4g} (guessing the mean: {guessing**0.5:.4g})"
+        )
+    return error / guessing if guessing else 0.0
 
 
 def remark(text: str) -> None:

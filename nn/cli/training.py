@@ -13,19 +13,18 @@ import numpy as np
 import nn
 
 from ..network import class_numbers
-from ..optimizers import OPTIMIZERS
-from .shared import AddCommand, add_network_options, new_mlp, print_scores, remark, sizes_in
+from . import defaults
+from .shared import AddCommand, add_network_options, print_scores, remark
 
 MOST_PRINTED_ROWS = 20
 FILE_OPTIONS = ("ignore", "skip_incomplete", "header", "decimal", "encoding")
 LABEL_OPTIONS = ("target", "regression", "keep", "keep_case")
-DEFAULT_HIDDEN = (4, 4)
 
 
 def add_commands(command: AddCommand) -> None:
     examples = [
         "train flowers.csv --holdout 0.2 --save flowers.npz",
-        "train digits.csv --layers 64 --activation relu --optimizer adam --epochs 300",
+        "train digits.csv --layers 128 --activation tanh --epochs 100",
         "train houses.csv --target price --regression",
     ]
     parser = command("train", "train a network on a table", examples)
@@ -33,17 +32,13 @@ def add_commands(command: AddCommand) -> None:
     _add_file_options(parser)
     add_network_options(parser, from_file=True)
     add = parser.add_argument_group("training").add_argument
-    add("--lr", type=float, help="learning rate (default: 0.3 for sgd, 0.03 momentum, 0.01 adam)")
-    add("--epochs", type=int, default=10_000, help="default: 10000")
-    add("--batch-size", type=int, metavar="N", help="default: all rows")
-    add("--optimizer", choices=list(OPTIMIZERS), default="sgd", help="default: sgd")
-    add(
-        "--holdout",
-        type=float,
-        default=0,
-        metavar="SHARE",
-        help="of the rows to test on, such as 0.2",
-    )
+    add("--optimizer", choices=list(defaults.RATES), default="adam", help="default: adam")
+    rates = ", ".join(f"{rate} for {name}" for name, rate in defaults.RATES.items())
+    add("--lr", type=float, help=f"learning rate (default: {rates}; a tenth of it at the end)")
+    add("--epochs", type=int, help=f"default: {defaults.EPOCHS}, or more for a small table")
+    sizes = f"0 for all rows (default: up to {defaults.BATCH_SIZE})"
+    add("--batch-size", type=int, metavar="N", help=sizes)
+    add("--holdout", type=float, metavar="SHARE", help="of the rows to test on, such as 0.2")
     add("--save", metavar="FILE", help="write the network, as .npz")
     add("--plots", metavar="FOLDER", help="write plots of the cost, gradients and decision regions")
 
@@ -89,7 +84,7 @@ def train(options: Namespace) -> int:
     if options.holdout:
         parts["training"], parts["held-out"] = table.split(options.holdout, options.seed)
     training = parts["training"]
-    net = _new_network(options, training).adapt_to(training)
+    net = defaults.new_network(options, training)
     if options.save:  # find out now, and not after the training
         _require_writable(options.save, options.file)
     if options.plots:
@@ -101,16 +96,7 @@ def train(options: Namespace) -> int:
         counts = zip(table.classes, table.Y.sum(1).astype(int), strict=True)
         print(f"Classes: {_listed([f'{name} ({count})' for name, count in counts])}")
     print(net, flush=True)
-    history = nn.fit(
-        net,
-        training.X,
-        training.Y,
-        options.lr,
-        options.epochs,
-        options.batch_size,
-        options.optimizer,
-        options.seed,
-    )
+    history = defaults.fit(options, net, training)
     if options.save:
         net.save(options.save)
         remark(f"Saved {options.save}")
@@ -152,7 +138,7 @@ def predict(options: Namespace) -> int:
 
 def check(options: Namespace) -> int:
     table = _read(options)
-    report = nn.check(_new_network(options, table).adapt_to(table), table.X, table.Y)
+    report = nn.check(defaults.new_network(options, table), table.X, table.Y)
     print(report)
     return 0 if report.ok else 1
 
@@ -166,20 +152,6 @@ def _read(options: Namespace) -> nn.Table:
     for note in table.notes:
         remark(note)
     return table
-
-
-def _new_network(options: Namespace, table: nn.Table) -> nn.Network:
-    hidden = DEFAULT_HIDDEN if options.layers is None else sizes_in(options.layers)
-    if hidden is None:
-        raise ValueError(
-            f"--layers takes the hidden sizes, as in 16,8 (or 0 for none), not {options.layers!r}"
-        )
-    if len(table.classes) == 1:
-        raise ValueError(
-            f"{options.file} has only one class, {table.classes[0]!r}: nothing to learn"
-        )
-    sizes = [len(table.X), *([] if hidden == [0] else hidden), len(table.Y)]
-    return new_mlp(options, sizes, *(("bce", 0.08) if table.classes else ("mse", 0.0)))
 
 
 def _require_writable(path: str, data_path: str) -> None:

@@ -59,6 +59,39 @@ def test_copies_are_independent(clone):
     assert_same(twin.layers[0].W.grad, 2 * net.layers[0].W.grad)
 
 
+def test_standard_scaling(random):
+    X = np.vstack([random.normal(5, 3, 50), np.full(50, 0.1), random.normal(0, 1e200, 50)])
+    scaling = nn.Scaling.fit(X, "standard")
+    np.testing.assert_allclose(scaling.apply(X).mean(1), 0, atol=1e-12)
+    np.testing.assert_allclose(scaling.apply(X).std(1), [1, 0, 1])
+    np.testing.assert_allclose(scaling.undo(scaling.apply(X)), X)
+
+
+def test_predict_never_loses_a_gradient():
+    net, x = nn.mlp([2, 3, 2], seed=0), ag.Tensor(X, requires_grad=True)
+    with pytest.raises(TypeError, match=r"net\(X\)"):
+        ag.grad(lambda x: net.predict(x).sum())(X)
+    with ag.no_grad():
+        assert_same(net.predict(x), net.predict(X))
+    assert nn.accuracy(net, x, Y) == nn.accuracy(net, X, Y)
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", "relu", "tanh"])
+def test_nan_has_no_class(activation):
+    net, damaged = nn.mlp([2, 3, 2], activation, seed=0), np.where(X == 1, np.nan, X)
+    with pytest.raises(ValueError, match="sample 1 .*NaN"):
+        net.classify(damaged)
+    with pytest.raises(ValueError, match="sample 1 .*NaN"):
+        nn.accuracy(net, damaged, Y)
+    with pytest.raises(ValueError, match="Y holds NaN"):
+        nn.accuracy(net, X, Y * np.nan)
+
+
+def test_a_network_prints_in_any_code_page():
+    net = nn.mlp([2, 2], l2=0.5)
+    assert f"{net} {net.layers}".isascii()
+
+
 def test_a_compiled_cost_still_checks_its_targets(backend):
     net = nn.mlp([2, 2], seed=0)
     cost = ag.no_grad()(ag.jit(net.cost, backend))

@@ -23,7 +23,7 @@ def test_everything_comes_back(tmp_path, classes):
 
 def test_version_1_still_opens():
     net = nn.load(VERSION_1)
-    assert repr(net) == "Network(4-4-4-3; sigmoid, sigmoid, sigmoid; bce; λ = 0.08)"
+    assert repr(net) == "Network(4-4-4-3; sigmoid, sigmoid, sigmoid; bce; l2=0.08)"
     assert [net.classes[k] for k in net.classify(X)] == ["setosa", "virginica"]
     np.testing.assert_allclose(net.predict(X)[0], [0.990380238343, 0.000895610118603], rtol=1e-9)
 
@@ -38,6 +38,21 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="no space"):
         nn.mlp([2, 2]).save(path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def test_a_subclass_is_refused(tmp_path):
+    class Doubled(nn.Dense):
+        def forward(self, a):
+            return super().forward(2 * a)
+
+    class Own(nn.Network):
+        pass
+
+    W, b = np.ones((1, 2)), np.ones(1)
+    for net, name in [(nn.Network([Doubled(W, b)]), "Doubled"), (Own([nn.Dense(W, b)]), "Own")]:
+        with pytest.raises(TypeError, match=name):
+            net.save(tmp_path / "net.npz")
+    assert not any(tmp_path.iterdir())
 
 
 def changed(**entries):

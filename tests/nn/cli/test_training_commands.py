@@ -1,8 +1,12 @@
 import csv
 import io
+import re
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import nn
 
 
 def test_train_then_predict(run):
@@ -35,6 +39,60 @@ def test_a_row_with_a_gap_keeps_its_place_in_the_predictions(run, refusal):
     assert [line.split(",")[0] for line in lines] == ["prediction", "setosa", "", "virginica"]
 
 
+def write(name, *columns):
+    np.savetxt(name, np.column_stack(columns), "%.6g", ",")
+
+
+def held_out_score(output):
+    return float(re.search(r"held-out rows: ([\d.]+)", output.out)[1])
+
+
+def test_the_defaults_learn_a_noisy_ring(run, random):
+    inside = np.arange(1000) % 2
+    points = np.exp(2j * np.pi * random.random(1000)) * (1 - 0.4 * inside)
+    x, y = (part + random.normal(0, 0.2, 1000) for part in (points.real, points.imag))
+    write("ring.csv", 1000 * x, y + 50, inside)
+    best = 100 * np.mean((np.hypot(x, y) < 0.82) == inside)
+    output = run("train ring.csv --holdout 0.5")
+    assert held_out_score(output) > best - 3
+    assert not output.err
+
+
+def test_the_defaults_learn_many_classes(run, random):
+    classes, centres = np.arange(2600) % 26, random.normal(0, 2, (26, 8))
+    X = centres[classes] + random.normal(size=(2600, 8))
+    write("letters.csv", X, classes)
+    best = 100 * np.mean(((X[:, None] - centres) ** 2).sum(2).argmin(1) == classes)
+    assert held_out_score(run("train letters.csv --holdout 0.3")) > best - 3
+
+
+def test_the_defaults_learn_a_curve_and_a_tiny_table(run, random):
+    x = random.uniform(-3, 3, (2, 600))
+    write("curve.csv", *x, 1e4 * (np.sin(x[0]) + x[1] ** 2))
+    assert held_out_score(run("train curve.csv --regression --holdout 0.3")) < 0.1 * 2.8e4
+    write("xor.csv", [0, 0, 1, 1], [0, 1, 0, 1], [0, 1, 1, 0])
+    assert "100.0%" in run("train xor.csv").out
+
+
+def test_options_give_the_tutorials_network(run):
+    run(
+        "train flowers.csv --layers 4,4 --activation sigmoid --loss bce --init normal --l2 0.08 "
+        "--scaling range --optimizer sgd --lr 0.3 --batch-size 0 --epochs 50 --save net.npz"
+    )
+    iris = nn.read_iris()
+    net = nn.mlp([4, 4, 4, 3], l2=0.08, init="normal", seed=0).adapt_to(iris)
+    nn.fit(net, iris.X, iris.Y, epochs=50)
+    np.testing.assert_allclose(nn.load("net.npz").predict(iris.X), net.predict(iris.X), rtol=1e-10)
+
+
+def test_a_poor_fit_says_what_to_try(run, random):
+    advice = re.search(r"try (--l2 \S+ --epochs \d+)", run("train flowers.csv --l2 100").err)[1]
+    assert not run(f"train flowers.csv {advice}").err
+    assert "guessing" in run("train houses.csv --target price --lr 1e-9").err
+    write("noise.csv", random.normal(size=(100, 20)), np.arange(100) % 2)
+    assert "held-out rows do much worse" in run("train noise.csv --holdout 0.5").err
+
+
 def test_class_names_stay_text_in_csv(run):
     Path("odd.csv").write_text('1,=1+1\n2,"a,""b"""\n3,-1x\n')
     run("train odd.csv --epochs 1 --save net.npz")
@@ -57,7 +115,7 @@ def test_class_names_stay_text_in_csv(run):
         ("train flowers.csv --save flowers.csv", "overwrite"),
         ("train flowers.csv --encoding klingon", "klingon"),
         ("train flowers.csv --epochs 99999999999999", "memory"),
-        ("train houses.csv --target price --lr 1e9", "diverged"),
+        ("train houses.csv --target price --optimizer sgd --lr 1e9", "diverged"),
         ("train houses.csv --target price --loss bce", "between"),
         ("predict flowers.csv flowers.csv", "not a saved network"),
     ],
