@@ -10,8 +10,6 @@ import numpy as np
 from . import machine
 from .ir import Code
 
-GET_ITEM = ctypes.cast(ctypes.pythonapi.PyList_GetItem, ctypes.c_void_p).value
-
 # `words` has the number of arrays, then each kernel's address and its own words, then 0.
 # An ndarray's data pointer follows the object header (PyArrayObject in NumPy's C API).
 DRIVER = f"""
@@ -23,7 +21,7 @@ entry:
   br label %fill
 fill:
   %k = phi i64 [0, %entry], [%k1, %fill]
-  %array = call ptr inttoptr (i64 {GET_ITEM} to ptr)(ptr %arrays, i64 %k)
+  %array = call ptr {machine.from_python("PyList_GetItem")}(ptr %arrays, i64 %k)
   %field = getelementptr i8, ptr %array, i64 {object.__basicsize__}
   %data = load ptr, ptr %field
   %base = getelementptr ptr, ptr %bases, i64 %k

@@ -15,7 +15,7 @@ from .tasks import Map, Shape, Sink, View, squeezed
 # For each reduction, the ufunc that it repeats and its starting value.
 REDUCTIONS = {"sum": ("add", 0), "max": ("maximum", -math.inf), "min": ("minimum", math.inf)}
 LONG_SUM = 4096  # longer float32 sums accumulate in float64, to be as accurate as NumPy's pairwise
-LONG_FORM_WORK = 30  # instructions in exp, log and their like
+ACCESS_WORK = 3  # how many more instructions a load or a store is worth
 
 
 class Instruction(NamedTuple):
@@ -37,38 +37,42 @@ class LoopKernel(NamedTuple):
 
 def launches(loop: Loop) -> list[Launch]:
     body, places = _instructions(loop)
-    last, target = loop.tasks[-1], places[-1]
+    last, target = body[-1], places[-1]
+    reduces, is_running = last.op in REDUCTIONS, loop.tasks[-1].op == "running_sum"
+    in_order = last.op in ("store", "increment") and len(last.args) == 2  # offsets may repeat
     lanes = machine.host().bits // max(32, *(BITS[step.kind] for step in body))
     lanes = 1 if any(step.op in IN_C_LIBRARY for step in body) else lanes
-    if last.op == "running_sum":  # a vector must not read what it is about to write
-        lanes = min(lanes, last.target.offset - last.sources[1].offset)
-    work = sum(LONG_FORM_WORK if step.op in (*LONG_FORMS, "logaddexp") else 1 for step in body)
-    in_order = isinstance(last, Sink) and len(last.sources) > 1  # turns depend on earlier ones
-    sizes, strides = _arranged(loop.shape, places, lanes, None if in_order else work)
+    work = sum(work_of(step.op) for step in body)
+    sizes, strides = _arranged(loop.shape, places, lanes, 0 if in_order else work)
+    lanes = 1 if is_running and not strides[-1][-1] else lanes
 
-    widths, total_kind, reduces = [lanes, sizes[-1] % lanes], body[-1].kind, last.op in REDUCTIONS
+    widths, total_kind = [lanes, sizes[-1] % lanes], last.kind
     if reduces and work < 12 and 8 < 8 * lanes <= sizes[-1]:
         widths.insert(0, 4 * lanes)  # several running totals hide the latency of each addition
-    if (last.op, total_kind) == ("sum", "float") and math.prod(
-        sizes
-    ) > LONG_SUM * target.buffer.size:
+    is_long = math.prod(sizes) > LONG_SUM * target.buffer.size and not is_running
+    if is_long and (last.op, last.kind) == ("sum", "float"):
         total_kind = "double"
 
     space, finish = Space(sizes, places, strides, {}), []
+    work += ACCESS_WORK * sum(row[-1] != 0 for row in strides)
     parts = 1 if in_order else parts_for(math.prod(sizes) * work / min(lanes, sizes[-1]))
-    if parts > 1:
-        units = [16 if reduces and not stride else 1 for stride in strides[-1][:-1]] + [16 * lanes]
-        axis = max(range(len(sizes)), key=lambda k: min(sizes[k] // units[k], parts))
+    axes = [axis for axis, stride in enumerate(strides[-1]) if stride or not is_running]
+    if parts > 1 and axes:
+        units = [1 if stride else 16 for stride in strides[-1][:-1]] + [16 * lanes]
+        axis = max(axes, key=lambda k: min(sizes[k] // units[k], parts))
         space.cuts[axis] = cut(sizes[axis], parts, units[axis])
         count, size = -(-sizes[axis] // space.cuts[axis]), target.buffer.size
-        if (
-            count > 1 and reduces and not strides[-1][axis]
-        ):  # a second loop joins the parts' results
+        if count > 1 and reduces and not strides[-1][axis]:  # a second loop joins the results
             partial = View.new((count, size), target.dtype)
             space = space._replace(places=[*places[:-1], partial], spacing=size)
             sink = Sink(last.op, View(target.buffer, partial.shape, (0, 1)), [partial])
             finish = launches(Loop(squeezed(partial.shape), [sink]))
     return [Launch(LoopKernel(space.grid(), body, tuple(widths), total_kind), space), *finish]
+
+
+def work_of(op: str) -> int:
+    """About how many instructions it takes."""
+    return 30 if op in LONG_FORMS or op in IN_C_LIBRARY or op == "logaddexp" else 1
 
 
 def _instructions(loop: Loop) -> tuple[tuple[Instruction, ...], list[View]]:
@@ -90,8 +94,12 @@ def _instructions(loop: Loop) -> tuple[tuple[Instruction, ...], list[View]]:
         return known[key]
 
     for task in loop.tasks:
-        args, target = [value_of(view) for view in task.sources], task.target
-        kind = TYPES[target.dtype]
+        target, kind = task.target, TYPES[task.target.dtype]
+        if task.op == "running_sum":
+            term = add(task.op, kind, [value_of(task.sources[0])], target)
+            add("sum", kind, [term], task.sources[1])
+            continue
+        args = [value_of(view) for view in task.sources]
         if isinstance(task, Map):
             result = known[target.buffer] = add(task.op, TYPES[task.work], args, task.table)
             is_guarded = target.buffer.is_guarded
@@ -105,12 +113,10 @@ def _instructions(loop: Loop) -> tuple[tuple[Instruction, ...], list[View]]:
     return tuple(body), places
 
 
-def _arranged(
-    shape: Shape, places: list[View], lanes: int, work: int | None
-) -> tuple[Shape, list[Shape]]:
+def _arranged(shape: Shape, places: list[View], lanes: int, work: int) -> tuple[Shape, list[Shape]]:
     """Merge the axes that every address steps through evenly.
 
-    Given the `work` of one turn, also put the axis last that runs best in vectors.
+    Unless the `work` of one turn is given as 0, also put the axis last that runs best in vectors.
     """
     axes: list[tuple[int, Shape]] = []
     by_axis = zip(*(view.long_strides() for view in places), strict=True)
@@ -122,7 +128,7 @@ def _arranged(
 
     def cost_per_entry(axis: int) -> float:
         size, strides = axes[axis]
-        return (work or 0) / min(size, lanes) + 2 * sum(s not in (0, 1) for s in strides)
+        return work / min(size, lanes) + 2 * sum(s not in (0, 1) for s in strides)
 
     if work:
         axes.append(axes.pop(min(reversed(range(len(axes))), key=cost_per_entry)))
@@ -165,7 +171,7 @@ class _Writer:
                 code.loop(start, stop, lanes, totals) as column,
             ):
                 at = {len(outer): column} | at | dict(zip(reduced, inner, strict=True))
-                value = self._body([at[axis] for axis in sorted(at)], lanes)
+                value = self._body([at[axis] for axis in sorted(at)], lanes, *totals)
                 totals[0] = FORMS[name](totals[0], value.cast(kind))
             return totals[0]
 
@@ -188,13 +194,16 @@ class _Writer:
                     total = total_of(at | {len(outer): column}, 0, 1, lanes).cast(last.kind)
                     code.store(total, code.address(target, last.kind, column, stride), stride)
 
-    def _body(self, counters: list[Integer], lanes: int) -> Vector:
+    def _body(self, counters: list[Integer], lanes: int, *total: Vector) -> Vector:
         """Write the instructions once. Returns the last value."""
         code, body = self.code, self.kernel.body
         values: list[Vector] = []
         for op, kind, numbers, place in body:
             args = [values[number] for number in numbers]
-            if op in REDUCTIONS:
+            if op == "running_sum":
+                pointer = code.moved(self.pointers[place], kind, counters, self.strides[place])
+                code.store(total[0] + args[0].cast(kind), pointer, self.strides[place][-1])
+            if op in REDUCTIONS or op == "running_sum":
                 values.append(args[0])
             elif op == "guard":
                 code.fail_if(args[0].differs(args[0]))
@@ -220,8 +229,6 @@ class _Writer:
             code.store(value, pointer, stride)
             return value
 
-        if step.op == "running_sum":
-            return at(pointer, args[0].cast(kind) + args[1])
         if step.op == "take" or len(args) == 2:
             offsets, origin = args[-1], self.kernel.body[step.args[-1]]
             if origin.op == "load" and not self.strides[origin.place][-1]:  # one for all lanes

@@ -20,7 +20,6 @@ from .tasks import Call, Product, View, writes
 
 with_entries = object()  # no traced step assigns to entries yet
 MOST_C_LIBRARY_CALLS = 256  # beyond this NumPy's own vector forms repay the hand-over
-LONGEST_RUNNING_SUM = 512  # of single numbers; beyond this NumPy repays the hand-over
 REDUCTIONS = {np.sum: "sum", np.max: "max", np.min: "min"}
 ALIASES = {"fabs": "absolute", "positive": "copy", "conjugate": "copy", "float_power": "power"}
 
@@ -151,23 +150,16 @@ class Lowering(Builder):
         source = self.view(operand, node.dtype)
         axis, ndim = rest[0] if rest else node.options.get("axis"), len(source.shape)
         if node.function is np.cumsum:
-            source = self.reshape(source, node.shape)
-            return self._running_sum(source, (_axes(axis, len(node.shape)) or [0])[0], node.dtype)
+            (axis,) = _axes(axis, len(node.shape)) or [0]
+            target = View.new(node.shape, node.dtype)
+            totals = View.new(target.sliced(*along(axis, slice(1))).shape, node.dtype)
+            self.sink("running_sum", target, self.reshape(source, node.shape), totals)
+            return target
         require(node.function is np.sum or node.dtype.kind == "f")
         axes = range(ndim) if axis is None or not ndim else _axes(axis, ndim)
         return self.reshape(
             self.reduce(REDUCTIONS[node.function], node.dtype, source, axes), node.shape
         )
-
-    def _running_sum(self, source: View, axis: int, dtype: np.dtype) -> View:
-        target = View.new(source.shape, dtype)
-        require(source.shape[axis] <= LONGEST_RUNNING_SUM or target.strides[axis] > 1)
-        first, later, earlier = (along(axis, part) for part in np.s_[:1, 1:, :-1])
-        self.sink("store", target.sliced(*first), source.sliced(*first))
-        if source.shape[axis] > 1:
-            terms = source.sliced(*later), target.sliced(*earlier)
-            self.sink("running_sum", target.sliced(*later), *terms)
-        return target
 
     def _matmul(self, node: Variable) -> View:
         dtype = node.dtype

@@ -1,6 +1,7 @@
 """Kernels become machine code here, once each."""
 
 import concurrent.futures
+import ctypes
 import functools
 import os
 import threading
@@ -30,13 +31,11 @@ class Function(NamedTuple):
     engine: llvm.ExecutionEngine  # keeps the code in memory
 
 
-_lock = threading.RLock()
+_lock = threading.Lock()
 _kernels: dict[Kernel, Function] = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_lock.acquire,
-        after_in_parent=_lock.release,
-        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
 
 
@@ -96,6 +95,12 @@ def functions_in(text: str, names: list[str]) -> list[Function]:
         return [Function(engine.get_global_value_address(name), engine) for name in names]
 
     return _uninterrupted(work)
+
+
+def from_python(name: str) -> str:
+    """A function of Python's C API, as LLVM text."""
+    address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
+    return f"inttoptr (i64 {address} to ptr)"
 
 
 def _context() -> llvm.ContextRef:

@@ -67,6 +67,14 @@ def exp(x: Vector) -> Vector:
     return (p + 1) * _two_to(half, x.kind) * _two_to(n - half, x.kind)
 
 
+def expm1(x: Vector) -> Vector:
+    n, p = _exp_parts(x, _by_precision(x, 750, 105))
+    low, high = _two_to(n >> 1, x.kind), _two_to(n - (n >> 1), x.kind)
+    return (x.intrinsic("fabs") < 30).select(
+        p.intrinsic("fmuladd", low * high, low * high - 1), (p + 1) * low * high - 1
+    )
+
+
 def tanh(x: Vector) -> Vector:
     n, p = _exp_parts(x.intrinsic("fabs") * 2, 44)
     scale = _two_to(n, x.kind)
@@ -74,7 +82,8 @@ def tanh(x: Vector) -> Vector:
     return (exp_minus_1 / (exp_minus_1 + 2)).intrinsic("copysign", x)
 
 
-def log(x: Vector) -> Vector:
+def _logarithm(x: Vector, of_2: float, of_e: float) -> Vector:
+    """In the base in which 2 and e have these logarithms."""
     info = np.finfo(FLOAT_TYPES[x.kind])
     is_subnormal = x < float(info.tiny)
     bits = _bits(is_subnormal.select(x * 2.0**60, x))
@@ -83,9 +92,17 @@ def log(x: Vector) -> Vector:
     n = is_subnormal.select(n - 60, n).cast("i32").cast(x.kind)
     s = f / (f + 2)  # log(1 + f) = 2·artanh(s), and 2s = f - s·f
     series = _polynomial(s * s, [2 / k for k in range(3, _by_precision(x, 23, 11), 2)])
-    result = n.intrinsic("fmuladd", float(LOG_2), f - s * (f - s * s * series))
+    result = n.intrinsic("fmuladd", of_2, (f - s * (f - s * s * series)) * of_e)
     special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
     return ((x > 0) & (x < math.inf)).select(result, special)
+
+
+def log(x: Vector) -> Vector:
+    return _logarithm(x, float(LOG_2), 1)
+
+
+def log2(x: Vector) -> Vector:
+    return _logarithm(x, 1, float(1 / LOG_2))
 
 
 def log1p(x: Vector) -> Vector:
@@ -128,6 +145,25 @@ def logaddexp(a: Vector, b: Vector) -> Vector:
     return (a > b).select(a, b) + LONG_FORMS["log1p"](LONG_FORMS["exp"](-gap))
 
 
+def hypot(a: Vector, b: Vector) -> Vector:
+    a, b = a.intrinsic("fabs"), b.intrinsic("fabs")
+    size, far = a + b, 2.0 ** _by_precision(a, 500, 50)
+    step = 2.0 ** _by_precision(a, 600, 90)  # scaling by it keeps the squares within range
+    scale = (size > far).select(1 / step, (size < 1 / far).select(step, a.like(1)))
+    result = ((a * scale) * (a * scale) + (b * scale) * (b * scale)).intrinsic("sqrt") / scale
+    return (a.equals(math.inf) | b.equals(math.inf)).select(math.inf, result)
+
+
+def remainder(a: Vector, b: Vector) -> Vector:
+    if a.kind not in FLOAT_TYPES:
+        return a - floor_divide(a, b) * b
+    quotient, exact = (a / b).intrinsic("floor"), 2.0 ** _by_precision(a, 52, 23)
+    a.code.fail_if((quotient.intrinsic("fabs") > exact) | b.intrinsic("fabs").equals(math.inf))
+    rest = (-quotient).intrinsic("fma", b, a)
+    is_over = (b < 0).select(rest > 0, rest < 0)  # the division was rounded up to a whole number
+    return is_over.select(rest + b, rest).intrinsic("copysign", b)
+
+
 def floor_divide(a: Vector, b: Vector) -> Vector:
     is_special = b.equals(0) | (b.equals(-1) & a.equals(-a) & a.differs(0))  # NumPy warns of these
     a.code.fail_if(is_special)
@@ -161,12 +197,12 @@ def _intrinsic(name: str) -> Callable[..., Vector]:
     return lambda x, *others: x.intrinsic(name, *others)
 
 
-LONG_FORMS = {f.__name__: _long_form(f) for f in (exp, tanh, log, log1p, sin, cos)}
+LONG_FORMS = {f.__name__: _long_form(f) for f in (exp, expm1, tanh, log, log2, log1p, sin, cos)}
 ROUNDING = ("floor", "ceil", "trunc", "rint")  # calls of the C library on the oldest processors
 IN_C_LIBRARY = {
     name: _from_c_library(name)
     for name in """power tan arcsin arccos arctan arctan2 sinh cosh arcsinh arccosh arctanh
-                   expm1 exp2 log2 log10 cbrt hypot""".split()  # noqa: SIM905
+                   exp2 log10 cbrt""".split()  # noqa: SIM905
 }
 ON_ANYTHING: dict[str, Callable[..., Vector]] = {
     "copy": lambda x: x,
@@ -185,6 +221,7 @@ ON_NUMBERS: dict[str, Callable[..., Vector]] = {
     "less": operator.lt, "less_equal": operator.le,
     "greater": operator.gt, "greater_equal": operator.ge,
     "negative": operator.neg,
+    "remainder": remainder,
     "square": lambda x: x * x,
     "maximum": lambda a, b: a.differs(a).select(a, (a > b).select(a, b)),
     "minimum": lambda a, b: a.differs(a).select(a, (a < b).select(a, b)),
@@ -198,12 +235,12 @@ ON_FLOATS: dict[str, Callable[..., Vector]] = {
     "isnan": lambda x: x.differs(x),
     "isfinite": lambda x: x.intrinsic("fabs") < math.inf,
     "logaddexp": logaddexp,
+    "hypot": hypot,
     **LONG_FORMS,
     **IN_C_LIBRARY,
 }  # fmt: skip
 ON_INTEGERS: dict[str, Callable[..., Vector]] = {
     "floor_divide": floor_divide,
-    "remainder": lambda a, b: a - floor_divide(a, b) * b,
     "offset": offset,
 }
 FORMS = ON_ANYTHING | ON_BITS | ON_NUMBERS | ON_FLOATS | ON_INTEGERS
@@ -211,7 +248,7 @@ FORMS = ON_ANYTHING | ON_BITS | ON_NUMBERS | ON_FLOATS | ON_INTEGERS
 
 def has_form(name: str, dtype: np.dtype) -> bool:
     if dtype.kind == "f" and (name in IN_C_LIBRARY or name in ROUNDING):
-        return machine.can_call(_symbol(name, TYPES[dtype]))  # Windows has no `hypotf`, for one
+        return machine.can_call(_symbol(name, TYPES[dtype]))
     tables = {
         "f": (ON_NUMBERS, ON_FLOATS),
         "i": (ON_NUMBERS, ON_BITS, ON_INTEGERS),

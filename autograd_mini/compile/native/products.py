@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from . import machine
 from .ir import BITS, TYPES, Code, Integer, Vector
-from .launch import MOST_PARTS, Grid, Launch, Space, cut, parts_for
+from .launch import Grid, Launch, Space, cut, parts_for
 from .tasks import Product
 
 TILE_ROWS = 6
 PANEL_DEPTH = 256  # rows of the right factor that are copied into the cache at a time
 LEAST_PACKED_ROWS = 24  # of the left factor; fewer do not repay that copy
-PART_ROWS = 240  # of the left factor; about as many stay in the cache from one panel to the next
+LEAST_PART_ROWS = 128
+PART_ROWS = 512  # of the left factor; about as many stay in the cache from one panel to the next
 
 
 def beats_blas(rows: int, depth: int, columns: int) -> bool:
@@ -47,10 +48,17 @@ def launches(product: Product) -> list[Launch]:
     strides = [(*a.strides, 0), (*b.strides[:-2], 0, *b.strides[-2:]), (*c.strides[:-1], 0, 1)]
     space = Space(sizes, [a, b, c], strides, {})
     parts = parts_for(math.prod(sizes) / min(lanes, columns))
-    units = {**dict.fromkeys(range(len(batch)), 1), len(batch) + 2: width, len(batch): height}
-    for axis, unit in units.items():
-        wanted = min(parts, MOST_PARTS // -(-rows // PART_ROWS) or 1) if unit == width else parts
-        wanted = min(wanted, rows // 96 or 1) if axis == len(batch) and space.cuts else wanted
+    # A part packs its own panels, so the rows are cut last, unless they overflow the cache.
+    row_axis, row_parts = len(batch), min(-(-rows // PART_ROWS), parts)
+    for axis, unit in [
+        *((k, 1) for k in range(row_axis)),
+        (row_axis + 2, width),
+        (row_axis, height),
+    ]:
+        if axis != row_axis:
+            wanted = parts // row_parts or 1
+        else:
+            wanted = min(parts, -(-rows // LEAST_PART_ROWS))
         if (length := cut(sizes[axis], wanted, unit)) < sizes[axis]:
             space.cuts[axis] = length
             parts //= -(-sizes[axis] // length)

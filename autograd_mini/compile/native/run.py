@@ -17,9 +17,10 @@ from .lower import Lowering
 from .schedule import ALIGNMENT, Loop, Stage, allocate, needless_copies, schedule
 from .tasks import Buffer, Call
 from .threads import YIELD, team
+from .unroll import is_worth_unrolling, unrolled
 
 LARGEST_KEPT_ARENA = 2**27  # bytes; a cached program must not hold on to more between calls
-ALWAYS_NEEDED = ("fma", "fmaf", "memcpy", "memset", YIELD)  # LLVM may call the first four
+ALWAYS_NEEDED = ("fma", "fmaf", "floor", "floorf", "memcpy", "memset", YIELD)  # by any program
 
 Arrays = list[np.ndarray]
 Stretch = Callable[[Arrays], bool]  # says whether it succeeded
@@ -35,7 +36,6 @@ def is_supported(program: Program) -> bool:
 class Plan(NamedTuple):
     stretches: list[Stretch]
     words: Arrays  # of each native stretch
-    is_shared: bool  # among threads
 
 
 class NativeProgram:
@@ -47,6 +47,8 @@ class NativeProgram:
     def __init__(self, program: Program) -> None:
         lowering = Lowering(program)
         stages = schedule(lowering.tasks, lowering.outputs, lowering.guards)
+        if is_worth_unrolling(lowering.tasks, len(stages)):
+            stages = [unrolled(lowering.tasks, lowering.outputs, lowering.guards)]
         self.outputs = [(node.shape, node.dtype) for node in program.outputs]
         self.constants = [value for _, value in lowering.constants.values()]
         own = [lowering.views[node] for node in program.inputs] + lowering.outputs
@@ -68,12 +70,13 @@ class NativeProgram:
         self.arena_size = allocate(list(map(_buffers_of, self.steps)), homes, len(own))
         self.spare_arenas: Arrays = []  # each thread takes one for the time of its call
         self.code = machine.compiled(s.kernel for s in self.steps if isinstance(s, Launch))
+        self.is_shared = False  # among threads
         self.plan = self._planned(self.steps)
         self.scan_plans: dict[int, Plan] = {}  # by the length of the state
 
     def _planned(self, steps: list[Launch | Call]) -> Plan:
         stretches: list[Stretch] = []
-        tables, is_shared = [], False
+        tables = []
         for is_native, group in itertools.groupby(steps, lambda step: isinstance(step, Launch)):
             words = [self.array_count]
             for step in group:
@@ -83,16 +86,15 @@ class NativeProgram:
                 parts = [[self.code[step.kernel].address, *part] for part in step.space.arguments()]
                 if len(parts) > 1:
                     words += [team().share.address, len(parts), len(parts[0])]
-                    stretches += [] if _wake in stretches[-1:] else [_wake]
-                    is_shared = True
+                    self.is_shared = True
                 words += itertools.chain(*parts)
             if is_native:
                 tables.append(np.array([*words, 0], np.int64))
                 stretches.append(functools.partial(driver(), tables[-1].ctypes.data))
-        return Plan(stretches, tables, is_shared)
+        return Plan(stretches, tables)
 
     def __call__(self, inputs: Sequence[ArrayLike]) -> Arrays | None:
-        outputs, arena = [*itertools.starmap(np.empty, self.outputs)], self._arena()
+        outputs, arena = [*itertools.starmap(np.empty, self.outputs)], self._begin()
         arrays = [*map(np.ascontiguousarray, inputs), *outputs, *self.constants, arena]
         for stretch in self.plan.stretches:
             if not stretch(arrays):
@@ -122,9 +124,9 @@ class NativeProgram:
         new = [a if slot in in_place else np.empty_like(a) for slot, a in enumerate(old)]
         swaps = [(slot, first_output + slot) for slot in range(len(state))]
         rows = [*enumerate(xs, len(state)), *enumerate(ys, first_output + len(state))]
-        arena = self._arena()
+        arena = self._begin()
         arrays = [*old, *xs, *fixed, *new, *ys, *self.constants, arena]
-        is_native = len(plan.words) == 1 == len(plan.stretches) - plan.is_shared
+        is_native = len(plan.words) == 1 == len(plan.stretches)
         done = (_natively if is_native else _in_python)(plan, arrays, swaps, rows, count)
         self._keep(arena)
         if in_place and done < count:
@@ -135,7 +137,10 @@ class NativeProgram:
         if self.arena_size <= LARGEST_KEPT_ARENA:
             self.spare_arenas.append(arena)
 
-    def _arena(self) -> np.ndarray:
+    def _begin(self) -> np.ndarray:
+        """Get ready for a run, and return its arena."""
+        if self.is_shared:
+            team().start()
         try:
             return self.spare_arenas.pop()
         except IndexError:
@@ -153,8 +158,6 @@ def _natively(plan: Plan, arrays: Arrays, swaps: Swaps, rows: Rows, count: int) 
     advances = [(slot, array[:1].nbytes) for slot, array in rows]
     last = [function.address, *itertools.chain(*swaps, *advances), len(step), count, 0]
     words = np.concatenate([step, last])
-    if plan.is_shared:
-        team().wake()
     driver()(words.ctypes.data, arrays)
     return count - int(words[-2])
 
@@ -169,11 +172,6 @@ def _in_python(plan: Plan, arrays: Arrays, swaps: Swaps, rows: Rows, count: int)
         for a, b in swaps:
             arrays[a], arrays[b] = arrays[b], arrays[a]
     return count
-
-
-def _wake(arrays: Arrays) -> bool:
-    team().wake()
-    return True
 
 
 def _steps_of(stage: Stage) -> list[Launch | Call]:

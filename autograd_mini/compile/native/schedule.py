@@ -61,7 +61,7 @@ def schedule(tasks: list[Task], outputs: list[View], guards: list[View]) -> list
 
 def checks_its_target(task: Task) -> bool:
     """If each write is checked, so is the whole result."""
-    is_write = isinstance(task, Sink) and task.op not in ("sum", "max", "min")
+    is_write = isinstance(task, Sink) and task.op in ("store", "increment")
     return is_write and writes(task)[0].buffer.is_guarded
 
 

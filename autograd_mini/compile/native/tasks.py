@@ -102,8 +102,8 @@ class Map:
 class Sink:
     """Puts sources[0] into a part of a buffer.
 
-    "store" and "increment" do so at the offsets in sources[1], if it is there. "running_sum" adds
-    sources[1], which trails the target. "sum", "max" and "min" reduce along strides of 0.
+    "store" and "increment" do so at the offsets in sources[1], if it is there. "sum", "max" and
+    "min" reduce along strides of 0. "running_sum" gets each stage of summing into sources[1].
     """
 
     op: str

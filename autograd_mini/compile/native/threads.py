@@ -12,23 +12,38 @@ from . import machine
 from .launch import MOST_PARTS
 
 MOST_THREADS = 16
-IDLE_TURNS = 2000  # after about a millisecond without work, a helper goes to sleep
+IDLE_TURNS = 500  # after some 0.2 ms without work, a helper goes to sleep
 YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 # `share` is a kernel that stands before the parts of another. Its words are their number, and the
 # words in each. It posts them as a job and starts on it, while helpers look out for jobs in
 # `serve`. In `sweep`, each thread claims parts from its own seat on, so that a part tends to stay
-# in one core's cache. Nobody waits for a helper that is asleep.
+# in one core's cache. Nobody waits for a helper that is asleep. Each `ring` wakes one, through a
+# lock of Python's C API, which works alike on every system and needs no GIL.
 SHARING = f"""
 @taken = global i64 0, align 64
 @posted = global i64 0
 @helping = global i64 0
-@patience = global i64 0
+@dismissed = global i64 0
+@rung = global i64 0
+@alarm = global ptr null
 @bases = global ptr null
 @words = global ptr null
 @result = global ptr null
 @claims = global [{MOST_PARTS} x i8] zeroinitializer, align 64
 declare i32 @{YIELD}()
+
+define void @ring() nounwind {{
+  %was = atomicrmw xchg ptr @rung, i64 1 seq_cst
+  %is_rung = trunc i64 %was to i1
+  br i1 %is_rung, label %done, label %release
+release:
+  %alarm = load ptr, ptr @alarm
+  call void {machine.from_python("PyThread_release_lock")}(ptr %alarm)
+  br label %done
+done:
+  ret void
+}}
 
 define ptr @share(ptr %bases, ptr %words) nounwind {{
   %parts = getelementptr i64, ptr %words, i64 2
@@ -62,6 +77,7 @@ release:
 
 define internal ptr @sweep(i64 %seat) nounwind {{
 entry:
+  call void @ring()
   %bases = load ptr, ptr @bases
   %words = load ptr, ptr @words
   %count = load i64, ptr %words
@@ -104,7 +120,7 @@ define void @serve(i64 %seat) nounwind {{
 entry:
   br label %look
 look:
-  %idle = phi i64 [0, %entry], [0, %leave], [%idle1, %pause]
+  %idle = phi i64 [0, %entry], [0, %leave], [0, %sleep], [%idle1, %stay]
   %seen = load atomic i64, ptr @posted monotonic, align 8
   %has_job = trunc i64 %seen to i1
   br i1 %has_job, label %enter, label %pause
@@ -122,10 +138,19 @@ leave:
 pause:
   call i32 @{YIELD}()
   %idle1 = add i64 %idle, 1
-  %patience = load atomic i64, ptr @patience monotonic, align 8
-  %again = icmp slt i64 %idle1, %patience
-  br i1 %again, label %look, label %done
+  %is_tired = icmp sge i64 %idle1, {IDLE_TURNS}
+  %dismissed = load atomic i64, ptr @dismissed seq_cst, align 8
+  %may_stay = icmp eq i64 %dismissed, 0
+  br i1 %may_stay, label %stay, label %done
+stay:
+  br i1 %is_tired, label %sleep, label %look
+sleep:
+  %alarm = load ptr, ptr @alarm
+  call i32 {machine.from_python("PyThread_acquire_lock")}(ptr %alarm, i32 1)
+  store atomic i64 0, ptr @rung seq_cst, align 8
+  br label %look
 done:
+  call void @ring()
   ret void
 }}"""
 
@@ -141,53 +166,52 @@ class Team:
     """The helpers start when first needed, and end before a fork and at exit."""
 
     def __init__(self) -> None:
-        names = ["share", "serve", "patience", "taken", "posted", "helping"]
-        self.share, serve, *variables = machine.functions_in(SHARING, names)
+        names = [
+            "share",
+            "serve",
+            "ring",
+            "taken",
+            "posted",
+            "helping",
+            "rung",
+            "dismissed",
+            "alarm",
+        ]
+        self.share, serve, ring, *variables = machine.functions_in(SHARING, names)
         self.serve = ctypes.CFUNCTYPE(None, ctypes.c_int64)(serve.address)
-        self.patience, *self.flags = (ctypes.c_int64.from_address(v.address) for v in variables)
-        self.helpers: list[tuple[threading.Thread, threading.Semaphore]] | None = None
-        self.asleep: list[threading.Semaphore] = []
-        self.lock = threading.Lock()  # held while helpers start or end
+        self.ring = ctypes.CFUNCTYPE(None)(ring.address)
+        self.variables = [ctypes.c_int64.from_address(variable.address) for variable in variables]
+        self._reset()
         atexit.register(self.dismiss)
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(before=self.dismiss, after_in_child=self._forget)
+            os.register_at_fork(before=self.dismiss, after_in_child=self._reset)
 
-    def wake(self) -> None:
-        if self.helpers is None:
-            self._start()
-        with contextlib.suppress(IndexError):  # another thread has woken the last one
-            while self.asleep:
-                self.asleep.pop().release()
+    def _reset(self) -> None:
+        """A child process has none of the other threads, whatever they were doing."""
+        self.helpers: list[threading.Thread] | None = None
+        self.lock = threading.Lock()  # held while helpers start or end
+        taken, posted, helping, rung, self.dismissed, alarm = self.variables
+        taken.value, posted.value, helping.value, rung.value = 0, 0, 0, 1  # a new lock is open
+        alarm.value = ctypes.PYFUNCTYPE(ctypes.c_int64)(
+            ("PyThread_allocate_lock", ctypes.pythonapi)
+        )()
 
-    def _start(self) -> None:
+    def start(self) -> None:
         with self.lock, contextlib.suppress(RuntimeError):  # no more threads: do without
             if self.helpers is None:
-                self.helpers, self.patience.value, count = [], IDLE_TURNS, thread_count()
-                for number in range(1, count):
-                    args = number * MOST_PARTS // count, threading.Semaphore(0)
-                    helper = threading.Thread(target=self._help, args=args, daemon=True)
+                self.helpers, self.dismissed.value, count = [], 0, thread_count()
+                for seat in (number * MOST_PARTS // count for number in range(1, count)):
+                    helper = threading.Thread(target=self.serve, args=[seat], daemon=True)
                     helper.start()
-                    self.helpers.append((helper, args[1]))
-
-    def _help(self, seat: int, alarm: threading.Semaphore) -> None:
-        while self.patience.value:
-            self.serve(seat)
-            self.asleep.append(alarm)
-            alarm.acquire()
+                    self.helpers.append(helper)
 
     def dismiss(self) -> None:
         with self.lock:
-            self.patience.value = 0
-            for helper, alarm in self.helpers or []:
-                alarm.release()
+            self.dismissed.value = 1
+            self.ring()
+            for helper in self.helpers or []:
                 helper.join()
-            self.helpers, self.asleep = None, []
-
-    def _forget(self) -> None:
-        """A child process has none of the other threads, whatever they were doing."""
-        self.helpers, self.asleep, self.lock = None, [], threading.Lock()
-        for flag in self.flags:
-            flag.value = 0
+            self.helpers = None
 
 
 team = functools.cache(Team)

@@ -22,6 +22,12 @@ def test_vector_functions_are_as_accurate_as_numpys(dtype, bits, random):
 
     def f(x, angles):
         others = np.exp, np.log, np.log1p, np.tanh, np.sign, np.sqrt, np.floor, np.rint
+        others += (
+            np.expm1,
+            np.log2,
+            lambda x: np.hypot(x, x[::-1] / 2),
+            lambda x: np.hypot(x, np.roll(x, 1)),
+        )
         return [np.sin(angles), np.cos(angles), *(function(x) for function in others)]
 
     with np.errstate(all="ignore"), vectors_of(bits):
@@ -55,6 +61,15 @@ def test_integer_division_rounds_down_and_leaves_zero_to_numpy():
     assert_native(f, a, b)
     assert built(f, a, b)([a, b * 0]) is None
     assert built(f, a, b)([a * 0 + np.iinfo(np.int64).min, b]) is None
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_remainders_and_binary_logarithms_are_exact(dtype, random):
+    a = np.concatenate([random.normal(size=500) * 99, np.arange(-99, 99) / 10, [-1e-30, np.nan]])
+    b, powers = np.array([0.1, -0.3, 1, 2 * np.pi]), 2.0 ** np.arange(-140, 120)
+    args = [x.astype(dtype) for x in (a[:, None], b, powers)]
+    assert_native(lambda a, b, powers: [a % b, np.log2(powers)], *args, tolerance=0)
+    assert built(lambda a: [a % 0.1], a)([a * 1e20]) is None
 
 
 def test_where_mixes_dtypes():
@@ -183,3 +198,17 @@ def test_c_library_functions_within_reductions(random):
     assert_native(
         lambda x: [np.arctan(x).sum(), np.hypot(x, 2).max(0)], random.normal(size=(3, 70))
     )
+
+
+def test_tiny_arrays_become_one_kernel(random):
+    def f(m, P, x):
+        predicted = P @ P.T + np.outer(m, m)
+        state = np.stack([m[1], predicted.max(), (m > 0).sum()])
+        return [state * x, predicted.sum(0), ag.grad(lambda P: np.sum(P[0] * P[:, 1]))(P), m]
+
+    args = arrays(random, float, 2, (2, 2), ())
+    assert_native(f, *args)
+    program = built(f, *args)
+    assert len(program.steps) == 1
+    args[1][0, 0] = np.nan
+    assert program(args) is None

@@ -79,12 +79,12 @@ def test_ctrl_c_while_llvmlite_holds_its_lock(monkeypatch):
 
 
 def test_a_function_that_the_c_library_lacks_is_left_to_numpy(monkeypatch):
-    assert machine.can_call("hypot") and not machine.can_call("no_such_function")
-    monkeypatch.setattr(machine, "can_call", lambda name: name != "hypotf")  # as on Windows
-    x = np.float32([3, 4])
-    program = built(lambda x: [np.hypot(x, x[::-1]), np.arctan2(x, x)], x)
-    assert numpy_calls(program) == [np.hypot]
-    assert_same(program([x])[0], np.float32([5, 5]))
+    assert machine.can_call("cbrt") and not machine.can_call("no_such_function")
+    monkeypatch.setattr(machine, "can_call", lambda name: name != "cbrtf")
+    x = np.float32([8, 27])
+    program = built(lambda x: [np.cbrt(x), np.arctan2(x, x), np.hypot(x, x)], x)
+    assert numpy_calls(program) == [np.cbrt]
+    assert_same(program([x])[0], np.float32([2, 3]), 1e-7)
 
 
 def test_llvm_calls_no_function_that_was_not_looked_up(monkeypatch):
@@ -102,7 +102,7 @@ def test_llvm_calls_no_function_that_was_not_looked_up(monkeypatch):
     for text in [*texts, threads.SHARING]:
         with machine._context() as context, llvm.parse_assembly(text, context) as module:
             called |= set(re.findall(r"movabsq\s+\$_?([a-z]\w+),", generator.emit_assembly(module)))
-    assert {"fma", "hypotf", "floor"} <= called
+    assert {"fma", "cbrtf", "floor"} <= called and "hypotf" not in called  # Windows lacks that
     assert called - asked <= set(re.findall(r"@(\w+)", threads.SHARING))
 
 
@@ -136,7 +136,7 @@ def test_a_failed_check_in_any_part_stops_the_program(position):
     x = np.ones(500_000)
     program = built(lambda x: [np.sin(x)], x)
     x[position] = 1e22
-    assert program.plan.is_shared and program([x]) is None
+    assert program.is_shared and program([x]) is None
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
