@@ -9,7 +9,7 @@ import numpy as np
 from ...ops.indexing import parts_of
 from ...trace import Variable
 from .builder import Builder, literal, require
-from .tasks import BasicPart, Shape, View
+from .tasks import BasicPart, Shape, Sink, View
 
 LEAST_TILED = 4096  # smaller sums of slices are not worth a kernel for each tile
 MOST_TILES = 32
@@ -77,7 +77,7 @@ def updated(
     The schedule drops the copy if nothing reads `start` later.
     """
     target = View.new(start.shape, start.dtype)
-    build.sink("store", target, start)
+    build.tasks.append(Sink("store", target, [start], is_copy=start.is_whole()))
     for index, values in changes:
         place, *offsets = indexed(build, target, index)
         require(0 not in place.shape)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -20,7 +21,9 @@ from .threads import YIELD, team
 from .unroll import is_worth_unrolling, unrolled
 
 LARGEST_KEPT_ARENA = 2**27  # bytes; a cached program must not hold on to more between calls
-ALWAYS_NEEDED = ("fma", "fmaf", "floor", "floorf", "memcpy", "memset", YIELD)  # by any program
+# C functions that any program may call. On Windows, `__chkstk` makes room for a large stack frame.
+ALWAYS_NEEDED = ["fma", "fmaf", "floor", "floorf", "memcpy", "memset", YIELD]
+ALWAYS_NEEDED += ["__chkstk"] if sys.platform == "win32" else []
 
 Arrays = list[np.ndarray]
 Stretch = Callable[[Arrays], bool]  # says whether it succeeded

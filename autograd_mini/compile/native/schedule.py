@@ -43,7 +43,7 @@ def schedule(tasks: list[Task], outputs: list[View], guards: list[View]) -> list
             loop.tasks.insert(0, task)
             if isinstance(task, Map) and (buffer in wanted or any(n != number for n, _ in uses)):
                 loop.stored.append(buffer)
-            if _is_copy(task):
+            if isinstance(task, Sink) and task.is_copy:
                 copied[task.sources[0].buffer] = number
         for position, view in enumerate(reads(task)):
             readers[view.buffer].append((number, view if position < len(task.sources) else None))
@@ -70,13 +70,6 @@ def _can_join(loop: Loop, shape: Shape, uses: list[View | None]) -> bool:
     return has_room and all(view and view.is_whole() for view in uses)
 
 
-def _is_copy(task: Task) -> bool:
-    if not isinstance(task, Sink) or task.op != "store" or len(task.sources) > 1:
-        return False
-    views = task.target, task.sources[0]
-    return views[0].dtype == views[1].dtype and all(view.is_whole() for view in views)
-
-
 def needless_copies(stages: list[Stage]) -> dict[Stage, tuple[Buffer, Buffer]]:
     """The stages that only copy a buffer which is never read again, with source and target.
 
@@ -86,8 +79,8 @@ def needless_copies(stages: list[Stage]) -> dict[Stage, tuple[Buffer, Buffer]]:
     read_later: set[Buffer] = set()
     for stage in reversed(stages):
         first, *_ = tasks = stage.tasks if isinstance(stage, Loop) else [stage]
-        if _is_copy(first):
-            source, target = first.sources[0].buffer, writes(first)[0].buffer
+        if isinstance(first, Sink) and first.is_copy:
+            source, target = first.sources[0].buffer, first.target.buffer
             if not (source in read_later or source.is_guarded or target.is_guarded):
                 found[stage] = source, target
         read_later.update(view.buffer for task in tasks for view in reads(task))

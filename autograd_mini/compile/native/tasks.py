@@ -110,6 +110,7 @@ class Sink:
     target: View
     sources: list[View]
     is_guarded: bool = False  # a NaN in what it writes stops the program
+    is_copy: bool = False  # the first write of an update, which gives it all of another buffer
 
 
 @dataclass(eq=False, slots=True)
