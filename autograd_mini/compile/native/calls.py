@@ -11,17 +11,12 @@ class NumPyCall:
     def __init__(self, call: Call) -> None:
         self.node = node = call.node
         self.layouts = [
-            (
-                view.shape,
-                view.dtype,
-                *view.address(),
-                [s * view.dtype.itemsize for s in view.strides],
-            )
-            for view in (*call.sources, *call.targets)
+            (v.shape, v.dtype, *v.address(), tuple(s * v.dtype.itemsize for s in v.strides))
+            for v in (*call.sources, *call.targets)
         ]
         # Most calls take arrays and nothing else, and need no search through their arguments.
-        is_array = [isinstance(arg, Variable) and bool(arg.shape) for arg in node.args]
-        self.is_plain = all(is_array) and not node.options
+        self.is_plain = not node.options and all(type(a) is Variable and a.shape for a in node.args)
+        self.writes_target = type(node.function) is np.ufunc and not node.options and node.shape
 
     @np.errstate(all="ignore")
     def __call__(self, arrays: list[np.ndarray]) -> bool:
@@ -29,13 +24,24 @@ class NumPyCall:
             np.ndarray(shape, dtype, arrays[slot], start, strides)
             for shape, dtype, slot, start, strides in self.layouts
         ]
+        node, count = self.node, len(self.node.operands)
+        args, options = (views[:count], {}) if self.is_plain else self._arguments(views)
         try:
-            return self._call(views[: len(self.node.operands)], views[len(self.node.operands) :])
+            if self.writes_target:
+                node.function(*args, out=views[count])
+                return True
+            results = node.function(*args, **options)
+            results = results if node.shape is None else [results]
+            for target, result in zip(views[count:], map(np.asarray, results), strict=True):
+                if (result.shape, result.dtype) != (target.shape, target.dtype):
+                    return False
+                target[...] = result
         except Exception:  # the original function will raise it again, in its own words
             return False
+        return True
 
-    def _call(self, sources: list[np.ndarray], targets: list[np.ndarray]) -> bool:
-        node, remaining = self.node, iter(sources)
+    def _arguments(self, views: list[np.ndarray]) -> tuple[tuple[object, ...], dict[str, object]]:
+        remaining = iter(views)
 
         def value_of(item: object) -> object:
             if not isinstance(item, Variable):
@@ -43,17 +49,4 @@ class NumPyCall:
             value = next(remaining)
             return value.item() if item.is_number else value if item.shape else value[()]
 
-        if isinstance(node.function, np.ufunc) and not node.options and targets[0].shape:
-            node.function(*(sources if self.is_plain else map(value_of, node.args)), *targets)
-            return True
-        args, options = (
-            (sources, {}) if self.is_plain else substitute((node.args, node.options), value_of)
-        )
-        results = node.function(*args, **options)
-        for target, result in zip(
-            targets, results if node.shape is None else [results], strict=True
-        ):
-            if np.shape(result) != target.shape:
-                return False
-            np.copyto(target, result, casting="no")
-        return True
+        return substitute((self.node.args, self.node.options), value_of)

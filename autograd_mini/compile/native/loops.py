@@ -39,7 +39,8 @@ def launches(loop: Loop) -> list[Launch]:
     body, places = _instructions(loop)
     last, target = body[-1], places[-1]
     reduces, is_running = last.op in REDUCTIONS, loop.tasks[-1].op == "running_sum"
-    in_order = last.op in ("store", "increment") and len(last.args) == 2  # offsets may repeat
+    # Where offsets are given, they may repeat.
+    in_order = any(step.op in ("store", "increment") and len(step.args) == 2 for step in body)
     lanes = machine.host().bits // max(32, *(BITS[step.kind] for step in body))
     lanes = 1 if any(step.op in IN_C_LIBRARY for step in body) else lanes
     work = sum(work_of(step.op) for step in body)

@@ -32,6 +32,15 @@ def test_any_index_and_its_gradient(parts, scale):
         assert_native(f, np.random.default_rng(0).normal(size=SHAPE), *POSITIONS.values())
 
 
+def test_threads_never_add_to_the_same_row(random):
+    def f(table, rows):
+        return [ag.grad(lambda table: np.sum(table[rows] ** 2))(table)]
+
+    args = np.ones((3, 32)), random.integers(3, size=20_000)
+    assert_native(f, *args)
+    assert not built(f, *args).steps[-1].space.cuts
+
+
 @pytest.mark.parametrize("position", [5, -6, 2**62])
 def test_a_position_out_of_range_fails(position):
     x, labels = np.ones((20, 5)), np.zeros(20, int)
