@@ -13,7 +13,7 @@ import numpy as np
 
 from .layout import COMMENT, MISSING, NUMBER, find_header, find_separator, is_number, key, split
 
-SAMPLE_LINES = 200
+SAMPLE_LINES, SAMPLE_CHARACTERS = 200, 200_000
 FILLER = ' \t\xa0,;|"\x1a'  # a line of only these is an empty row
 DOUBTFUL_MARK = "has a mark that may stand for decimals or thousands: say which with --decimal"
 OPEN_QUOTE = re.compile(r'(^|[\s,;|])"[^"]*$')
@@ -30,7 +30,8 @@ class Grid:
             raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
         lines = _numbered_lines(path, encoding)
         filled = ((n, line) for n, line in enumerate(lines) if line.strip(FILLER))
-        sample = dict(islice(filled, SAMPLE_LINES))
+        size = min(SAMPLE_LINES, 20 + SAMPLE_CHARACTERS // (1 + len(lines[-1])))
+        sample = dict(islice(filled, size))
         separator = find_separator([line for line in sample.values() if not COMMENT.match(line)])
         if not separator:
             raise ValueError(f"{path} has no rows of numbers, split by spaces, tabs, ',' or ';'")
@@ -159,7 +160,7 @@ def _number(cell: str, decimal: str | None, usual: str) -> float:
     mark, other = (".", ",") if (decimal or usual) == "." else (",", ".")
     if not NUMBER[mark].fullmatch(cell) or (other in cell and not decimal):
         return np.nan
-    return float(re.sub(f"[{other}\xa0\u202f]", "", cell).replace(",", ".").replace("−", "-"))
+    return float("".join(cell.replace(other, "").replace(",", ".").replace("−", "-").split()))
 
 
 def _numbered_lines(path: str | Path, encoding: str) -> list[str]:
@@ -175,6 +176,6 @@ def _numbered_lines(path: str | Path, encoding: str) -> list[str]:
     if re.search(r"(?im)^@(relation|attribute)\s", text[:100_000]):
         raise ValueError(f"{path} is an ARFF file: save the rows after @data as a CSV file")
     lines = ["", *text.split("\n")]
-    while lines and not lines[-1].strip(FILLER):
+    while len(lines) > 1 and not lines[-1].strip(FILLER):
         lines.pop()
     return lines

@@ -59,6 +59,8 @@ def find_header(
     def is_data(row: list[str]) -> bool:
         """Also if damaged, as `<0.1,?,oak` is: it must not pass for a title or a header."""
         values = list(compress(row, numeric))
+        if set(row) == {"-"}:  # no units, or a ruled line
+            return False
         count = sum(is_number(cell.lstrip("<>≤≥~ ")) for cell in values)
         if any(row[width - 1 :]) and (count or all(map(MISSING.fullmatch, values))):
             return True
@@ -69,7 +71,7 @@ def find_header(
     for n in above:  # R gives its quoted row names no heading
         if len(rows[n]) == width - 1 > 1 and lines[n][0] == lines[sound][0] == '"':
             rows[n].insert(0, "")
-    fitting = [n for n in above if len(rows[n]) >= width and header is not False]
+    fitting = [n for n in above if any(rows[n][width - 1 :]) and header is not False]
     if separator == " ":  # the words of a title may fill the columns too
         fitting = [n for n in fitting if len(rows[n]) == width == len({*rows[n]})][-1:]
     top = next((n for n in fitting if all(rows[n][1:width])), max(fitting, default=0))

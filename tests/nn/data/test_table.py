@@ -43,6 +43,7 @@ def quoted(text):
         "Survey 2026,,\nExported,12,\n,,\n" + CLEAN,
         "# " + CLEAN,
         CLEAN.replace("kind\n", "kind\ncm,cm,\n"),
+        CLEAN.replace("kind\n", "kind\n-,-,-\n"),
         CLEAN.replace("\n", "\n\n,,\n"),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("-", "−"),
@@ -64,6 +65,7 @@ def test_the_same_table_however_it_is_saved(read, text):
 
 def test_kinds_of_labels(read):
     assert read(CLEAN.partition("\n")[2]).X.tolist() == X
+    assert read("Trees,,\n" + CLEAN.partition("\n")[2]).features == ["column 1", "column 2"]
     table = read("Three clusters\n" + ONE_HOT.replace(" ", " \t "))
     assert (table.X.tolist(), table.Y.tolist()) == (
         [[0.5, 1.5, 2.5], [2, 3, 4]],
