@@ -65,11 +65,13 @@ def print_scores(net: nn.Network, history: nn.History, parts: dict[str, nn.Table
     if len(history.cost):
         print(f"Cost: {history.cost[0]:.4g} → {history.cost[-1]:.4g}")
     left = [_print_score(net, name, table) for name, table in parts.items()]
-    if left[0] > 0.5:
+    if len(history.cost) and history.cost[-1] > history.cost[0]:
+        remark("The cost has risen. Try a smaller --lr.")
+    elif left[0] > 0.5:
         remark(
             "Even on the training rows, over half the errors of guessing remain. Unless the data "
             f"are that noisy, try --l2 {net.l2 / 10:g} --epochs {10 * max(len(history.cost), 10)}, "
-            "more units in --layers, or a smaller --lr."
+            "more units in --layers, or another --lr."
         )
     elif left[-1] > left[0] + 0.3:
         remark(

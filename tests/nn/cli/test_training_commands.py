@@ -89,6 +89,7 @@ def test_a_poor_fit_says_what_to_try(run, random):
     advice = re.search(r"try (--l2 \S+ --epochs \d+)", run("train flowers.csv --l2 100").err)[1]
     assert not run(f"train flowers.csv {advice}").err
     assert "guessing" in run("train houses.csv --target price --lr 1e-9").err
+    assert "smaller --lr" in run("train flowers.csv --lr 1e9").err
     write("noise.csv", random.normal(size=(100, 20)), np.arange(100) % 2)
     assert "held-out rows do much worse" in run("train noise.csv --holdout 0.5").err
 
