@@ -54,21 +54,27 @@ def launches(loop: Loop) -> list[Launch]:
     if is_long and (last.op, last.kind) == ("sum", "float"):
         total_kind = "double"
 
-    space, finish = Space(sizes, places, strides, {}), []
     work += ACCESS_WORK * sum(row[-1] != 0 for row in strides)
     parts = 1 if in_order else parts_for(math.prod(sizes) * work / min(lanes, sizes[-1]))
+    space, joining = Space(sizes, places, strides, {}), []
     axes = [axis for axis, stride in enumerate(strides[-1]) if stride or not is_running]
     if parts > 1 and axes:
         units = [1 if stride else 16 for stride in strides[-1][:-1]] + [16 * lanes]
         axis = max(axes, key=lambda k: min(sizes[k] // units[k], parts))
         space.cuts[axis] = cut(sizes[axis], parts, units[axis])
-        count, size = -(-sizes[axis] // space.cuts[axis]), target.buffer.size
-        if count > 1 and reduces and not strides[-1][axis]:  # a second loop joins the results
-            partial = View.new((count, size), target.dtype)
-            space = space._replace(places=[*places[:-1], partial], spacing=size)
-            sink = Sink(last.op, View(target.buffer, partial.shape, (0, 1)), [partial])
-            finish = launches(Loop(squeezed(partial.shape), [sink]))
-    return [Launch(LoopKernel(space.grid(), body, tuple(widths), total_kind), space), *finish]
+        if reduces and not strides[-1][axis] and space.cuts[axis] < sizes[axis]:
+            space, joining = _with_partial_results(space, axis, last.op)
+    return [Launch(LoopKernel(space.grid(), body, tuple(widths), total_kind), space), *joining]
+
+
+def _with_partial_results(space: Space, axis: int, op: str) -> tuple[Space, list[Launch]]:
+    """For a reduction that is cut across: a result for each part, and the loop that joins them."""
+    *sources, target = space.places
+    count = -(-space.sizes[axis] // space.cuts[axis])
+    partial = View.new((count, target.buffer.size), target.dtype)
+    sink = Sink(op, View(target.buffer, partial.shape, (0, 1)), [partial])
+    space = space._replace(places=[*sources, partial], spacing=target.buffer.size)
+    return space, launches(Loop(squeezed(partial.shape), [sink]))
 
 
 def work_of(op: str) -> int:
@@ -143,11 +149,6 @@ class _Writer:
         self.pointers, (*self.outer, length), self.strides = kernel.grid.read(code)
         self.runs = code.runs(length, kernel.widths)
         code.is_long = sum(step.op in LONG_FORMS for step in kernel.body) > 3
-        self.scalars = {  # loaded once, before the loops
-            step.place: code.load(self.pointers[step.place], step.kind, 1)
-            for step in kernel.body
-            if step.op == "load" and not any(self.strides[step.place])
-        }
 
     def write(self) -> None:
         code, last = self.code, self.kernel.body[-1]
@@ -209,8 +210,6 @@ class _Writer:
             elif op == "guard":
                 code.fail_if(args[0].differs(args[0]))
                 values.append(args[0])
-            elif place in self.scalars:
-                values.append(self.scalars[place].shuffled([0] * lanes))
             elif place >= 0:
                 pointer = code.moved(self.pointers[place], kind, counters, self.strides[place])
                 values.append(self._access(body[len(values)], pointer, args, lanes))

@@ -103,26 +103,21 @@ class _Writer:
             a_rows = [code.address(a, kind, number, a_row) for number in numbers]
             c_rows = [code.address(c, kind, number, c_row) for number in numbers]
             totals = [code.constant(0, kind, loaded[j]) for _, j in cells]
-            if first:  # after the first panel, one turn fetches the sums so far
-                with code.loop(0, first, 2**62, totals):
-                    sums = (
-                        code.load(code.address(c_rows[i], kind, j), kind, stored[j])
-                        for i, j in cells
-                    )
-                    totals[:] = [
-                        x.part(0, total.lanes) for x, total in zip(sums, totals, strict=True)
-                    ]
             with code.loop(0, depth, 1, totals) as k:
-                b_row = code.address(b, kind, k, b_step)
-                right = {
-                    j: code.load(code.address(b_row, kind, j), kind, loaded[j]) for j in loaded
-                }
+                at = code.address(b, kind, k, b_step)
+                right = {j: code.load(code.address(at, kind, j), kind, loaded[j]) for j in loaded}
                 left = [code.load(code.address(row, kind, k, a_step), kind, 1) for row in a_rows]
                 for n, (i, j) in enumerate(cells):
                     factor = left[i].shuffled([0] * loaded[j])
                     totals[n] = factor.intrinsic("fmuladd", right[j], totals[n])
-            for (i, j), total in zip(cells, totals, strict=True):
-                code.store(total.part(0, stored[j]), code.address(c_rows[i], kind, j))
+            places = [(code.address(c_rows[i], kind, j), stored[j]) for i, j in cells]
+            totals = [total.part(0, n) for total, (_, n) in zip(totals, places, strict=True)]
+            if first:  # one turn, unless this is the first panel
+                with code.loop(0, first, 2**62, totals):
+                    for n, (place, lanes) in enumerate(places):
+                        totals[n] += code.load(place, kind, lanes)
+            for total, (place, _) in zip(totals, places, strict=True):
+                code.store(total, place)
 
     def _packed(self, b: str, depth: Integer, width: int) -> tuple[str, int]:
         """Copy a panel, with its rows padded to whole vectors. Returns it, and a row's length."""

@@ -89,6 +89,11 @@ def test_long_float32_sums_keep_their_digits():
     assert built(lambda x: [x.sum()], x)([x])[0] == pytest.approx(3e5, rel=1e-6)
 
 
+def test_deep_float32_products_keep_their_digits():
+    x = np.full((2, 700_000), 0.1, "float32")
+    assert built(lambda x: [x @ x.T], x)([x])[0] == pytest.approx(np.full((2, 2), 7e3), rel=1e-4)
+
+
 def test_nan_goes_through_max_and_min():
     x = np.arange(74.0).reshape(2, 37)
     x[0, 11] = np.nan
