@@ -56,7 +56,7 @@ def launches(loop: Loop) -> list[Launch]:
 
     work += ACCESS_WORK * sum(row[-1] != 0 for row in strides)
     parts = 1 if in_order else parts_for(math.prod(sizes) * work / min(lanes, sizes[-1]))
-    space, joining = Space(sizes, places, strides, {}), []
+    space, joining = Space(sizes, places, strides, {}), list[Launch]()
     axes = [axis for axis, stride in enumerate(strides[-1]) if stride or not is_running]
     if parts > 1 and axes:
         units = [1 if stride else 16 for stride in strides[-1][:-1]] + [16 * lanes]
