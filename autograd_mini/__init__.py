@@ -1,37 +1,54 @@
 """A minimal reverse-mode autodiff engine that shows its work and checks yours."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from .core.op import enable_grad, no_grad
+from .core.tensor import Tensor
+from .ops.basic import add_bias, log, matmul, relu, sigmoid
 from .ops.elementwise import exp, tanh
-from .ops.founding import add_bias, log, matmul, relu, sigmoid
 from .ops.losses import bce, bce_with_logits, cross_entropy, log_softmax, logsumexp, mse, softmax
-from .primitive import primitive
-from .tensor import Tensor, enable_grad, no_grad
-from .transforms import elementwise_grad, grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from .ops.own import primitive
+from .transforms.derivatives import (
+    elementwise_grad,
+    grad,
+    hvp,
+    jvp,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+)
 
 if TYPE_CHECKING:
     from .check import Report, compare, gradcheck
-    from .compile import jit, scan
+    from .compile import jit
     from .show import Derivation, Diagram, derive, draw
+    from .trace.capture import UncompiledWarning
+    from .transforms.jacobian import hessian, jacobian
+    from .transforms.scan import scan
+    from .transforms.vmap import vmap
 
 __all__ = [
     "Derivation", "Diagram", "Report", "Tensor", "add_bias", "bce", "bce_with_logits", "compare",
     "cross_entropy", "derive", "draw", "elementwise_grad", "enable_grad", "exp", "grad",
     "gradcheck", "hessian", "hvp", "jacobian", "jit", "jvp", "log", "log_softmax", "logsumexp",
     "matmul", "mse", "no_grad", "primitive", "relu", "scan", "sigmoid", "softmax", "tanh",
-    "value_and_grad", "vjp",
+    "UncompiledWarning", "stop_gradient", "value_and_grad", "vjp", "vmap",
 ]  # fmt: skip
 
 _LOADED_ON_USE = {
     "check": ("Report", "compare", "gradcheck"),
     "check.audit": ("audit",),
-    "compile": ("jit", "scan"),
+    "compile": ("jit",),
+    "trace.capture": ("UncompiledWarning",),
+    "transforms.jacobian": ("hessian", "jacobian"),
+    "transforms.scan": ("scan",),
+    "transforms.vmap": ("vmap",),
     "show": ("Derivation", "Diagram", "derive", "draw"),
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     for package, names in _LOADED_ON_USE.items():
         if name in names:
             globals()[name] = getattr(importlib.import_module(f".{package}", __name__), name)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autograd_mini.tree import flatten
+from autograd_mini.arrays.tree import flatten
 
 ROUNDS, SECONDS_PER_ROUND = 5, 0.06
 

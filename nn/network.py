@@ -10,7 +10,7 @@ import numpy as np
 
 import autograd_mini as ag
 from autograd_mini import Tensor
-from autograd_mini.values import ever, real_array
+from autograd_mini.arrays.values import is_violated, real_array
 
 from . import storage
 from .data.scaling import Scaling
@@ -107,7 +107,7 @@ class Network:
         """The number of the most likely class of each sample."""
         with ag.no_grad():
             outputs = self.predict(X)
-        if ever(np.isnan(outputs)):
+        if is_violated(np.isnan(outputs)):
             sample = np.isnan(outputs).any(0).argmax()
             raise ValueError(f"sample {sample} has no class: it, or a weight, is NaN or infinite")
         return class_numbers(outputs)
@@ -156,11 +156,11 @@ class Network:
         X, Y = self.inputs(X), self._columns(Y, "Y", self.sizes[-1], "outputs", self.target_scaling)
         if X.shape[1] != Y.shape[1] or not X.shape[1]:
             raise ValueError(f"X has {X.shape[1]} samples (columns) and Y has {Y.shape[1]}")
-        if self.loss != "mse" and ever((Y < 0) | (Y > 1)):
+        if self.loss != "mse" and is_violated((Y < 0) | (Y > 1)):
             raise ValueError(f"{self.loss} needs targets between 0 and 1; use one-hot rows, or mse")
         if self.loss == "cross_entropy":
             totals = Y.sum(0)
-            if ever(abs(totals - 1) > 1e-5):
+            if is_violated(abs(totals - 1) > 1e-5):
                 raise ValueError(
                     "cross_entropy needs each column of Y to sum to 1, as one-hot does"
                 )
@@ -271,7 +271,7 @@ def accuracy(net: Network, X: Any, Y: Any) -> float:
     """The share of samples whose most likely class is the one marked in `Y`."""
     with ag.no_grad():
         targets = net.prepared(X, Y)[1]
-    if ever(np.isnan(targets)):
+    if is_violated(np.isnan(targets)):
         raise ValueError("Y holds NaN, which marks no class")
     return float(np.mean(net.classify(X) == class_numbers(np.asarray(Y))))
 

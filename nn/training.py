@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import autograd_mini as ag
-from autograd_mini.compile.jit import default_backend
-from autograd_mini.tensor import unwrap
+from autograd_mini.arrays.dispatch import unwrap
+from autograd_mini.compile.backends import chosen_backend
 
 from .layers import Dense, require_one_of
 from .limits import require_memory
@@ -19,8 +19,6 @@ from .network import Network
 from .optimizers import OPTIMIZERS
 
 SECONDS_PER_ROUND = 0.2  # between looks at the weights and updates of the progress bar
-# With a smaller last batch, a whole epoch becomes one compiled step if that repays its tracing.
-MOST_UNROLLED_BATCHES, EPOCHS_TO_REPAY_A_BATCH = 256, 15
 MOST_SHUFFLED_AT_ONCE = 2**18
 
 
@@ -41,7 +39,6 @@ class Recipe(NamedTuple):
     lr: float
     batch_size: int
     backend: str
-    unrolls: bool
     X: np.ndarray  # with mini-batches both hold samples as rows, which are quicker to pick
     Y: np.ndarray
 
@@ -57,7 +54,7 @@ def fit(
     If training diverges or is interrupted, `net` keeps the weights of a finished epoch.
     """
     _require_count(epochs, "epochs", least=0)
-    recipe = _recipe(net, X, Y, lr, epochs, batch_size, optimizer, backend or default_backend())
+    recipe = _recipe(net, X, Y, lr, batch_size, optimizer, backend or chosen_backend())
     require_memory(8 * epochs, f"the history of {epochs} epochs")
     parameters, m = net.parameters(), np.shape(X)[1]
     memories = [OPTIMIZERS[optimizer].start(np.asarray(p.data)) for p in parameters]
@@ -119,38 +116,30 @@ def _step(state: Any, picked: Any, recipe: Recipe) -> tuple[Any, Any]:
 
 
 def _epoch(state: Any, order: Any, recipe: Recipe) -> tuple[Any, Any]:
-    """One pass over the samples in this order. The last batch may be smaller."""
+    """One pass over the samples in this order. The last batch is smaller."""
     m, size = len(order), recipe.batch_size
     whole = m - m % size
     state, costs = _loop(_step, state, order[:whole].reshape(-1, size), None, recipe)
-    total = costs.sum() * size
-    if whole < m:
-        state, costs = _loop(_step, state, order[None, whole:], None, recipe)
-        total = total + costs[0] * (m - whole)
-    return state, total / m
+    state, last = _step(state, order[whole:], recipe)
+    return state, (costs.sum() * size + last * (m - whole)) / m
 
 
 def _epochs(state: Any, orders: Any, count: int, recipe: Recipe) -> Any:
     """The state after `count` epochs and their costs, or None if anything is no longer finite."""
-    try:
-        with np.errstate(all="ignore", invalid="raise"):
-            if orders is None:
-                state, costs = _loop(_step, state, None, count, recipe)
-            elif orders.shape[1] % recipe.batch_size == 0:
-                state, costs = _loop(
-                    _step, state, orders.reshape(-1, recipe.batch_size), None, recipe
-                )
-                costs = costs.reshape(count, -1).mean(1, float)
-            else:
-                state, costs = _loop(_epoch, state, orders, count, recipe, recipe.unrolls)
-    except FloatingPointError:
-        return None
+    with np.errstate(all="ignore"):
+        if orders is None:
+            state, costs = _loop(_step, state, None, count, recipe)
+        elif orders.shape[1] % recipe.batch_size == 0:
+            state, costs = _loop(_step, state, orders.reshape(-1, recipe.batch_size), None, recipe)
+            costs = costs.reshape(count, -1).mean(1, float)
+        else:
+            state, costs = _loop(_epoch, state, orders, count, recipe)
     is_finite = all(np.isfinite(array).all() for array in (costs, *state[0]))
     return (state, costs) if is_finite else None
 
 
-def _loop(step: Any, state: Any, xs: Any, count: Any, recipe: Recipe, compiled: bool = True) -> Any:
-    if compiled and recipe.backend != "eager":
+def _loop(step: Any, state: Any, xs: Any, count: Any, recipe: Recipe) -> Any:
+    if recipe.backend != "eager":
         return ag.scan(step, state, xs, count, args=(recipe,), backend=recipe.backend)
     costs = []
     for x in [None] * count if xs is None else xs:
@@ -164,7 +153,6 @@ def _recipe(
     X: Any,
     Y: Any,
     lr: Any,
-    epochs: int,
     batch_size: Any,
     optimizer: str,
     backend: str,
@@ -192,7 +180,6 @@ def _recipe(
         net.loss,
         net.penalty(m),
         optimizer, lr, size, backend,
-        m / size <= min(MOST_UNROLLED_BATCHES, epochs / EPOCHS_TO_REPAY_A_BATCH),
         *(np.ascontiguousarray(array if size == m else array.T) for array in (X, Y)),
     )  # fmt: skip
 

@@ -13,7 +13,7 @@ from autograd_mini.trace import Trace
 def built(f, *args):
     """`f` returns a list of arrays."""
     with Trace() as trace:
-        return NativeProgram(trace.program(f(*map(trace.input, args))))
+        return NativeProgram(trace.program(f(*map(trace.input, args)))[0])
 
 
 def numpy_calls(program):

@@ -147,6 +147,21 @@ for code in codes("""
     np.diag(x[0], 1) + y[0, 0]
 """):
     case(code, MATRIX, MATRIX)
+for statement in codes("""
+    x[1] = y[0]; x[:, ::2] = y[:, :1]; x[[0, 0, 2]] = y; x[MASK] = y[0, 0]; x[x > 0.5] = 0
+    x[1][2] = y[0, 0]; x[1:] *= y[:-1]; x.T[0] += y[:, 1]; x.reshape(-1)[3:7] = y[:1]; x /= y
+    x[[0, 0], [1, 1]] += y[0, :2]; np.add.at(x, [0, 0, 1], y); np.multiply(x, y, out=x)
+    np.copyto(x, y, where=MASK); np.fill_diagonal(x, y[0, :3]); x.fill(y[0, 0]); x.sort(0)
+"""):
+    space = {"np": np, "MASK": MASK}
+    exec(f"def f(x, y):\n    x = x.copy()\n    {statement}\n    return x", space)
+    CASES[statement] = space["f"], (MATRIX, MATRIX)
+for code in codes("""
+    np.array([x[0], y[1]], like=x); np.asarray([x[0, 0], 2.0], x.dtype, like=x)
+    np.full((2, 4), y[0], like=x); x.astype(x.dtype, order='F'); np.max(x[:0], 0, initial=0.5)
+    ag.cross_entropy(x, np.array([2, 0, 1, 1]), 0); ag.logsumexp(x); np.rot90(x, 3)
+"""):
+    case(code, MATRIX, MATRIX)
 for shape in [SQUARE, (2, 3, 3)]:
     for code in [
         "inv(regular(x))",

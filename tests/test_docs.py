@@ -11,7 +11,7 @@ import pytest
 
 import autograd_mini as ag
 import nn
-from autograd_mini.tensor import RECORDED
+from autograd_mini.arrays.operators import OPS
 from nn.checking.mistakes import SLIPS
 from nn.cli import main
 
@@ -48,7 +48,8 @@ def test_page(page, capsys):
 
 def test_the_manual_lists_every_name():
     words = set(re.findall(r"\w+", text_of("docs/reference.md")))
-    functions = {getattr(function, "__name__", function) for function in RECORDED} - {"getitem"}
+    functions = {getattr(function, "__name__", function) for function in OPS}
+    functions -= {"getitem", "setitem", "iadd"}
     assert {*ag.__all__, *nn.__all__, *functions} - words == set()
     assert {slip.name for slip in SLIPS} <= set(re.findall(r"\w+", text_of("docs/comparing.md")))
 

@@ -1,21 +1,50 @@
 """Imports run one way, so that the core can be read on its own."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import autograd_mini
 
 PACKAGE = Path(autograd_mini.__file__).parent
-LEVELS = {"ops": 1, "batching": 2, "transforms": 2, "trace": 3, "compile": 4, "check": 4, "show": 4}
+LEVELS = [
+    {"core", "arrays", "files", "source"}, {"ops"}, {"trace"}, {"compile"}, {"transforms"},
+    {"show"}, {"check"},
+]  # fmt: skip
 
 
-def test_no_module_imports_from_above_or_beside_it():
-    crossings = set()
-    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
-        parts = path.relative_to(PACKAGE).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
-                crossings.add((parts[0], node.module.partition(".")[0]))
-    assert ("compile", "trace") in crossings
-    for user, used in crossings:
-        assert LEVELS.get(used, 0) <= min(LEVELS.get(user, 0), 3), f"{user} imports {used}"
+def imports():
+    """For each module of the package, those that it imports at its top."""
+    modules = {
+        ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    found = {}
+    for name, path in modules.items():
+        found[name] = set()
+        for node in ast.parse(path.read_text(encoding="utf-8")).body:
+            if isinstance(node, ast.ImportFrom) and node.level:
+                parent = name.split(".")[: -node.level] + ([node.module] if node.module else [])
+                for alias in node.names:
+                    options = [parent + [alias.name], parent, parent + ["__init__"]]
+                    found[name].add(next(o for o in map(".".join, options) if o in modules))
+    del found["__init__"]
+    return found
+
+
+def test_no_module_imports_from_above_it_or_in_a_circle():
+    levels = {package: level for level, packages in enumerate(LEVELS) for package in packages}
+    for user, modules in imports().items():
+        for used in modules:
+            assert levels[used.split(".")[0]] <= levels[user.split(".")[0]], (
+                f"{user} imports {used}"
+            )
+    TopologicalSorter(imports()).prepare()
+
+
+def test_only_the_tensor_meets_the_helpers_of_the_core():
+    found = imports()
+    assert found["core.graph"] == {"core.op"}
+    assert found["core.op"] == set()
+    assert found["core.backprop"] == {"core.graph", "core.op"}
+    assert {module.split(".")[0] for module in found["core.tensor"]} == {"core", "arrays"}

@@ -1,9 +1,13 @@
 """Witnesses that share nothing with the engine."""
 
+import warnings
+
 import numpy as np
 
 import autograd_mini as ag
-from autograd_mini.tree import flatten
+from autograd_mini.arrays.tree import flatten
+from autograd_mini.compile.backends import build
+from autograd_mini.trace.capture import Call, TraceCache
 
 
 def leaf(value, name=None):
@@ -26,14 +30,18 @@ def assert_same(found, expected, tolerance=1e-12):
     for a, b in zip(found, expected, strict=True):
         a, b = (np.asarray(x.data if isinstance(x, ag.Tensor) else x) for x in (a, b))
         assert (a.shape, a.dtype) == (b.shape, b.dtype)
-        scale = np.abs(b[np.isfinite(b)].astype(float)).max(initial=1)
+        scale = np.abs(b[np.isfinite(b)] * 1.0).max(initial=1)
         np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * scale)
 
 
 def compiled_result(f, *args, backend):
     """The compiled program's own result: unlike a call, it cannot fall back on `f`."""
-    compiled, inputs, _ = ag.jit(f, backend).prepare(*flatten((args, {})))
-    assert (type(compiled.run).__name__ == "NativeProgram") == (backend == "native")
-    outputs = compiled.run(inputs)
+    cache, call = TraceCache(f, is_whole=False), Call(args, {}, is_whole=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", ag.UncompiledWarning)
+        traced = cache.learn(call, cache.find(call))[1]
+    run = build(traced.program, backend)
+    assert (type(run).__name__ == "NativeProgram") == (backend == "native")
+    outputs = run(cache.inputs(call, traced))
     assert outputs is not None
     return outputs

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor import no_grad, unwrap
-from ..tree import flatten, leaves_like, unflatten
+from ..arrays.tree import flatten, leaves_like, unflatten
+from ..core.op import no_grad
+from ..core.tensor import Tensor
 from .verdict import as_float64
 
 NOT_REPEATABLE = "the function gives different results for the same input: fix its random draws"
@@ -93,5 +94,5 @@ def _parameter_names(f: Any, args: Sequence[Any]) -> list[str]:
         parameters = []  # type: ignore[assignment]
     own = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     own += [f"args[{k}]" for k in range(len(own), len(args))]
-    tensor_names = [getattr(arg, "name", None) if unwrap(arg) is not arg else None for arg in args]
+    tensor_names = [getattr(arg, "name", None) if isinstance(arg, Tensor) else None for arg in args]
     return [name or default for name, default in zip(tensor_names, own, strict=False)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor import Tensor
+from ..core.tensor import Tensor
 from .arguments import NOT_REPEATABLE, Arguments, is_repeatable, varying_one
 from .differences import judge_by_differences
 from .exact import exact_gradients

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor import no_grad
+from ..core.op import no_grad
 from .report import Row
 from .verdict import EPSILONS, Truth, judge, largest
 

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ..primitive import Primitive
-from ..tensor import Tensor, no_grad, runner, set_to
-from ..transforms import grad
+from ..core.op import Op, no_grad, set_to, watcher
+from ..core.tensor import Tensor
+from ..transforms.derivatives import grad
 from .verdict import EPSILONS, NOISE_MARGIN, UNDERFLOW, Truth, largest, rounding_floor
 
 NUDGE = 1e-12
-SUMS = {"add", "subtract", "add_bias", "matmul"}
-ROUNDING_OPS = SUMS | {"multiply", "divide", "power", "exp", "log", "tanh", "sigmoid", "softmax"}
+ROUNDING_OPS = {
+    "add", "subtract", "add_bias", "matmul", "multiply", "divide", "power", "exp", "log", "tanh",
+    "sigmoid", "softmax",
+}  # fmt: skip
 
 
 class _Rounding:
@@ -24,10 +26,10 @@ class _Rounding:
         self.shapes: dict[tuple[int, ...], None] = {}
         self.saw_float32 = False
 
-    def __call__(self, op: Primitive, values: list[Any], options: dict[str, Any]) -> Any:
+    def __call__(self, op: Op, values: list[Any]) -> Any:
         self.shapes |= {value.shape: None for value in values if hasattr(value, "shape")}
         self.saw_float32 |= any(getattr(value, "dtype", None) == np.float32 for value in values)
-        out = op.forward(*values, **options)
+        out = op.forward(*values)
         return self.rounded(out) if op.name in ROUNDING_OPS and out.dtype.kind == "f" else out
 
     def rounded(self, value: Any) -> Any:
@@ -38,9 +40,9 @@ class _Rounding:
 def _off_zero(side: float) -> Any:
     """Runs each op so that a sum of 0 lands on one side, as under `z >= 0` for `z > 0`."""
 
-    def run(op: Primitive, values: list[Any], options: dict[str, Any]) -> Any:
-        out = op.forward(*values, **options)
-        is_sum = op.name in SUMS and out.dtype == np.float64
+    def run(op: Op, values: list[Any]) -> Any:
+        out = op.forward(*values)
+        is_sum = op.is_sum and out.dtype == np.float64
         return np.where(abs(out) < 1e-100, side * 1e-150, out)[()] if is_sum else out
 
     return run
@@ -49,7 +51,7 @@ def _off_zero(side: float) -> Any:
 def _run_with(run: Any, gradient: Any, values: list[np.ndarray]) -> Any:
     """The gradients, or None if the change took the function out of its domain."""
     try:
-        with set_to(runner, run):
+        with set_to(watcher, run):
             return gradient(values)
     except ValueError:
         return None

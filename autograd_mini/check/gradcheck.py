@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..backprop import Step, graph_of
-from ..tensor import Tensor, enable_grad, no_grad
-from ..transforms import vjp
-from ..tree import flatten
+from ..arrays import memory
+from ..arrays.dispatch import LostGradient
+from ..arrays.tree import flatten
+from ..core.graph import history
+from ..core.op import enable_grad, no_grad
+from ..core.tensor import Tensor, apply
+from ..transforms.derivatives import vjp
 from .arguments import NOT_REPEATABLE, Arguments, is_float_array, is_repeatable, varying_one
 from .differences import judge_by_differences
 from .report import Report, Row
@@ -77,7 +80,7 @@ def _rows(
     of_each[0](values[0])  # an error here is the function's, not a rule's
     try:
         gradients = no_grad()(_gradient(scalar))(values)
-    except ValueError as error:
+    except (ValueError, LostGradient) as error:
         return [Row(names[0], values[0].shape, np.nan, None, "fail", [str(error)])]
     cases = zip(of_each, values, names, gradients, strict=True)
     return [judge_by_differences(*case, MOST_ENTRIES, sizes) for case in cases]
@@ -87,10 +90,15 @@ def _blame(f: OfArrays, values: list[np.ndarray], order: int) -> list[str]:
     """Check the steps of the graph on their own, at the values that they saw."""
     with np.errstate(all="ignore"), enable_grad():
         result = _weighted(f)([Tensor(value, requires_grad=True) for value in values])
-    tensors = graph_of(result) if isinstance(result, Tensor) else []
-    uses, suspects = Counter[Any](), []
-    for step in (Step(*tensor._step) for tensor in tensors if tensor._step):
-        for position in step.wanted:
+    roots = [result.node] if isinstance(result, Tensor) else []
+    memory.restore(roots)
+    uses, suspects = Counter[Any](), list[Any]()
+    for step in sorted(history(roots), key=lambda node: -node.order):
+        for position, _ in (
+            step.parents
+            if not isinstance(step.out, tuple) and step.op and step.op.name != "pick"
+            else ()
+        ):
             uses[step.op, position] += 1
             suspects.append((uses[step.op, position], step, position))
     suspects.sort(key=lambda suspect: suspect[0])  # each rule's first use, then its second, …
@@ -99,7 +107,7 @@ def _blame(f: OfArrays, values: list[np.ndarray], order: int) -> list[str]:
     for _, step, position in suspects[:MOST_SUSPECTS]:
         rule = step.op, position
         if rule not in blamed and (row := _check_rule(step, position, order)).status == "fail":
-            which = f" for argument {position + 1}" if len(step.op.differentiable) > 1 else ""
+            which = f" for argument {position + 1}" if sum(map(bool, step.op.rules)) > 1 else ""
             fault = "is wrong" if order == 1 else "cannot be differentiated correctly"
             blamed[rule] = f"The rule of {step.op.name}{which} {fault}: {'; '.join(row.findings)}."
     return list(blamed.values()) or [
@@ -108,10 +116,10 @@ def _blame(f: OfArrays, values: list[np.ndarray], order: int) -> list[str]:
     ]
 
 
-def _check_rule(step: Step, position: int, order: int) -> Row:
-    before, (value, *after) = step.values[:position], step.values[position:]
+def _check_rule(step: Any, position: int, order: int) -> Row:
+    before, (value, *after) = step.args[:position], step.args[position:]
 
     def alone(values: list[Any]) -> Any:
-        return step.op(*before, values[0], *after, **step.options)
+        return apply(step.op, (*before, values[0], *after))
 
     return _rows(alone, [np.array(value, float)], [step.op.name], order, [])[0]

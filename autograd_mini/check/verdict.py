@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor import unwrap
-from ..values import real_array
+from ..arrays.dispatch import unwrap
+from ..arrays.values import real_array
 from .report import Row
 
 EPSILONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}

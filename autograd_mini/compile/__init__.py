@@ -1,6 +1,5 @@
-"""`jit` and `scan`: a traced program becomes NumPy source, or native loops."""
+"""`jit`: a traced Program becomes NumPy source, or native loops."""
 
 from .jit import jit
-from .scan import scan
 
-__all__ = ["jit", "scan"]
+__all__ = ["jit"]

@@ -1,190 +1,185 @@
 """`jit`: trace a function once for each kind of call, and from then on run the compiled program."""
 
-import contextlib
 import functools
-import importlib.util
-import os
-from collections.abc import Callable
-from typing import Any
+from contextlib import nullcontext
+from contextvars import Context, copy_context
+from typing import NamedTuple
 
 import numpy as np
 
-from ..tensor import Tensor, recording, runner
-from ..trace import Program
-from ..tree import Structure, flatten, tree_map, unflatten
-from . import source
-from .capture import Captured, capture, state_of, tensors_lock, varies
-from .reach import Opaque, Reach
-from .shortcut import matcher
+from ..arrays.copies import own_copy
+from ..arrays.dispatch import is_live
+from ..arrays.nans import careful
+from ..arrays.operators import Function, Options
+from ..arrays.tree import Structure, Tree, flatten, tree_map, unflatten
+from ..arrays.values import bare
+from ..core.graph import next_order
+from ..core.op import Array, recording, set_to, watcher
+from ..core.tensor import Tensor
+from ..trace.capture import (
+    Call,
+    Entry,
+    TraceCache,
+    Traced,
+    awaits_backward,
+    holding,
+    tensors_lock,
+)
+from ..trace.reach import Reach, Wrapper
+from .backends import Runner, build, chosen_backend
+from .shortcut import Matcher, matcher
 from .standalone import standalone
 
-MOST_PROGRAMS = 16  # kept for each function; the oldest goes first
+# Tracing costs as much as some 50 plain calls, so each trace is a debt that compiled calls pay off.
+# A function that runs up too much of it rests: for a while it is called as it is.
+CALLS_PER_TRACE, MOST_DEBT, LONGEST_REST = 50, 16, 1024
 
 
-def default_backend() -> str:
-    """The environment's choice, or else "native" if llvmlite is installed, or else "numpy"."""
-    return os.environ.get("AUTOGRAD_MINI_BACKEND") or _installed_backend()
+class Shortcut(NamedTuple):
+    """The newest program without Tensors, and what it takes to tell quickly that a call fits it."""
+
+    match: Matcher
+    context: Context  # it holds no_grad, np.errstate and any trace
+    reach: Reach
+    run: Runner
+    results: Structure
 
 
-@functools.cache
-def _installed_backend() -> str:
-    return "native" if importlib.util.find_spec("llvmlite") else "numpy"
-
-
-def build(program: Program, backend: str) -> Callable[[list[Any]], list[np.ndarray] | None]:
-    if backend == "native":
-        from .native import NativeProgram, is_supported
-
-        if is_supported(program):
-            return NativeProgram(program)
-    return source.build(program)
-
-
-class Compiled:
-    """One traced call, ready to run again."""
-
-    def __init__(self, captured: Captured, backend: str, is_reusable: bool) -> None:
-        self.captured, self.is_reusable = captured, is_reusable
-        self.backend = backend if is_reusable else "numpy"
-
-    @functools.cached_property
-    def run(self) -> Any:
-        return build(self.captured.program, self.backend)
-
-
-class Jit(Opaque):
+class Jit(Wrapper):
     """A function that runs compiled. See `jit`."""
 
-    def __init__(self, function: Callable[..., Any], backend: str | None = None) -> None:
+    def __init__(self, function: Function, backend: str | None = None) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.function, self.backend = function, backend or default_backend()
-        if self.backend not in ("native", "numpy"):
-            raise ValueError(f"backend must be 'native' or 'numpy', not {self.backend!r}")
-        if self.backend == "native" != _installed_backend():
-            raise ImportError("the native back end needs llvmlite: pip install llvmlite")
-        self._known: dict[Any, tuple[Reach, dict[Any, Compiled]]] = {}
-        self._last: Any = None  # the newest program without Tensors, and a quick test for its calls
+        self.function, self.backend = function, chosen_backend(backend)
+        self._cache = TraceCache(function, is_whole=False)
+        self._shortcut: Shortcut | None = None
+        self._debt, self._compiled_calls = 0.0, 0
+        self._rest, self._next_rest, self._has_looked = 0, 16, False
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Function:
         return self if instance is None else functools.partial(self, instance)
 
-    def __call__(self, *args: Any, **options: Any) -> Any:
-        if self._last and not options and not runner.get():
-            match, was_recording, reach, compiled = self._last
+    def __call__(self, *args: Tree, **options: Tree) -> Tree:
+        if self._rest > 0:
+            self._rest -= 1
+            return _as_results(self.function(*args, **options))
+        if self._shortcut and not options:
+            match, context, reach, run, results = self._shortcut
             inputs = match(args)
-            if inputs is not None and was_recording is recording.get() and not reach.has_changed():
-                return self.finish(compiled, inputs, [], args, options)
-        return self.finish(*self.prepare(*flatten((args, options))), args, options)
-
-    def finish(
-        self, compiled: Any, inputs: list[Any], tensors: list[Tensor], args: tuple, options: dict
-    ) -> Any:
-        """Make the call that `prepare` prepared."""
-        if compiled is None:
+            if inputs is not None and _is_current(context) and not reach.change():
+                outputs = run(inputs)
+                if outputs is not None:
+                    self._compiled_calls += 1
+                    return outputs[0] if results is None else unflatten(results, outputs)
+        if watcher.get():  # a trace around this call takes in the function itself
             return self.function(*args, **options)
-        outputs = None if compiled.captured.needs_function else compiled.run(inputs)
-        if outputs is None:  # a graph, a NaN or an error: the function itself knows what to do
-            with tensors_lock if tensors else contextlib.nullcontext():
-                results = self.function(*args, **options)
-            return results if compiled.captured.needs_function else tree_map(_plain, results)
-        if compiled.captured.results is None and not tensors:
-            return outputs[0]
-        remaining = iter(outputs)
-        results = unflatten(compiled.captured.results, remaining)
-        if compiled.captured.updates:
-            with tensors_lock:
-                for k, slot, has_value in compiled.captured.updates:
-                    setattr(tensors[k], slot, next(remaining)[()] if has_value else None)
-                    tensors[k]._grad_is_shared = True
-        return results
+        return self._call(args, options)
 
-    def source(self, *args: Any, **options: Any) -> str:
-        """The program for such arguments, as a Python module that needs only NumPy."""
-        leaves, arguments = flatten((args, options))
-        leaves = [leaf._data if isinstance(leaf, Tensor) else leaf for leaf in leaves]
-        compiled, inputs, _ = self.prepare(leaves, arguments)
-        if compiled is None or compiled.captured.updates:
-            raise TypeError(
-                "source needs a function that neither updates Tensors nor extends a graph"
+    def _call(self, args: tuple, options: Options) -> Tree:
+        call = Call(args, options, is_whole=False)
+        entry = self._cache.find(call)
+        if recording.get() and any(tensor.node.op for tensor in call.tensors):
+            return _as_results(self.function(*args, **options))  # it extends a graph
+        if entry.traced is None:
+            return _as_results(self._learn(call, entry))
+        traced = entry.traced
+        with tensors_lock if traced.updates else nullcontext():
+            if traced.program is not None:
+                traced.compiled = traced.compiled or build(traced.program, self.backend)
+                outputs = traced.compiled(self._cache.inputs(call, traced))
+                if outputs is not None:
+                    self._compiled_calls += 1
+                    self._prepare_shortcut(call, entry.reach, traced)
+                    return _finish(call, traced, outputs)
+                if traced.program.guards and not careful.get():  # a NaN, which may be harmless
+                    with set_to(careful, True):
+                        return self._call(args, options)
+            return _as_results(self.function(*args, **options))
+
+    def _learn(self, call: Call, entry: Entry) -> Tree:
+        was_unused = self._compiled_calls == 0
+        self._debt = max(0, self._debt - self._compiled_calls / CALLS_PER_TRACE)
+        self._compiled_calls, change = 0, call.change
+        if self._debt >= MOST_DEBT and call.is_new:
+            self._cache.warn(
+                f"{change} changes too often; pass it as an argument"
+                if change
+                else "the shapes or integers that it is given change too often"
             )
-        return standalone(self.function, compiled.captured, leaves, arguments, inputs)
-
-    def prepare(
-        self, leaves: list[Any], arguments: Structure
-    ) -> tuple[Any, list[Any], list[Tensor]]:
-        """The compiled form of this call (None if it must run as it is), its inputs and Tensors."""
-        if runner.get():
-            return None, [], []
-        inputs, kinds, tensors, objects = [], [], [], [self.function]
-        for leaf in leaves:
-            kind: Any = type(leaf)
-            if kind is np.ndarray or (kind is not float and varies(leaf)):
-                inputs.append(leaf)
-                kind = (leaf.shape, leaf.dtype)
-            elif kind is float:
-                inputs.append(leaf)
-            elif isinstance(leaf, Tensor):
-                tensors.append(leaf)
-            elif kind in (int, bool, str):
-                kind = (kind, leaf)
-            else:
-                objects.append(leaf)
-                kind = id(leaf)  # stays this object's, because the Reach holds on to it
-            kinds.append(kind)
-
-        key = (arguments, *kinds, recording.get())
-        known = self._known.get(key)
-        if known is None or known[0].has_changed():
-            known = remember(self._known, key, (Reach(objects), {}))
-        reach, programs = known
-
-        state: Any = None
-        if tensors or reach.tensors:
-            listed = tensors + reach.tensors
-            numbers: dict[Tensor, int] = {}
-            twins = tuple([numbers.setdefault(tensor, len(numbers)) for tensor in listed])
-            tensors = list(numbers)
-            if recording.get() and any(tensor._step for tensor in tensors):
-                return None, [], []
-            with tensors_lock:
-                inputs += state_of(tensors)
-                forms = [
-                    (t._data.shape, t._data.dtype, t.requires_grad, t._grad is None)
-                    for t in tensors
-                ]
-            state = (twins, *forms)
-
-        compiled = programs.get(state)
-        if compiled is None:
-            flags = [tensor.requires_grad for tensor in tensors]
-            captured = capture(self.function, leaves, arguments, tensors, reach)
-            is_pure = not reach.has_changed() and flags == [t.requires_grad for t in tensors]
-            if not is_pure and Reach(objects).has_stand_in:
-                raise TypeError(
-                    "this cannot be compiled, because it stores a computed array outside itself: "
-                    "return the array instead"
+            self._has_looked = not self._has_looked  # if the next call is like this one, trace it
+            if not self._has_looked:
+                self._rest, self._next_rest = (
+                    self._next_rest,
+                    min(2 * self._next_rest, LONGEST_REST),
                 )
-            compiled = Compiled(captured, self.backend, is_pure)
-            if is_pure:
-                remember(programs, state, compiled)
-                positional, (_, keywords, _) = arguments[2]
-                if not tensors and not keywords and (match := matcher(positional, leaves)):
-                    self._last = match, recording.get(), reach, compiled
-        return compiled, inputs, tensors
+            return self.function(*call.args, **call.options)
+        results, traced = self._cache.learn(call, entry)
+        cost = 1 if not (change or call.change) else MOST_DEBT / 2 if was_unused else 2
+        self._debt = min(self._debt + cost, 2 * MOST_DEBT)
+        if traced.program is not None and not change:  # after a change, it may never be used
+            traced.compiled = build(traced.program, self.backend)
+        return tree_map(own_copy, tree_map(bare, results)) if traced.program else results
+
+    def _prepare_shortcut(self, call: Call, reach: Reach, traced: Traced) -> None:
+        if call.tensors or call.options or traced.captured or "is" in reach.names or careful.get():
+            return
+        match = traced.program.derived(
+            "matcher", lambda: matcher(call.structure[2][0], call.leaves, bool(traced.strides))
+        )
+        if match:
+            self._shortcut = Shortcut(match, copy_context(), reach, traced.compiled, traced.results)
+
+    def source(self, *args: Tree, **options: Tree) -> str:
+        """The program for such arguments, as a Python module that needs only NumPy."""
+        call = Call(tree_map(bare, args), tree_map(bare, options), is_whole=False)
+        cache = TraceCache(self.function, is_whole=False, unrolls_loops=True)
+        entry = cache.find(call)
+        with holding(call.tensors):
+            traced = cache.learn(call, entry)[1]
+        if traced.program is None or traced.updates:
+            raise TypeError(
+                "source needs a function that compiles, and neither updates Tensors nor extends "
+                "a graph"
+            )
+        return standalone(self.function, call, traced, cache.inputs(call, traced))
 
 
-def remember(cache: dict, key: Any, value: Any) -> Any:
-    cache[key] = value
-    for oldest in list(cache)[:-MOST_PROGRAMS]:
-        cache.pop(oldest, None)
-    return value
+def _is_current(context: Context) -> bool:
+    try:
+        return copy_context() == context
+    except ValueError:  # someone's context variable holds arrays
+        return False
 
 
-def _plain(result: Any) -> np.ndarray:
-    return np.array(result._data if isinstance(result, Tensor) else result)
+def _finish(call: Call, traced: Traced, outputs: list[np.ndarray]) -> Tree:
+    remaining = iter(outputs)
+    results = unflatten(traced.results, remaining)
+    for number, field, has_value in traced.updates:
+        tensor = call.tensors[number]
+        new = next(remaining)[()] if has_value else None
+        setattr(tensor if field == "value" else tensor.node, field, new)
+    return results
 
 
-def jit(f: Callable[..., Any], backend: str | None = None) -> Jit:
+def _as_results(results: Tree) -> Tree:
+    """Plain arrays, as from compiled code, unless `backward()` may still be called on them."""
+    if type(results) is np.ndarray:
+        return results
+    if isinstance(results, np.generic):
+        return np.array(results)
+    leaves, structure = flatten(results)
+    if any(map(is_live, leaves)) and awaits_backward(results, next_order()):
+        return results
+    return unflatten(structure, map(_as_result, leaves))
+
+
+def _as_result(leaf: Array) -> Array:
+    if isinstance(leaf, Tensor):
+        return np.array(leaf.value) if not watcher.get() else leaf
+    return np.asarray(leaf) if isinstance(leaf, int | float | np.generic) else leaf
+
+
+def jit(f: Function, backend: str | None = None) -> Jit:
     """`f`, compiled on its first call for each combination of shapes. Results are plain arrays.
 
     `backend` is "native" (the default when llvmlite is installed) or "numpy".

@@ -1,14 +1,15 @@
 """A quick test for "the same kind of call as last time", written out as straight-line Python."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from ..tree import Structure
+from ..arrays.tree import Leaf, Structure
+
+Matcher = Callable[[tuple], list[Leaf] | None]
 
 
-def matcher(structure: Structure, leaves: list[Any]) -> Callable[[tuple], list[Any] | None] | None:
+def matcher(structure: Structure, leaves: list[Leaf], with_strides: bool) -> Matcher | None:
     """A function from arguments to the program's inputs, or to None if they are of another kind.
 
     There is none for arguments that hold anything but arrays, numbers and strings.
@@ -19,9 +20,9 @@ def matcher(structure: Structure, leaves: list[Any]) -> Callable[[tuple], list[A
     ):
         return None
     lines, inputs, remaining = ["def match(a):"], [], iter(leaves)
-    known: dict[str, Any] = {}
+    known: dict[str, Leaf] = {}
 
-    def constant(value: Any) -> str:
+    def constant(value: Leaf) -> str:
         known[f"k{len(known)}"] = value
         return f"k{len(known) - 1}"
 
@@ -39,6 +40,7 @@ def matcher(structure: Structure, leaves: list[Any]) -> Callable[[tuple], list[A
                 f"{name}.shape != {leaf.shape}",
                 f"{name}.dtype is not {constant(leaf.dtype)}",
             ]
+            tests += [f"{name}.strides != {leaf.strides}"] * with_strides
         elif kind in (int, bool, str):
             tests.append(f"{name} != {constant(leaf)}")
         lines.append(f"if {' or '.join(tests)}: return None")

@@ -5,11 +5,11 @@ import keyword
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from ..ops.indexing import add_into_zeros, join
+from ..core.op import Array
+from ..ops.indexing import add_into_zeros, join, with_entries
 from ..trace import Program, Variable
 
 SYMBOLS = {
@@ -17,6 +17,7 @@ SYMBOLS = {
     np.less: "<", np.less_equal: "<=", np.greater: ">", np.greater_equal: ">=",
     np.equal: "==", np.not_equal: "!=", np.bitwise_and: "&", np.bitwise_or: "|",
 }  # fmt: skip
+HELPERS = (add_into_zeros, with_entries)  # whose text goes into exported source
 FREE_FROM_SIZE = 10_000  # larger temporaries are deleted after their last use
 
 
@@ -28,21 +29,18 @@ class Writer:
         self.names = {node: f"x{k}" for k, node in enumerate(program.inputs)}
         self.names |= {node: f"c{k}" for k, node in enumerate(program.constants())}
         self.names |= {node: f"v{k}" for k, node in enumerate(program.steps)}
-        self.objects: dict[str, Any] = {}  # what the lines use and cannot spell out
+        self.objects: dict[str, Array] = {}  # what the lines use and cannot spell out
 
     def body(self) -> list[str]:
         program, lines = self.program, []
-        last_user = {operand: step for step in program.steps for operand in step.operands}
-        kept = {*program.outputs, *program.guards}
         for step in program.steps:
             name = self.names[step]
             lines.append(f"{name} = {self.call(step)}")
             if step.shape_may_vary():
                 lines.append(f"if np.shape({name}) != {step.shape}:")
                 lines.append("    raise ValueError('these values give another shape')")
-            for used in dict.fromkeys(step.operands):
-                is_large = used.function and math.prod(used.shape or ()) >= FREE_FROM_SIZE
-                if is_large and last_user[used] is step and used not in kept:
+            for used in program.last_uses.get(step, ()):
+                if used.function and math.prod(used.shape or ()) >= FREE_FROM_SIZE:
                     lines.append(f"del {self.names[used]}")
         if program.guards:
             squares = " + ".join(f"np.vdot({n}, {n})" for n in map(self.text, program.guards))
@@ -64,11 +62,13 @@ class Writer:
         if function is join:
             return f"np.concatenate([{', '.join(args[1:])}], {args[0]})"
         for key, value in step.options.items():
+            if step.op and (value is None or value is False):  # a reduction's defaults
+                continue
             text = self.text(value)
             args.append(f"{key}={text}" if is_name(key) else f"**{{{key!r}: {text}}}")
         return f"{self.text(function)}({', '.join(args)})"
 
-    def index(self, index: Any) -> str:
+    def index(self, index: Array) -> str:
         if type(index) is tuple and len(index) > 1:
             return ", ".join(
                 self.index(part) if type(part) is slice else self.text(part) for part in index
@@ -78,13 +78,17 @@ class Writer:
             return ":".join("" if end is None else self.text(end) for end in ends)
         return self.text(index)
 
-    def text(self, item: Any) -> str:
+    def text(self, item: Array) -> str:
         kind = type(item)
         if kind is Variable:
             return self.names[item]
         if kind is tuple or kind is list:
             inner = ", ".join(map(self.text, item))
             return f"[{inner}]" if kind is list else f"({inner}{',' * (len(item) == 1)})"
+        if isinstance(item, tuple) and hasattr(kind, "_fields"):
+            return f"{self.text(kind)}(*{self.text(tuple(item))})"
+        if kind is dict:
+            return f"dict({self.text(list(item.items()))})"
         if kind is slice:
             return f"slice{self.text((item.start, item.stop, item.step))}"
         if kind is float and not math.isfinite(item):
@@ -99,7 +103,7 @@ class Writer:
         for prefix, module in (("np.", np), ("np.linalg.", np.linalg), ("", builtins)):
             if vars(module).get(name, np) is item:
                 return prefix + name
-        name = name if item is add_into_zeros else f"object{len(self.objects)}"
+        name = name if any(item is helper for helper in HELPERS) else f"object{len(self.objects)}"
         self.objects[name] = item
         return name
 
@@ -123,7 +127,7 @@ def result_texts(writer: Writer) -> list[str]:
     return texts
 
 
-def build(program: Program) -> Callable[[list[Any]], list[np.ndarray] | None]:
+def build(program: Program) -> Callable[[list[Array]], list[np.ndarray] | None]:
     """A function from the program's inputs to its outputs, or to None if it cannot tell."""
     writer = Writer(program)
     lines = [*writer.body(), f"return [{', '.join(result_texts(writer))}]"]
@@ -132,7 +136,7 @@ def build(program: Program) -> Callable[[list[Any]], list[np.ndarray] | None]:
     exec(function_text("run", list(map(writer.text, program.inputs)), lines), space)
     function = space["run"]
 
-    def run(inputs: list[Any]) -> list[np.ndarray] | None:
+    def run(inputs: list[Array]) -> list[np.ndarray] | None:
         try:
             return function(*inputs)
         except Exception:  # the original function will raise it again, in its own words

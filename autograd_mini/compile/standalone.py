@@ -3,24 +3,23 @@
 import inspect
 import re
 import sys
-from typing import Any
+from collections.abc import Iterator
 
-from ..ops.indexing import add_into_zeros
-from ..tree import Structure, leaves_like, unflatten
-from .capture import Captured, varies
-from .source import Writer, function_text, is_name, result_texts
+from ..arrays.operators import Function
+from ..arrays.tree import Structure, leaves_like
+from ..core.op import Array
+from ..trace.capture import Call, Traced, varies
+from .source import HELPERS, Writer, function_text, is_name, result_texts
 
 TAKEN = re.compile(
-    r"np|float|int|bool|slice|range|sum|add_into_zeros|keywords|([xcv]|object|arg)\d+"
+    r"np|float|int|bool|slice|range|sum|dict|add_into_zeros|with_entries|keywords|([xcv]|object|arg)\d+"
 )
 
 
-def standalone(
-    function: Any, captured: Captured, leaves: list[Any], arguments: Structure, inputs: list[Any]
-) -> str:
-    program, writer = captured.program, Writer(captured.program)
-    args, options = unflatten(arguments, leaves)
-    (_, _, positional), by_keyword = arguments[2]
+def standalone(function: Function, call: Call, traced: Traced, inputs: list[Array]) -> str:
+    program, writer = traced.program, Writer(traced.program)
+    args, options = call.args, call.options
+    (_, _, positional), by_keyword = call.structure[2]
     parameters = _parameter_names(function, len(args))
     named = [*zip(positional, args, parameters, strict=True), (by_keyword, options, "keywords")]
     paths = [path for each in named for path, leaf in leaves_like(*each) if varies(leaf)]
@@ -31,7 +30,7 @@ def standalone(
             writer.names[node] = path
         else:
             lines.append(f"{writer.names[node]} = {path}")
-    lines += [*writer.body(), f"return {_nested(captured.results, iter(result_texts(writer)))}"]
+    lines += [*writer.body(), f"return {_nested(traced.results, iter(result_texts(writer)))}"]
 
     # The inputs beyond the arguments are captured Tensors, which become constants here.
     used = {*program.outputs, *(node for step in program.steps for node in step.operands)}
@@ -51,7 +50,7 @@ def standalone(
     return "\n".join([*head, "", "", definition])
 
 
-def _parameter_names(function: Any, count: int) -> list[str]:
+def _parameter_names(function: Function, count: int) -> list[str]:
     try:
         names = list(inspect.signature(function).parameters)[:count]
     except (TypeError, ValueError):
@@ -60,8 +59,8 @@ def _parameter_names(function: Any, count: int) -> list[str]:
     return [f"arg{k}" if TAKEN.fullmatch(name) else name for k, name in enumerate(names)]
 
 
-def _import(name: str, item: Any) -> str:
-    if item is add_into_zeros:
+def _import(name: str, item: Array) -> str:
+    if any(item is helper for helper in HELPERS):
         return "\n\n" + re.sub(r"  # type:.*", "", inspect.getsource(item)) + "\n"
     own_name = getattr(item, "__name__", "")
     for module in (getattr(item, "__module__", ""), "scipy.special"):
@@ -70,7 +69,7 @@ def _import(name: str, item: Any) -> str:
     raise TypeError(f"{own_name or item!r} is not plain NumPy, so it cannot be written as source")
 
 
-def _nested(structure: Structure, leaves: Any) -> str:
+def _nested(structure: Structure, leaves: Iterator[str]) -> str:
     if structure is None:
         return next(leaves)
     kind, keys, inner = structure

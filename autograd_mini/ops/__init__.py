@@ -1,9 +1,10 @@
 """The rules, a file for each family. Importing them teaches Tensors the NumPy functions."""
 
 from . import (  # noqa: F401
+    basic,
     constants,
+    creation,
     elementwise,
-    founding,
     indexing,
     linalg,
     losses,
@@ -11,4 +12,5 @@ from . import (  # noqa: F401
     rearranging,
     reductions,
     shapes,
+    writing,
 )

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..tensor import CONSTANT, unwrap
-from .declare import implements
+from ..arrays.operators import CONSTANT
 
 CONSTANT.update(
     getattr(np, name)
@@ -13,12 +12,6 @@ CONSTANT.update(
     logical_and logical_or logical_xor logical_not all any
     sign floor ceil trunc rint round around fix floor_divide
     argmax argmin argsort argpartition argwhere nonzero flatnonzero count_nonzero searchsorted
-    shape ndim size result_type zeros_like ones_like empty_like
+    shape ndim size result_type
     """.split()  # noqa: SIM905
 )
-
-
-@implements(np.full_like)
-def full_like(a, fill_value, *args, **options):  # type: ignore[no-untyped-def]
-    ones = np.ones_like(unwrap(a), *args, **options)
-    return (ones * fill_value).astype(ones.dtype)

@@ -1,53 +1,55 @@
-"""The three ways in which a built-in op is declared."""
+"""The three ways in which a built-in op is declared: `op`, `ufunc` and `@implements`."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from ..primitive import Primitive, Rule
-from ..tensor import RECORDED, Tensor
-from ..values import Array, real_array
+from ..arrays.operators import OPS, Function
+from ..arrays.values import real_array
+from ..core.op import Array, Rule
+from ..core.tensor import Primitive, Tensor
 
-F = TypeVar("F", bound=Callable[..., Any])
+Axis = Array  # None, a number, or a tuple of numbers
+F = TypeVar("F", bound=Function)
 
 
-def op(forward: Rule, *rules: Rule | None, equals: Any = None) -> Primitive:
-    """As `primitive`, for a forward function that is known to return a proper array.
-
-    `equals` is the NumPy function that takes the same arguments and gives the same result.
-    """
-    declared = Primitive(forward, rules, (equals or forward).__name__.strip("_"))
-    declared.equals = equals
+def op(forward: Function, *rules: Rule | None, equals: Array = None, **facts: Array) -> Primitive:
+    """An op with rules of its own. `equals` and the `facts` are fields of `Op`."""
+    declared = Primitive((equals or forward).__name__.strip("_"), forward, rules, equals, **facts)
+    declared.__doc__ = forward.__doc__
     return declared
 
 
-def ufunc(function: Any, *rules: Rule, forward: Rule | None = None) -> Primitive:
-    """Give a NumPy ufunc its rules. `forward` is a quicker spelling of it."""
-    RECORDED[function] = declared = op(forward or function, *rules, equals=function)
+def ufunc(
+    function: np.ufunc, *rules: Rule, forward: Function | None = None, **facts: bool
+) -> Primitive:
+    """Give a NumPy ufunc its rules. `forward` does the same with less overhead."""
+    facts["is_elementwise"] = function.signature is None
+    OPS[function] = declared = op(forward or function, *rules, equals=function, **facts)
     return declared
 
 
-def implements(*functions: Any) -> Callable[[F], F]:
+def implements(*functions: object) -> Callable[[F], F]:
     """Make the decorated function, built from other ops, answer these NumPy calls on Tensors."""
 
     def register(implementation: F) -> F:
-        RECORDED.update(dict.fromkeys(functions, implementation))
+        OPS.update(dict.fromkeys(functions, implementation))
         return implementation
 
     return register
 
 
-def operand(x: Any) -> Array:
+def operand(x: Array) -> Array:
     """Something with a shape and a dtype. A list may hold Tensors."""
     if isinstance(x, Tensor) or type(x) is np.ndarray:
         return x
-    if isinstance(x, list | tuple) and any(not np.isscalar(member) for member in x):
+    if isinstance(x, list | tuple) and any(type(member) not in (float, int) for member in x):
         return np.stack([operand(member) for member in x])
     return real_array(x)
 
 
-def refuse(function: str, **unsupported: Any) -> None:
+def refuse(function: str, **unsupported: object) -> None:
     for keyword, value in unsupported.items():
         if value is not None:
             raise TypeError(

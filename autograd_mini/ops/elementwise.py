@@ -2,16 +2,18 @@
 
 import math
 import operator
-from typing import Any
 
 import numpy as np
 
-from ..tensor import RECORDED, unwrap
-from ..values import Array
+from ..arrays.dispatch import unwrap
+from ..arrays.operators import OPS
+from ..core.op import Array, Rule
+from ..core.tensor import Primitive
+from .basic import sigmoid
 from .declare import implements, op, operand, refuse, ufunc
-from .founding import sigmoid
 
 LOG_2, LOG_10 = math.log(2), math.log(10)
+SUM: dict[str, Array] = {"is_linear": True, "is_sum": True}
 
 
 def _nonzero(x: Array) -> Array:
@@ -37,11 +39,22 @@ def _no_slope(g: Array, *others: Array) -> Array:
     return g * 0
 
 
-nonzero = op(_nonzero, lambda g, out, x: g)
-ratio = op(_ratio, lambda g, out, a, b: g / b, lambda g, out, a, b: -g * out / b)
-safe_base = op(_safe_base, lambda g, out, x, y: g, _no_slope)
-split_on_ties: Any = op(
-    _split_on_ties, lambda g, out, _, a, b: split_on_ties(g, a, b), *[_no_slope] * 2
+def _gap(a: Array, b: Array) -> Array:
+    """a - b, but 0 for two equal infinities: two impossible events are equally likely."""
+    is_equal = a == b
+    return np.where(is_equal, 0, a) - np.where(is_equal, 0, b)
+
+
+def _elementwise(forward: Rule, *rules: Rule) -> Primitive:
+    return op(forward, *rules, is_elementwise=True)
+
+
+nonzero = _elementwise(_nonzero, lambda g, out, x: g)
+ratio = _elementwise(_ratio, lambda g, out, a, b: g / b, lambda g, out, a, b: -g * out / b)
+safe_base = _elementwise(_safe_base, lambda g, out, x, y: g, _no_slope)
+gap = _elementwise(_gap, lambda g, out, a, b: g, lambda g, out, a, b: -g)
+split_on_ties: Primitive = _elementwise(
+    _split_on_ties, lambda g, out, _, a, b: split_on_ties(g, a, b), _no_slope, _no_slope
 )
 
 
@@ -51,27 +64,34 @@ def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
     return g * y * safe_base(x, y) ** (y - 1.0)
 
 
-def _choice(function: Any, is_chosen: Any) -> None:
+def _choice(function: np.ufunc, is_chosen: Rule) -> None:
     """For maximum and its kin: the chosen argument takes the gradient, and a tie shares it."""
     ufunc(
         function,
         lambda g, out, a, b: split_on_ties(g, a, b) * is_chosen(a, b, out),
         lambda g, out, a, b: split_on_ties(g, a, b) * is_chosen(b, a, out),
+        is_choice=True,
     )
 
 
 # The operators are many times quicker than the ufuncs on NumPy's scalars.
-ufunc(np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add)
-ufunc(np.subtract, lambda g, out, a, b: g, lambda g, out, a, b: -g, forward=operator.sub)
-ufunc(np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a, forward=operator.mul)
+ufunc(np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add, **SUM)
+ufunc(np.subtract, lambda g, out, a, b: g, lambda g, out, a, b: -g, forward=operator.sub, **SUM)
+ufunc(
+    np.multiply,
+    lambda g, out, a, b: g * b,
+    lambda g, out, a, b: g * a,
+    forward=operator.mul,
+    is_product=True,
+)
 ufunc(
     np.divide,
     lambda g, out, a, b: g / b,
     lambda g, out, a, b: -g * out / b,
     forward=operator.truediv,
 )
-ufunc(np.negative, lambda g, out, x: -g, forward=operator.neg)
-ufunc(np.positive, lambda g, out, x: g)
+ufunc(np.negative, lambda g, out, x: -g, forward=operator.neg, is_linear=True)
+ufunc(np.positive, lambda g, out, x: g, is_linear=True)
 ufunc(np.conjugate, lambda g, out, x: g)
 ufunc(np.reciprocal, lambda g, out, x: -g * out**2)
 ufunc(np.remainder, lambda g, out, a, b: g, lambda g, out, a, b: -g * (a // b))
@@ -126,27 +146,32 @@ _where = op(
     lambda g, out, condition, a, b: np.where(condition, g, 0),
     lambda g, out, condition, a, b: np.where(condition, 0, g),
     equals=np.where,
+    is_elementwise=True,
+    is_linear=True,
+    is_choice=True,
 )
 
 
 @implements(np.where)
-def where(condition: Any, *branches: Any) -> Any:
+def where(condition: Array, *branches: Array) -> Array:
     return _where(unwrap(condition), *branches) if branches else np.nonzero(condition)
 
 
 @implements(np.clip)
-def clip(a: Any, a_min: Any = None, a_max: Any = None, out: None = None, **bounds: Any) -> Array:
+def clip(
+    a: Array, a_min: Array = None, a_max: Array = None, out: None = None, **bounds: Array
+) -> Array:
     low, high = bounds.pop("min", a_min), bounds.pop("max", a_max)
     refuse("clip", out=out, **bounds)
     a = operand(a) if low is None else np.maximum(a, low)
-    return a if high is None else np.minimum(a, high)
+    return a.copy("K") if high is None else np.minimum(a, high)
 
 
 for _log_add_exp, _scale in ((np.logaddexp, 1.0), (np.logaddexp2, LOG_2)):
     ufunc(
         _log_add_exp,
-        lambda g, out, a, b, scale=_scale: g * sigmoid((a - b) * scale),
-        lambda g, out, a, b, scale=_scale: g * sigmoid((b - a) * scale),
+        lambda g, out, a, b, scale=_scale: g * sigmoid(gap(a, b) * scale),
+        lambda g, out, a, b, scale=_scale: g * sigmoid(gap(b, a) * scale),
     )
 
-RECORDED["expit"] = sigmoid  # SciPy's ufunc, known by its name so that SciPy need not be imported
+OPS["expit"] = sigmoid  # SciPy's ufunc, known by its name so that SciPy need not be imported

@@ -1,22 +1,24 @@
-"""Taking entries out of an array, and its opposite, putting pieces into one."""
+"""Taking entries out of an array, and putting entries into one."""
 
 import itertools
 import operator
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..backprop import Piece
-from ..tensor import RECORDED
-from ..values import Array
-from .declare import implements, op, operand, refuse
+from ..arrays.dispatch import is_live
+from ..arrays.operators import OPS
+from ..arrays.tree import tree_map
+from ..arrays.values import concrete
+from ..core.backprop import LazySum
+from ..core.op import Array
+from .declare import Axis, implements, op, operand, refuse
+from .views import view_op
 
 MOST_OPERANDS = 64  # every rule is handed all operands, so very long lists are joined in groups
 
 
-def parts_of(index: Any) -> tuple:
+def parts_of(index: Array) -> tuple:
     return index if isinstance(index, tuple) else (index,)
 
 
@@ -32,23 +34,84 @@ def add_into_zeros(shape, dtype, indices, *pieces):  # type: ignore[no-untyped-d
     return total
 
 
-def scatter(pieces: Sequence[Piece], shape: tuple[int, ...]) -> Array:
+def scatter(shape: tuple[int, ...], indices: list[Array], pieces: list[Array]) -> Array:
     """Zeros of this shape, with each piece added at its index."""
-    values, indices = [p.values for p in pieces], tuple(p.index for p in pieces)
-    is_recorded = any(getattr(value, "requires_grad", False) for value in values)
-    if is_recorded and len(pieces) > MOST_OPERANDS:
-        return scatter(pieces[::2], shape) + scatter(pieces[1::2], shape)
+    if len(pieces) > MOST_OPERANDS and any(map(is_live, pieces)):
+        return scatter(shape, indices[::2], pieces[::2]) + scatter(
+            shape, indices[1::2], pieces[1::2]
+        )
     rules = [lambda g, out, *args, k=k: g[args[2][k]] for k in range(len(pieces))]
-    place = op(add_into_zeros, None, None, None, *rules, equals=add_into_zeros)
-    return place(shape, values[0].dtype, indices, *values)
+    place = op(add_into_zeros, None, None, None, *rules, equals=add_into_zeros, is_linear=True)
+    return place(shape, pieces[0].dtype, tuple(indices), *pieces)
 
 
-getitem = RECORDED[operator.getitem] = op(
-    operator.getitem, lambda g, out, x, index: Piece(g, index, scatter), equals=operator.getitem
+class Slices(LazySum):
+    """The gradient of `x[index]`. Those of all indexings of one `x` share one array of zeros."""
+
+    def __init__(self, g: Array, index: Array, x: Array) -> None:
+        self.shape, self.dtype = x.shape, x.dtype
+        self.indices, self.pieces, self.rest = [index], [g], None
+
+    def __add__(self, other: Array) -> "Slices":
+        if type(other) is Slices:
+            self.indices += other.indices
+            self.pieces += other.pieces
+        else:
+            self.rest = other if self.rest is None else self.rest + other
+        return self
+
+    __radd__ = __add__
+
+    def total(self) -> Array:
+        placed = scatter(self.shape, self.indices, self.pieces)
+        return placed if self.rest is None else self.rest + placed
+
+
+# Exported source includes this function's text too.
+def with_entries(x, index, new):  # type: ignore[no-untyped-def]
+    x = np.array(x)
+    x[index] = new
+    return x
+
+
+def _gradient_of_new(g: Array, out: Array, x: Array, index: Array, new: Array) -> Array:
+    taken = +g[index]  # a new array: a view would keep all of g in memory
+    kinds = [np.asarray(part) for part in tree_map(concrete, parts_of(index)) if np.ndim(part)]
+    if not any(part.dtype.kind in "iu" for part in kinds):
+        return taken
+    # If the index names an entry twice, only the last value stays there.
+    numbers = np.arange(taken.size).reshape(taken.shape)
+    winners = getitem(_with_entries(np.zeros(x.shape, int), index, numbers), index)
+    return np.where(winners == numbers, taken, 0)
+
+
+_with_entries: Array = op(
+    with_entries,
+    lambda g, out, x, index, new: _with_entries(g, index, 0.0),
+    None,
+    _gradient_of_new,
+    equals=with_entries,
+    is_linear=True,
 )
 
 
-def along(axis: int, index: Any) -> tuple:
+def assign(x: Array, index: Array, new: Array) -> Array:
+    """A copy of `x` with `x[index] = new`."""
+    if np.ndim(new) and new.shape[0] == 1:  # NumPy drops leading axes of length 1 that do not fit
+        fitting = np.ndim(concrete(x)[tree_map(concrete, index)])
+        new = new.reshape(new.shape[new.ndim - fitting :]) if new.ndim > fitting else new
+    return _with_entries(x, index, new)
+
+
+getitem = OPS[operator.getitem] = view_op(
+    operator.getitem,
+    operator.getitem,
+    lambda g, out, x, index: Slices(g, index, x),
+    lambda x, new, index: assign(x, index, new),
+)
+
+
+def along(axis: int, index: Array) -> tuple:
     """The index that applies `index` to one axis."""
     return (slice(None),) * axis + (index,)
 
@@ -58,8 +121,14 @@ def join(axis, *arrays):  # type: ignore[no-untyped-def]
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Any, axis: int | None = 0, out: None = None, **options: Any) -> Array:
-    refuse("concatenate", out=out)
+def concatenate(
+    arrays: Array,
+    axis: int | None = 0,
+    out: None = None,
+    dtype: Array = None,
+    casting: str = "same_kind",
+) -> Array:
+    refuse("concatenate", out=out, casting=None if casting == "same_kind" else casting)
     arrays = [operand(a) if axis is not None else np.ravel(operand(a)) for a in arrays]
     axis = normalize_axis_index(axis or 0, arrays[0].ndim)
     if len(arrays) > MOST_OPERANDS:
@@ -68,31 +137,34 @@ def concatenate(arrays: Any, axis: int | None = 0, out: None = None, **options: 
     edges = itertools.accumulate((sum(a.shape[axis : axis + 1]) for a in arrays), initial=0)
     indices = [along(axis, slice(*ends)) for ends in itertools.pairwise(edges)]
     rules = [lambda g, out, *args, index=index: g[index] for index in indices]
-    joined = op(join, None, *rules, equals=join)(axis, *arrays)
-    return joined if options.get("dtype") is None else joined.astype(options["dtype"])
+    joined = op(join, None, *rules, equals=join, is_linear=True)(axis, *arrays)
+    return joined if dtype is None else joined.astype(dtype)
 
 
 @implements(np.take)
-def take(a: Any, indices: Any, axis: Any = None, out: None = None, mode: str = "raise") -> Array:
+def take(
+    a: Array, indices: Array, axis: Axis = None, out: None = None, mode: str = "raise"
+) -> Array:
     refuse("take", out=out)
     a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
     indices = operand(indices).astype(np.intp)
     if mode != "raise":
         length = a.shape[axis]
         indices = {"wrap": indices % length, "clip": np.clip(indices, 0, length - 1)}[mode]
-    return getitem(a, along(axis, indices))
+    return getitem(a, along(axis, indices)).copy()
 
 
 @implements(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Array:
+def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
     arr = operand(arr).ravel() if axis is None else operand(arr)
     if indices.ndim != arr.ndim:
         raise ValueError("take_along_axis needs indices with as many axes as the array")
-    grid: list[Any] = list(np.indices(arr.shape, sparse=True))
+    grid: list[Array] = list(np.indices(arr.shape, sparse=True))
     grid[axis or 0] = indices
     return getitem(arr, tuple(grid))
 
 
 @implements(np.sort)
-def sort(a: Any, axis: int | None = -1, kind: Any = None, order: Any = None, **_: Any) -> Array:
-    return take_along_axis(a, np.argsort(a, axis, kind="stable", order=order), axis)
+def sort(a: Array, axis: int | None = -1, kind: str | None = None, **options: Array) -> Array:
+    options.pop("stable", None)
+    return take_along_axis(a, np.argsort(a, axis, kind="stable", **options), axis)

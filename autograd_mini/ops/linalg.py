@@ -1,12 +1,15 @@
 """numpy.linalg. All of these also take stacks of matrices."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..tensor import unwrap
-from ..values import Array
-from .declare import implements, op, operand
+from ..arrays.dispatch import unwrap
+from ..arrays.operators import Function
+from ..core.op import Array, Rule
+from ..core.tensor import Primitive
+from .declare import Axis, implements, op, operand
+from .elementwise import ratio
 from .reductions import axes_of, euclidean_norm
 
 
@@ -15,19 +18,41 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
-def _cofactors(a: Array) -> Array:
-    """det(a) · inv(a)ᵀ, by a way that also works for singular matrices."""
-    u, s, vt = np.linalg.svd(a)
-    others = np.prod(np.where(np.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]), -1)
-    return _each(np.sign(np.linalg.det(u @ vt))) * (u * others[..., None, :]) @ vt
+def matrix_op(forward: Function, *rules: Rule, equals: Function | None = None) -> Primitive:
+    return op(forward, *rules, equals=equals, takes_stacks=True)
 
 
 def _each(scalars: Array) -> Array:
     return scalars[..., None, None] if scalars.ndim else scalars
 
 
-def _cofactors_rule(g: Array, out: Array, a: Array) -> Array:
-    return (_each(np.sum(g * out, (-2, -1))) * out - out @ g.mT @ out) / _each(np.linalg.det(a))
+def _products_of_others(s: Array) -> Array:
+    """For each entry, the product of all others along the last axis. It never divides."""
+    ones = np.ones_like(s[..., :1])
+    before = np.cumprod(np.concatenate([ones, s[..., :-1]], -1), -1)
+    after = np.cumprod(np.concatenate([ones, s[..., :0:-1]], -1), -1)
+    return before * after[..., ::-1]
+
+
+def _cofactors(a: Array) -> Array:
+    """The gradient of det: det(a) · inv(a)ᵀ, by a way that also works for singular matrices."""
+    u, s, vt = np.linalg.svd(a)
+    return _each(np.sign(np.linalg.det(u @ vt))) * (u * _products_of_others(s)[..., None, :]) @ vt
+
+
+def _det_curvature(a: Array, g: Array) -> Array:
+    """The Hessian of det at `a`, times `g`. It is simple in the singular vectors' basis."""
+    u, s, vt = np.linalg.svd(a)
+    eye, g = np.eye(a.shape[-1], dtype=bool), u.mT @ g @ vt.mT
+    pairs = np.where(eye, 0, _products_of_others(np.where(eye, 1, s[..., None, :])))
+    turned = eye * (pairs @ np.diagonal(g, 0, -2, -1)[..., None]) - pairs * g.mT
+    return _each(np.sign(np.linalg.det(u @ vt))) * u @ turned @ vt
+
+
+def _det_curvature_rule(h: Array, out: Array, a: Array, g: Array) -> Array:
+    """det is linear in each row, so its slope along `h` puts each row of `h` into `a` in turn."""
+    rows = np.eye(a.shape[-1], dtype=bool)[..., None]
+    return sum(~row * det_curvature(np.where(row, h, a), ~row * g) for row in rows)
 
 
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
@@ -46,13 +71,16 @@ def _singular_values_rule(g: Array, out: Array, a: Array) -> Array:
     return (u * g[..., None, :]) @ vt
 
 
-cofactors = op(_cofactors, _cofactors_rule)
-log_abs_det = op(_log_abs_det, lambda g, out, a: _each(g) * np.linalg.inv(a).mT)
-_inv = op(np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, equals=np.linalg.inv)
-_det = op(np.linalg.det, lambda g, out, a: _each(g) * cofactors(a), equals=np.linalg.det)
-_cholesky = op(np.linalg.cholesky, _cholesky_rule, equals=np.linalg.cholesky)
-_singular_values = op(np.linalg.svdvals, _singular_values_rule, equals=np.linalg.svdvals)
-_solve = op(
+det_curvature: Array = matrix_op(
+    _det_curvature, _det_curvature_rule, lambda h, out, a, g: det_curvature(a, h)
+)
+cofactors = matrix_op(_cofactors, lambda g, out, a: det_curvature(a, g))
+log_abs_det = matrix_op(_log_abs_det, lambda g, out, a: _each(g) * np.linalg.inv(a).mT)
+_inv = matrix_op(np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, equals=np.linalg.inv)
+_det = matrix_op(np.linalg.det, lambda g, out, a: _each(g) * cofactors(a), equals=np.linalg.det)
+_cholesky = matrix_op(np.linalg.cholesky, _cholesky_rule, equals=np.linalg.cholesky)
+_singular_values = matrix_op(np.linalg.svdvals, _singular_values_rule, equals=np.linalg.svdvals)
+_solve = matrix_op(
     np.linalg.solve,
     lambda g, out, a, b: -np.linalg.solve(a.mT, g) @ out.mT,
     lambda g, out, a, b: np.linalg.solve(a.mT, g),
@@ -64,23 +92,23 @@ implements(np.linalg.det)(lambda a: _det(a))
 
 
 @implements(np.linalg.slogdet)
-def slogdet(a: Any) -> SlogdetResult:
+def slogdet(a: Array) -> SlogdetResult:
     return SlogdetResult(np.linalg.slogdet(unwrap(a))[0], log_abs_det(a))
 
 
 @implements(np.linalg.solve)
-def solve(a: Any, b: Any) -> Array:
+def solve(a: Array, b: Array) -> Array:
     b = operand(b)
     return _solve(a, b[:, None])[..., 0] if b.ndim == 1 else _solve(a, b)
 
 
 @implements(np.linalg.cholesky)
-def cholesky(a: Any, upper: bool = False) -> Array:
+def cholesky(a: Array, upper: bool = False) -> Array:
     return _cholesky(a.mT).mT if upper else _cholesky(a)
 
 
 @implements(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+def norm(x: Array, ord: Array = None, axis: Axis = None, keepdims: bool = False) -> Array:
     x = x if x.dtype.kind == "f" else x.astype(float)
     axes = axes_of(x, axis)
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
@@ -96,12 +124,19 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         result = _vector_norm(abs(x).sum(summed, keepdims=True), ord * np.inf, compared)
     else:
         raise ValueError(f"there is no norm of order {ord!r} over {len(axes)} axes")
-    return result if keepdims else result.squeeze(axes)
+    return result if keepdims else result.squeeze(axes)[()]
 
 
-def _vector_norm(sizes: Array, order: float, axis: Any) -> Array:
+def _vector_norm(sizes: Array, order: float, axis: Axis) -> Array:
     if np.isinf(order):
         return (np.max if order > 0 else np.min)(sizes, axis, keepdims=True)
     if order == 0:
         return (sizes != 0).astype(sizes.dtype).sum(axis, keepdims=True)
+    return (_p_norm_op if order > 1 else _p_norm)(sizes, axis, order)
+
+
+def _p_norm(sizes: Array, axis: Axis, order: float) -> Array:
     return (sizes**order).sum(axis, keepdims=True) ** (1 / order)
+
+
+_p_norm_op = op(_p_norm, lambda g, out, sizes, axis, order: g * ratio(sizes, out) ** (order - 1))

@@ -1,34 +1,32 @@
 """Softmax and the losses. Each is one op, because its gradient is simpler than its parts'."""
 
-from typing import Any
-
 import numpy as np
 
-from ..values import Array, ever
-from .declare import op, operand
-from .elementwise import nonzero
-from .founding import sigmoid, squared_error
+from ..arrays.dispatch import unwrap
+from ..arrays.values import is_violated
+from ..core.op import Array
+from ..core.tensor import Primitive
+from .basic import sigmoid, squared_error
+from .declare import Axis, op, operand
+from .elementwise import gap, nonzero
 from .reductions import axes_of, with_axes
 
 
-def _shifted(x: Array, axis: Any) -> Array:
+def _shifted(x: Array, axis: Axis) -> Array:
     return x - np.maximum.reduce(x, axis, keepdims=True)
 
 
-def _softmax(x: Array, axis: Any) -> Array:
-    """exp(x), scaled to sum to 1 along `axis`."""
+def _softmax(x: Array, axis: Axis) -> Array:
     e = np.exp(_shifted(x, axis))
     return e / np.add.reduce(e, axis, keepdims=True)
 
 
-def _log_softmax(x: Array, axis: Any) -> Array:
-    """log(softmax(x)), without underflow."""
+def _log_softmax(x: Array, axis: Axis) -> Array:
     x = _shifted(x, axis)
     return x - np.log(np.add.reduce(np.exp(x), axis, keepdims=True))
 
 
-def _logsumexp(x: Array, axis: Any, keepdims: bool = False) -> Array:
-    """log(sum(exp(x))) along `axis`, without overflow."""
+def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
     top = np.maximum.reduce(x, axis, keepdims=True)
     top = np.where(np.isfinite(top), top, 0)
     with np.errstate(divide="ignore"):
@@ -37,7 +35,7 @@ def _logsumexp(x: Array, axis: Any, keepdims: bool = False) -> Array:
 
 
 def _bce(p: Array, y: Array, count: int) -> Array:
-    if ever((p < 0) | (p > 1) | ((p == 0) & (y != 0)) | ((p == 1) & (y != 1))):
+    if is_violated((p < 0) | (p > 1) | ((p == 0) & (y != 0)) | ((p == 1) & (y != 1))):
         raise ValueError(
             "a probability is outside [0, 1], or is exactly 0 or 1 against its target. "
             "Pass the values before the sigmoid to bce_with_logits, which is exact for all of them"
@@ -49,15 +47,19 @@ def _bce_with_logits(z: Array, y: Array, count: int) -> Array:
     return np.add.reduce(np.maximum(z, 0.0) - z * y + np.log1p(np.exp(-abs(z))), None) / count
 
 
-def _cross_entropy(z: Array, y: Array, axis: Any, count: int) -> Array:
+def _cross_entropy(z: Array, y: Array, axis: Axis, count: int) -> Array:
     return -np.add.reduce(y * np.where(y == 0, 0, _log_softmax(z, axis)), None) / count
 
 
-softmax = op(_softmax, lambda g, out, x, axis: out * (g - (g * out).sum(axis, keepdims=True)))
-log_softmax = op(_log_softmax, lambda g, out, x, axis: g - np.exp(out) * g.sum(axis, keepdims=True))
-logsumexp = op(
-    _logsumexp, lambda g, out, x, axis, keepdims=False: with_axes(g, x, axis) * softmax(x, axis)
+def _logsumexp_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+    return with_axes(g, x, axis) * softmax(gap(x, with_axes(unwrap(out), x, axis)), axis)
+
+
+_softmax_op = op(_softmax, lambda g, out, x, axis: out * (g - (g * out).sum(axis, keepdims=True)))
+_log_softmax_op = op(
+    _log_softmax, lambda g, out, x, axis: g - np.exp(out) * g.sum(axis, keepdims=True)
 )
+_logsumexp_op = op(_logsumexp, _logsumexp_rule)
 _bce_op = op(
     _bce,
     lambda g, out, p, y, count: g / count * ((1 - y) / nonzero(1 - p) - y / nonzero(p)),
@@ -77,7 +79,22 @@ _cross_entropy_op = op(
 )
 
 
-def _loss(loss: Any, pred: Any, target: Any, reduction: str, *axis: Any) -> Array:
+def softmax(x: Array, axis: Axis) -> Array:
+    """exp(x), scaled to sum to 1 along `axis`."""
+    return _softmax_op(x, axis)
+
+
+def log_softmax(x: Array, axis: Axis) -> Array:
+    """log(softmax(x)), without underflow."""
+    return _log_softmax_op(x, axis)
+
+
+def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
+    """log(sum(exp(x))) along `axis`, or over all entries, without overflow."""
+    return _logsumexp_op(x, axis, keepdims)
+
+
+def _loss(loss: Primitive, pred: Array, target: Array, reduction: str, *axis: Axis) -> Array:
     pred, target = operand(pred), operand(target)
     if pred.shape != target.shape:
         raise ValueError(
@@ -97,21 +114,34 @@ def _loss(loss: Any, pred: Any, target: Any, reduction: str, *axis: Any) -> Arra
     return loss(pred, target, *axis, count)
 
 
-def mse(pred: Any, target: Any, reduction: str = "mean") -> Array:
+def mse(pred: Array, target: Array, reduction: str = "mean") -> Array:
     """The squared error, averaged (or summed) over all entries."""
     return _loss(squared_error, pred, target, reduction)
 
 
-def bce(p: Any, target: Any, reduction: str = "mean") -> Array:
+def bce(p: Array, target: Array, reduction: str = "mean") -> Array:
     """The binary cross-entropy of probabilities, averaged (or summed) over all entries."""
     return _loss(_bce_op, p, target, reduction)
 
 
-def bce_with_logits(z: Any, target: Any, reduction: str = "mean") -> Array:
+def bce_with_logits(z: Array, target: Array, reduction: str = "mean") -> Array:
     """`bce(sigmoid(z), target)`, exact for every z."""
     return _loss(_bce_with_logits_op, z, target, reduction)
 
 
-def cross_entropy(z: Any, target: Any, axis: int, reduction: str = "mean") -> Array:
-    """-Σ target · log softmax(z) over the classes on `axis`, averaged (or summed) over samples."""
+def cross_entropy(z: Array, target: Array, axis: int, reduction: str = "mean") -> Array:
+    """-Σ target · log softmax(z) over the classes on `axis`, averaged (or summed) over samples.
+
+    `target` has the shape of `z`, or lacks that axis and holds the numbers of the classes.
+    """
+    z, target = operand(z), operand(target)
+    if target.ndim == z.ndim - 1 and target.dtype.kind in "iu":
+        target = _one_hot(unwrap(target), z.shape[axis], axis % z.ndim)
     return _loss(_cross_entropy_op, z, target, reduction, axis)
+
+
+def _one_hot(labels: Array, count: int, axis: int) -> Array:
+    if is_violated((labels < 0) | (labels >= count)):
+        raise ValueError(f"cross_entropy has {count} classes, so labels run from 0 to {count - 1}")
+    classes = np.arange(count).reshape(count, *[1] * (labels.ndim - axis))
+    return np.expand_dims(labels, axis) == classes

@@ -3,19 +3,18 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..values import Array
-from .declare import implements, operand, refuse
-from .founding import matmul
+from ..core.op import Array
+from .basic import matmul
+from .declare import Axis, implements, operand, refuse
 
-Labelled = tuple[Array, list[Any]]  # an array, with a label for each axis
+Labelled = tuple[Array, list[Array]]  # an array, with a label for each axis
 
 
-def _contract(left: Labelled, right: Labelled, keep: Sequence[Any]) -> Labelled:
+def _contract(left: Labelled, right: Labelled, keep: Sequence[Array]) -> Labelled:
     """Multiply two arrays, summing over the labels that they share and that are not kept."""
     (a, a_labels), (b, b_labels) = left, right
     sizes = dict(zip(a_labels + b_labels, a.shape + b.shape, strict=True))
@@ -24,7 +23,7 @@ def _contract(left: Labelled, right: Labelled, keep: Sequence[Any]) -> Labelled:
     rows = [k for k in a_labels if k not in b_labels]
     columns = [k for k in b_labels if k not in a_labels]
 
-    def as_matrices(x: Array, labels: list[Any], *groups: list[Any]) -> Array:
+    def as_matrices(x: Array, labels: list[Array], *groups: list[Array]) -> Array:
         x = x.transpose([labels.index(k) for group in (batch, *groups) for k in group])
         shape = [math.prod(sizes[k] for k in group) for group in (batch, *groups)]
         return x.reshape(shape if batch else shape[1:])
@@ -36,7 +35,7 @@ def _contract(left: Labelled, right: Labelled, keep: Sequence[Any]) -> Labelled:
     return product.reshape([sizes[k] for k in labels]), labels
 
 
-def _parse(operands: tuple) -> tuple[list[Labelled], list[Any]]:
+def _parse(operands: tuple) -> tuple[list[Labelled], list[Array]]:
     """Einsum's two notations. The axes under an ellipsis get the labels -1, -2, ..."""
     if isinstance(operands[0], str):
         inputs, arrow, output = operands[0].replace(" ", "").replace("...", ".").partition("->")
@@ -48,7 +47,7 @@ def _parse(operands: tuple) -> tuple[list[Labelled], list[Any]]:
     if len(terms) != len(arrays):
         raise ValueError(f"einsum has subscripts for {len(terms)} operands, but got {len(arrays)}")
 
-    def spelled_out(term: list[Any], count: int) -> list[Any]:
+    def spelled_out(term: list[Array], count: int) -> list[Array]:
         return [k for label in term for k in (range(-count, 0) if label is ... else [label])]
 
     arrays = tuple(map(operand, arrays))
@@ -66,7 +65,7 @@ def _parse(operands: tuple) -> tuple[list[Labelled], list[Any]]:
     return labelled, result
 
 
-def _simplified(term: Labelled, sizes: dict[Any, int], needed: set[Any]) -> Labelled:
+def _simplified(term: Labelled, sizes: dict[Array, int], needed: set[Array]) -> Labelled:
     """Take the diagonal of a repeated label, and sum over labels that nothing else uses."""
     a, labels = term
     for label in [k for k, uses in Counter(labels).items() for _ in range(uses - 1)]:
@@ -80,15 +79,17 @@ def _simplified(term: Labelled, sizes: dict[Any, int], needed: set[Any]) -> Labe
 
 
 @implements(np.einsum)
-def einsum(*operands: Any, optimize: Any = False, dtype: Any = None, **options: Any) -> Array:
-    refuse("einsum", out=options.get("out"))
+def einsum(
+    *operands: Array, optimize: Array = False, dtype: Array = None, **options: Array
+) -> Array:
+    refuse("einsum", **options)
     terms, output = _parse(operands)
-    sizes: dict[Any, int] = {}
+    sizes: dict[Array, int] = {}
     for a, labels in terms:
         for label, size in zip(labels, a.shape, strict=True):
             (sizes[label],) = np.broadcast_shapes(sizes.get(label, 1), size)
 
-    def needed(*others: Labelled) -> Any:
+    def needed(*others: Labelled) -> Array:
         return set(output).union(*(labels for _, labels in others))
 
     terms = [
@@ -101,11 +102,12 @@ def einsum(*operands: Any, optimize: Any = False, dtype: Any = None, **options: 
         closest = terms.pop(shared.index(max(shared)))
         product = _contract(product, closest, needed(*terms))
     result = product[0].transpose([product[1].index(k) for k in output])
+    result = result if output else result[()]
     return result if dtype is None else result.astype(dtype)
 
 
 @implements(np.tensordot)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
+def tensordot(a: Array, b: Array, axes: Axis = 2) -> Array:
     a, b = operand(a), operand(b)
     of_a, of_b = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     of_a, of_b = normalize_axis_tuple(of_a, a.ndim), normalize_axis_tuple(of_b, b.ndim)
@@ -116,7 +118,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
 
 
 @implements(np.dot)
-def dot(a: Any, b: Any, out: None = None) -> Array:
+def dot(a: Array, b: Array, out: None = None) -> Array:
     if out is not None:
         refuse("dot", out=out)
     a, b = operand(a), operand(b)
@@ -126,13 +128,13 @@ def dot(a: Any, b: Any, out: None = None) -> Array:
 
 
 @implements(np.inner)
-def inner(a: Any, b: Any) -> Array:
+def inner(a: Array, b: Array) -> Array:
     a, b = operand(a), operand(b)
     return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
 @implements(np.outer)
-def outer(a: Any, b: Any, out: None = None) -> Array:
+def outer(a: Array, b: Array, out: None = None) -> Array:
     refuse("outer", out=out)
     return operand(a).reshape(-1, 1) * operand(b).ravel()
 
@@ -141,7 +143,7 @@ implements(np.vdot)(lambda a, b: matmul(operand(a).ravel(), operand(b).ravel()))
 
 
 @implements(np.kron)
-def kron(a: Any, b: Any) -> Array:
+def kron(a: Array, b: Array) -> Array:
     a, b = operand(a), operand(b)
     ndim = max(a.ndim, b.ndim)
     of_a, of_b = ((1,) * (ndim - x.ndim) + x.shape for x in (a, b))

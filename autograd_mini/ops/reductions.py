@@ -1,25 +1,26 @@
 """Ops that combine the entries along axes."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..values import Array
-from .declare import implements, op, operand, refuse
+from ..arrays.operators import Function
+from ..core.op import Array, Rule
+from ..core.tensor import Primitive, apply
+from .declare import Axis, implements, op, operand, refuse
 from .elementwise import ratio
 from .indexing import along, concatenate
 from .shapes import stretched
 
 
-def axes_of(x: Array, axis: Any) -> tuple[int, ...]:
+def axes_of(x: Array, axis: Axis) -> tuple[int, ...]:
     if axis is None or (not x.ndim and axis in (0, -1)):
         return tuple(range(x.ndim))
     return normalize_axis_tuple(axis, x.ndim)
 
 
-def with_axes(reduced: Array, x: Array, axis: Any) -> Array:
+def with_axes(reduced: Array, x: Array, axis: Axis) -> Array:
     """A reduction of `x` with the reduced axes put back, so that it broadcasts against `x`."""
     if reduced.ndim in (0, x.ndim):
         return reduced
@@ -27,38 +28,39 @@ def with_axes(reduced: Array, x: Array, axis: Any) -> Array:
     return reduced.reshape([1 if k in axes else size for k, size in enumerate(x.shape)])
 
 
-def _reduction(ufunc: Any, rule: Any, equals: Any) -> Any:
-    def forward(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+def _reduction(ufunc: np.ufunc, rule: Rule, equals: Function, **facts: bool) -> Primitive:
+    def forward(x: Array, axis: Axis, keepdims: bool) -> Array:
         return ufunc.reduce(x, axis, keepdims=keepdims)
 
-    return op(forward, rule, equals=equals)
+    return op(forward, rule, equals=equals, keywords=("axis", "keepdims"), **facts)
 
 
-def _spread_out(g: Array, out: Array, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+def _spread_out(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     return stretched(g if axis is None else with_axes(g, x, axis), x.shape)
 
 
-def _share_among_ties(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+def _share_among_ties(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     winners = (x == with_axes(out, x, axis)).astype(g.dtype)
     return with_axes(g, x, axis) / winners.sum(axis, keepdims=True) * winners
 
 
-def _norm(x: Array, axis: Any, keepdims: bool) -> Array:
+def _norm(x: Array, axis: Axis, keepdims: bool) -> Array:
     return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
 
 
-_sum = _reduction(np.add, _spread_out, np.sum)
+_sum = _reduction(np.add, _spread_out, np.sum, is_linear=True)
 _cumsum = op(
     np.cumsum,
     lambda g, out, x, axis: np.flip(np.flip(g, axis).cumsum(axis), axis),
     equals=np.cumsum,
+    is_linear=True,
 )
 euclidean_norm = op(
     _norm, lambda g, out, x, axis, _: with_axes(g, x, axis) * ratio(x, with_axes(out, x, axis))
 )
 
 
-def _prepared(a: Any, dtype: Any, out: Any, where: Any = True, neutral: float = 0) -> Array:
+def _prepared(a: Array, dtype: Array, out: Array, where: Array = True, neutral: float = 0) -> Array:
     """NumPy's keywords that all reductions share."""
     if out is not None:
         refuse("a reduction", out=out)
@@ -66,7 +68,7 @@ def _prepared(a: Any, dtype: Any, out: Any, where: Any = True, neutral: float = 
     return a if where is True else np.where(where, a, neutral)
 
 
-def _count(a: Array, axis: Any, keepdims: bool, where: Any) -> Any:
+def _count(a: Array, axis: Axis, keepdims: bool, where: Array) -> Array:
     if where is True:
         return a.size if axis is None else math.prod(a.shape[k] for k in axes_of(a, axis))
     return (
@@ -76,26 +78,27 @@ def _count(a: Array, axis: Any, keepdims: bool, where: Any) -> Any:
 
 @implements(np.sum)
 def total(
-    a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
-    initial: Any = None, where: Any = True,
+    a: Array, axis: Axis = None, dtype: Array = None, out: None = None, keepdims: bool = False,
+    initial: Array = None, where: Array = True,
 ) -> Array:  # fmt: skip
-    options = {} if axis is None and not keepdims else {"axis": axis, "keepdims": keepdims}
-    result = _sum.apply((_prepared(a, dtype, out, where),), options)
+    if not (dtype is out is None and where is True):
+        a = _prepared(a, dtype, out, where)
+    result = apply(_sum, (a, axis, keepdims))
     return result if initial is None else result + initial
 
 
 @implements(np.mean)
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
-    where: Any = True,
+    a: Array, axis: Axis = None, dtype: Array = None, out: None = None, keepdims: bool = False,
+    where: Array = True,
 ) -> Array:  # fmt: skip
     return total(a, axis, dtype, out, keepdims, where=where) / _count(a, axis, keepdims, where)
 
 
 @implements(np.prod)
 def prod(
-    a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
-    initial: Any = None, where: Any = True,
+    a: Array, axis: Axis = None, dtype: Array = None, out: None = None, keepdims: bool = False,
+    initial: Array = None, where: Array = True,
 ) -> Array:  # fmt: skip
     """Multiplies halves together: `out / x` would be wrong wherever an entry is zero."""
     a = _prepared(a, dtype, out, where, neutral=1)
@@ -108,21 +111,23 @@ def prod(
             if length:
                 a = a[along(k, slice(0, None, 2))] * a[along(k, slice(1, None, 2))]
     result = a if keepdims else a.squeeze(axes)
-    return result if initial is None else result * initial
+    return result * (1 if initial is None else initial)  # a new array, or a scalar
 
 
-def _extreme(ufunc: np.ufunc, *functions: Any) -> None:
-    reduce = _reduction(ufunc, _share_among_ties, functions[0])
+def _extreme(ufunc: np.ufunc, *functions: Function) -> None:
+    reduce = _reduction(ufunc, _share_among_ties, functions[0], is_choice=True)
 
     @implements(*functions)
     def extreme(
-        a: Any, axis: Any = None, out: None = None, keepdims: bool = False,
-        initial: Any = None, where: Any = True,
+        a: Array, axis: Axis = None, out: None = None, keepdims: bool = False,
+        initial: Array = None, where: Array = True,
     ) -> Array:  # fmt: skip
         if initial is None and where is not True:
             raise ValueError("max and min need initial= along with where=")
         a = _prepared(a, None, out, where, -np.inf if ufunc is np.maximum else np.inf)
-        result = reduce(a, axis=axis, keepdims=keepdims)
+        if initial is not None and not a.size:
+            return a.sum(axis, keepdims=keepdims) + initial
+        result = reduce(a, axis, keepdims)
         return result if initial is None else ufunc(result, initial)
 
 
@@ -130,11 +135,11 @@ _extreme(np.maximum, np.max, np.amax)
 _extreme(np.minimum, np.min, np.amin)
 
 
-def _spread(function: Any, of_deviations: Any) -> None:
+def _spread(function: Function, of_deviations: Function) -> None:
     @implements(function)
     def spread(
-        a: Any, axis: Any = None, dtype: Any = None, out: None = None, ddof: float = 0,
-        keepdims: bool = False, where: Any = True, mean: Any = None, correction: Any = None,
+        a: Array, axis: Axis = None, dtype: Array = None, out: None = None, ddof: float = 0,
+        keepdims: bool = False, where: Array = True, mean: Array = None, correction: Array = None,
     ) -> Array:  # fmt: skip
         a = _prepared(a, dtype, out)
         centre = np.mean(a, axis, keepdims=True, where=where) if mean is None else mean
@@ -148,13 +153,15 @@ _spread(np.std, lambda d, axis, keepdims, n: euclidean_norm(d, axis, keepdims) /
 
 
 @implements(np.cumsum)
-def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+def cumsum(a: Array, axis: int | None = None, dtype: Array = None, out: None = None) -> Array:
     a = _prepared(a, dtype, out)
     return _cumsum(a.ravel(), 0) if axis is None else _cumsum(a, axis)
 
 
 @implements(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+def diff(
+    a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None
+) -> Array:
     a = operand(a)
     if n < 0:
         raise ValueError(f"the order of diff must not be negative, but is {n}")
@@ -170,6 +177,6 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 @implements(np.trace)
 def trace(
-    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: None = None
+    a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Array = None, out: None = None
 ) -> Array:
     return total(np.diagonal(a, offset, axis1, axis2), -1, dtype, out)

@@ -1,43 +1,57 @@
 """Ops that keep every entry and change only the shape, the order of the axes or the dtype."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..tensor import unwrap
-from ..values import Array
-from .declare import implements, op, operand
+from ..arrays.dispatch import unwrap
+from ..arrays.operators import Function
+from ..arrays.values import FLOATS, concrete
+from ..core.op import Array
+from .declare import Axis, implements, op, operand
+from .indexing import scatter
+from .views import view_op
 
 SMALL = 1024
 
 
-def _identity(x: Array) -> Array:
-    return x
+def _identity(x: Array, order: str = "K") -> Array:
+    """Values never change, so a copy needs new memory only to change its order."""
+    if order == "K" and (x.flags.c_contiguous or x.flags.f_contiguous):
+        return x
+    return x if order == "C" and x.flags.c_contiguous else x.copy(order)
 
 
-def _stretch(x: Array, shape: tuple[int, ...]) -> Array:
-    if not 0 < math.prod(shape) <= SMALL or x.ndim > len(shape):
-        return np.broadcast_to(x, shape)
-    filled = np.empty(shape, x.dtype)  # sooner made than a broadcast view, and sooner used
-    filled[...] = x
-    return filled
+def _cast(x: Array, dtype: np.dtype) -> Array:
+    return x.astype(dtype) if hasattr(x, "astype") else dtype.type(x)
 
 
-identity = op(_identity, lambda g, out, x: g)
-stretch = op(_stretch, lambda g, out, x, shape: g, equals=np.broadcast_to)
-_reshape = op(
+def _transposed_back(g: Array, axes: tuple[int, ...]) -> Array:
+    return g.transpose([axes.index(axis) for axis in range(len(axes))])
+
+
+def _diagonal_rule(g: Array, out: Array, x: Array, *where: int) -> Array:
+    positions = np.arange(x.size).reshape(x.shape).diagonal(*where)
+    return scatter((x.size,), [positions], [g]).reshape(x.shape)
+
+
+identity = op(_identity, lambda g, out, x, order="K": g, is_linear=True)
+stretch = view_op(np.broadcast_to, np.broadcast_to, lambda g, out, x, shape: g)
+_diagonal = view_op(np.diagonal, np.diagonal, _diagonal_rule)
+_reshape = view_op(
+    np.reshape,
     lambda x, shape: x.reshape(shape),
     lambda g, out, x, shape: g.reshape(x.shape),
-    equals=np.reshape,
+    write_back=lambda x, new, shape: new.reshape(x.shape),
 )
-_transpose = op(
+_transpose = view_op(
+    np.transpose,
     lambda x, axes: x.transpose(axes),
-    lambda g, out, x, axes: g.transpose([axes.index(axis) for axis in range(len(axes))]),
-    equals=np.transpose,
+    lambda g, out, x, axes: _transposed_back(g, axes),
+    write_back=lambda x, new, axes: _transposed_back(new, axes),
 )
-_astype = op(lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, equals=np.asarray)
+cast = op(_cast, lambda g, out, x, dtype: g, equals=np.asarray, is_linear=True)
 
 
 def placeholder(shape: tuple[int, ...]) -> np.ndarray:
@@ -46,77 +60,97 @@ def placeholder(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def stretched(x: Array, shape: tuple[int, ...]) -> Array:
-    """`np.broadcast_to` for rules, without its microseconds of overhead on plain arrays."""
-    return _stretch(x, shape) if isinstance(x, np.generic | np.ndarray) else stretch(x, shape)
+    """`np.broadcast_to` for rules, without its microseconds of overhead on small arrays."""
+    if not isinstance(x, np.generic | np.ndarray) or math.prod(shape) > SMALL:
+        return stretch(x, shape)
+    filled = np.empty(shape, x.dtype)
+    filled[...] = x
+    return filled
 
 
 @implements(np.copy)
-def copy(a: Any, order: str = "K", subok: bool = False) -> Array:
-    return identity(a)
+def copy(a: Array, order: str = "K", subok: bool = False) -> Array:
+    return identity(a, order)
+
+
+@implements(np.diagonal)
+def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    return _diagonal(a, offset, axis1, axis2)
 
 
 @implements(np.real)
-def real(val: Any) -> Array:
-    return val if val.dtype.kind != "c" else np.real(val)
+def real(val: Array) -> Array:
+    return val
 
 
 @implements(np.astype)
-def astype(x: Any, dtype: Any, copy: bool = True) -> Array:
+def astype(
+    x: Array, dtype: Array, order: str = "K", casting: Array = "unsafe", subok: bool = True,
+    copy: bool = True, device: str | None = None,
+) -> Array:  # fmt: skip
     dtype = np.dtype(dtype)
-    if dtype.kind not in "biu" and dtype not in (np.float32, np.float64):
-        raise TypeError(f"astype({dtype}): only float32 and float64 can carry a gradient")
-    return _astype(x if dtype.kind == "f" else unwrap(x), dtype)
+    if not np.can_cast(x.dtype, dtype, casting):
+        raise TypeError(f"{x.dtype} cannot be cast to {dtype} by the rule {casting!r}")
+    if not copy and dtype == x.dtype and (order == "K" or concrete(x).flags[order]):
+        return x
+    if dtype not in FLOATS:  # integers have no slope, but other floats would lose theirs
+        x = unwrap(x, None if dtype.kind in "biu" else f"astype({dtype})")
+    return cast(x, dtype) if order == "K" else cast(x, dtype).copy(order)
 
 
 @implements(np.broadcast_to)
-def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
+def broadcast_to(array: Array, shape: Array, subok: bool = False) -> Array:
     return stretch(array, tuple(shape) if np.iterable(shape) else (shape,))
 
 
 @implements(np.reshape)
-def reshape(a: Any, shape: Any = None, order: str = "C", **options: Any) -> Array:
-    shape = options.pop("newshape", shape)
-    if order == "F":
-        return _reshape(a.T, np.ravel(shape)[::-1].tolist()).T
-    if order != "C":
+def reshape(
+    a: Array, shape: Array = None, order: str = "C", newshape: Array = None, copy: Array = None
+) -> Array:
+    shape = newshape if shape is None else shape
+    if order not in ("C", "F"):
         raise ValueError(f"order={order!r} depends on the layout in memory: use 'C' or 'F'")
-    return _reshape(a, shape)
+    if copy is False:
+        concrete(a).reshape(shape, order=order, copy=False)  # NumPy refuses if it has to copy
+    result = _reshape(a.T, np.ravel(shape)[::-1].tolist()).T if order == "F" else _reshape(a, shape)
+    return result.copy(order) if copy else result
 
 
 @implements(np.ravel)
-def ravel(a: Any, order: str = "C") -> Array:
-    return reshape(a, -1, order)
+def ravel(a: Array, order: str = "C") -> Array:
+    is_in_order = order not in ("C", "F") or concrete(a).flags[order]
+    return reshape(a if is_in_order else a.copy(order), -1, order)  # only then is it a view
 
 
 @implements(np.transpose)
-def transpose(a: Any, axes: Any = None) -> Array:
+def transpose(a: Array, axes: Axis = None) -> Array:
     order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
     return _transpose(a, tuple(order))
 
 
-def _as_reshape(function: Any) -> None:
+def _as_reshape(function: Function) -> None:
     @implements(function)
-    def reshaped(a: Any, *args: Any, **options: Any) -> Array:
+    def reshaped(a: Array, *args: Array, **options: Array) -> Array:
         return _reshape(a, function(placeholder(a.shape), *args, **options).shape)
 
 
-def _as_transpose(function: Any) -> None:
+def _as_transpose(function: Function) -> None:
     @implements(function)
-    def transposed(a: Any, *args: Any, **options: Any) -> Array:
+    def transposed(a: Array, *args: Array, **options: Array) -> Array:
         numbered = np.empty(range(a.ndim))  # axis k has length k, so the shape tells the order
         return _transpose(a, function(numbered, *args, **options).shape)
 
 
-def _at_least(function: Any) -> None:
+def _at_least(function: Function) -> None:
     @implements(function)
-    def widened(*arrays: Any) -> Any:
+    def widened(*arrays: Array) -> Array:
         results = [
             _reshape(a, function(placeholder(np.shape(a))).shape) for a in map(operand, arrays)
         ]
         return results[0] if len(results) == 1 else tuple(results)
 
 
-_function: Any
+_function: Function
 for _function in (np.squeeze, np.expand_dims):
     _as_reshape(_function)
 for _function in (np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose):

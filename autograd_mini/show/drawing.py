@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ..backprop import gradients
-from ..tensor import Tensor
-from ..values import unit
+from ..arrays.nans import checked_backprop
+from ..arrays.values import unit
+from ..core.tensor import Tensor
 from . import labels
 from .algebra import add
 from .diagram import FONT, Diagram, escape
 from .formulas import Formulas
+from .graph import Vertex
 from .labels import BACKWARD, FORWARD, box, cell, font, short, table, wrapped
 from .layout import RIGHT, Edge, Layout
 from .printing import Printer
@@ -56,8 +57,8 @@ class _Drawing:
     def __init__(self, formulas: Formulas, layout: Layout, wrong: set[str], detail: str) -> None:
         self.layout, self.formulas, self.ids = layout, formulas, layout.ids
         self.wrong, self.detail, self.text = wrong, detail, Printer(most_terms=5)
-        graded = [t for t in layout.kept if t._grad is not None and t is not self.formulas.root]
-        self.sizes = {tensor: labels.rms(tensor._grad) for tensor in graded}
+        graded = [t for t in layout.kept if t.grad is not None and t is not self.formulas.root]
+        self.sizes = {tensor: labels.rms(tensor.grad) for tensor in graded}
         self.palette = labels.Palette(list(self.sizes.values()))
         self.foreign = _with_other_gradients(formulas.root, graded)
 
@@ -80,7 +81,7 @@ class _Drawing:
                     part.attr(label=f"<{escape(name)}>", fontsize="15", margin="12", **GROUP_STYLE)
                     self._draw_boxes(part, members)
         main = [e for e in self.layout.edges if e.source.requires_grad and not e.side]
-        main.sort(key=lambda edge: edge.user._stamp)
+        main.sort(key=lambda edge: -edge.user.order)
         steps = dict(zip(main, STEP_NUMBERS, strict=False)) if 1 < len(main) <= 10 else {}
         for edge in self.layout.edges:
             self._draw_edge(graph, edge, steps.get(edge, ""))
@@ -92,7 +93,7 @@ class _Drawing:
         )
         return Diagram(graph.source)
 
-    def _draw_boxes(self, graph: Any, tensors: list[Tensor]) -> None:
+    def _draw_boxes(self, graph: Any, tensors: list[Vertex]) -> None:
         for tensor in tensors:
             own, edges = self.ids[tensor], self.layout.into[tensor]
             graph.node(own, self._box(tensor), group="spine" if own in self.layout.spine else None)
@@ -129,7 +130,7 @@ class _Drawing:
         label = f"{self.layout.left_out:,} tensors left out\\n(max_nodes shows more)"
         graph.node("gap", label, shape="box", style="rounded,dashed", margin="0.15", group="spine")
         kept, half = self.layout.kept, len(self.layout.kept) // 2
-        steps = [tensor for tensor in kept[:half] if tensor._step] or kept[:half]
+        steps = [tensor for tensor in kept[:half] if tensor.op] or kept[:half]
         ends = [
             (self.ids[t], "gap") for t in steps if not self.ids.keys() >= {*self.formulas.users[t]}
         ]
@@ -139,21 +140,21 @@ class _Drawing:
         for pair in dict.fromkeys(ends):
             graph.edge(*pair, style="dashed", weight="10")
 
-    def _heading(self, tensor: Tensor, **attributes: Any) -> str:
+    def _heading(self, tensor: Vertex, **attributes: Any) -> str:
         name, is_root = self.formulas.names[tensor], tensor is self.formulas.root
-        text = f"{name} = {self.text(self.formulas.formula(tensor))}" if tensor._step else name
+        text = f"{name} = {self.text(self.formulas.formula(tensor))}" if tensor.op else name
         markup = wrapped(text)
         if is_root and tensor.size == 1:
             markup += f" = {short(float(self.formulas.values[tensor].item()))}"
         if tensor.shape:
             markup += "  " + font(labels.dimensions(tensor.shape), 11, labels.GREY)
-        is_parameter = tensor.requires_grad and not tensor._step
+        is_parameter = tensor.requires_grad and not tensor.op
         colour = labels.RESULT if is_root else labels.PARAMETER if is_parameter else labels.INNER
         return cell(
             markup, **(attributes if "border" in attributes else {"bgcolor": colour, **attributes})
         )
 
-    def _gradient_cell(self, tensor: Tensor, with_size: bool) -> str:
+    def _gradient_cell(self, tensor: Vertex, with_size: bool) -> str:
         size = self.sizes.get(tensor)
         shade, ink = self.palette.colours(size or 0)
         text = escape(self.text(self.formulas.gradient_symbol(tensor)) * tensor.requires_grad)
@@ -162,7 +163,7 @@ class _Drawing:
         text += "  <B>✗ yours is wrong</B>" if tensor.name in self.wrong else ""
         return cell(font(text, 12 if with_size else 11, ink), bgcolor=shade)
 
-    def _box(self, tensor: Tensor) -> str:
+    def _box(self, tensor: Vertex) -> str:
         if tensor is self.formulas.root and tensor.size == 1:
             style = dict(border=1, cellborder=0, style="rounded", bgcolor=labels.RESULT)
             return f"<{table([[self._heading(tensor, border=0)]], cellpadding=8, **style)}>"
@@ -173,13 +174,13 @@ class _Drawing:
             rows.append([value])
             if tensor in self.sizes:
                 shade, ink = self.palette.colours(self.sizes[tensor])
-                gradient = cell(labels.numbers(tensor._grad, in_full, ink), bgcolor=shade)
+                gradient = cell(labels.numbers(tensor.grad, in_full, ink), bgcolor=shade)
                 titles = [cell(font("value", 11)), self._gradient_cell(tensor, False)]
                 rows = [titles, [value, gradient]]
         width = max(map(len, rows), default=1)
         return box([[self._heading(tensor, colspan=width)], *rows], is_wrong)
 
-    def _group_box(self, name: str, members: list[Tensor]) -> str:
+    def _group_box(self, name: str, members: list[Vertex]) -> str:
         headings = [cell(escape(name), rowspan=2), *map(self._heading, members)]
         gradients = [self._gradient_cell(tensor, True) for tensor in members]
         return box([headings, gradients], any(tensor.name in self.wrong for tensor in members))
@@ -206,13 +207,15 @@ class _Drawing:
 
 
 @np.errstate(all="ignore")
-def _with_other_gradients(root: Tensor, tensors: list[Tensor]) -> set[Tensor]:
+def _with_other_gradients(root: Vertex, tensors: list[Vertex]) -> set[Vertex]:
     """Those whose `.grad` comes from other passes too, so that the formulas would not give it."""
-    if not tensors or root._grad is None:
+    if not tensors or root.grad is None:
         return set(tensors)
-    seed = unit(root._data) if root.size == 1 else root._grad
-    own = dict(gradients([(root, seed)], {tensor._stamp for tensor in tensors}))
-    return {t for t in tensors if not np.allclose(t._grad, own.get(t, 0), 1e-4, 0, equal_nan=True)}
+    seed = unit(root.value) if root.size == 1 else root.grad
+    own = dict(checked_backprop({root.node: seed}))
+    return {
+        t for t in tensors if not np.allclose(t.grad, own.get(t.node, 0), 1e-4, 0, equal_nan=True)
+    }
 
 
 def _listed(names: list[str]) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ..tensor import Tensor
+from .graph import Vertex
 from .outline import Outline
 
 REPEAT_FROM_USES = 3  # a leaf with this many users stands beside each, as in unrolled recurrences
@@ -12,9 +12,9 @@ LEFT, RIGHT = "left", "right"
 
 @dataclass(eq=False)
 class Edge:
-    source: Tensor
-    user: Tensor
-    also_for: list[Tensor]  # further users of the source, whose terms this edge carries
+    source: Vertex
+    user: Vertex
+    also_for: list[Vertex]  # further users of the source, whose terms this edge carries
     start: str  # the box that it starts from: the source's own, or a small repeat of it
     side: str | None = None  # of the user, if the source stands in its row
 
@@ -25,20 +25,20 @@ class Layout:
     ) -> None:
         self.outline = outline
         # A leaf comes just before its first use, so that a cut keeps the two together.
-        steps = [tensor for tensor in outline.shown if tensor._step] or [outline.root]
+        steps = [tensor for tensor in outline.shown if tensor.op] or [outline.root]
         order = list(dict.fromkeys(t for step in steps for t in (*outline.sources[step], step)))
         half = max_nodes // 2 if len(order) < 10 * max_nodes else max(2, max_nodes // 6)
         self.kept = order if len(order) <= max_nodes else order[:half] + order[-half:]
         self.left_out = len(order) - len(self.kept)
 
         self.ids = {tensor: f"n{number}" for number, tensor in enumerate(self.kept)}
-        self.groups: dict[str | None, list[Tensor]] = defaultdict(list)
+        self.groups: dict[str | None, list[Vertex]] = defaultdict(list)
         for tensor in self.kept:
             self.groups[tensor.group].append(tensor)
             if tensor.group and joins_groups:
                 self.ids[tensor] = self.ids[self.groups[tensor.group][0]]
 
-        self.into: dict[Tensor, list[Edge]] = {tensor: [] for tensor in self.kept}
+        self.into: dict[Vertex, list[Edge]] = {tensor: [] for tensor in self.kept}
         for source in self.kept:
             for edge in self._edges_from(source):
                 self.into[edge.user].append(edge)
@@ -47,29 +47,29 @@ class Layout:
             self._place_beside(user)
         self.spine = self._spine()
 
-    def _edges_from(self, source: Tensor) -> list[Edge]:
+    def _edges_from(self, source: Vertex) -> list[Edge]:
         """A group's parameter gets no edge out of its group, as to an L2 penalty: that would cross
         the whole picture. Its term is added on the edge inside the group."""
         own = self.ids[source]
         users = [user for user in self.outline.users[source] if user in self.ids]
         inside = [user for user in users if user.group == source.group]
-        if source._step or not source.group or not inside:
+        if source.op or not source.group or not inside:
             edges = [Edge(source, user, [], own) for user in users]
         else:
             edges = [Edge(source, user, [], own) for user in inside]
             edges[0].also_for = [user for user in users if user.group != source.group]
-        if not source._step and len(edges) >= REPEAT_FROM_USES:
+        if not source.op and len(edges) >= REPEAT_FROM_USES:
             for number, edge in enumerate(edges[1:]):
                 edge.start = f"{own}_{number}"
         return [edge for edge in edges if self.ids[edge.user] != own]
 
-    def _place_beside(self, user: Tensor) -> None:
+    def _place_beside(self, user: Vertex) -> None:
         """Up to two leaves stand in their user's row, if their box has no other edge."""
         edges = self.into[user]
         leaves = [
             edge
             for edge in edges
-            if not edge.source._step
+            if not edge.source.op
             and sum(other.start == edge.start for other in self.edges) == 1
             and (edge.source.group == user.group or edge.start != self.ids[edge.source])
         ]
@@ -86,8 +86,8 @@ class Layout:
         last = self.ids[self.outline.root]
         spine = {last}
         while above := [e for e in self.edges if self.ids[e.user] == last and not e.side]:
-            newest = min(above, key=lambda edge: (not edge.source._step, edge.source._stamp))
-            if (not newest.source._step and above[1:]) or newest.start in spine:
+            newest = min(above, key=lambda edge: (not edge.source.op, -edge.source.order))
+            if (not newest.source.op and above[1:]) or newest.start in spine:
                 break
             last = newest.start
             spine.add(last)

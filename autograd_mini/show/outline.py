@@ -4,36 +4,33 @@ import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any
 
-from ..backprop import Step, graph_of
-from ..tensor import Tensor
+import numpy as np
+
+from ..core.tensor import Tensor
 from .algebra import Symbol
+from .graph import Vertex, vertices_under
 from .printing import SUBSCRIPTS, SUPERSCRIPTS
 
 # Unnamed steps fold into one formula until it would hold too many ops, or nest too deeply.
 MOST_OPS, MOST_NESTED, MOST_NESTED_CURVES = 200, 8, 3
-JOINING = {"add", "subtract", "add_bias"}
-LINEAR = JOINING | {"negative", "sum", "reshape", "transpose", "getitem", "identity", "asarray"}
-LINEAR_IN_ONE = {"multiply", "divide", "matmul"}
 
 
 class Outline:
-    def __init__(self, root: Tensor, every_op: bool = False) -> None:
-        if not isinstance(root, Tensor):
-            raise TypeError(f"a Tensor is needed, such as a cost, not {type(root).__name__}")
-        self.root, tensors = root, graph_of(root)[::-1]
-        self.values = {tensor: tensor._data for tensor in tensors}
-        for tensor in tensors:  # the values that the forward pass saw, whatever came after
-            self.values |= _arguments(tensor)
+    def __init__(self, result: Tensor, every_op: bool = False) -> None:
+        if not isinstance(result, Tensor):
+            raise TypeError(f"a Tensor is needed, such as a cost, not {type(result).__name__}")
+        tensors = vertices_under(result)
+        self.root = root = tensors[-1]
+        self.values = {vertex: vertex.value for vertex in tensors}
 
-        self.folded: dict[Tensor, list[Tensor]] = {}  # for each shown step, the steps inside it
+        self.folded: dict[Vertex, list[Vertex]] = {}  # for each shown step, the steps inside it
         shown = self._fold(tensors, every_op or not any(tensor.name for tensor in tensors))
         self.shown = [tensor for tensor in tensors if tensor in shown]  # oldest first
-        self.sources: dict[Tensor, list[Tensor]] = {}
-        self.users: dict[Tensor, list[Tensor]] = defaultdict(list)
+        self.sources: dict[Vertex, list[Vertex]] = {}
+        self.users: dict[Vertex, list[Vertex]] = defaultdict(list)
         for tensor in self.shown:
-            used = (parent for step in self.folded.get(tensor, ()) for parent in _arguments(step))
+            used = (parent for step in self.folded.get(tensor, ()) for parent in step.sources())
             self.sources[tensor] = [parent for parent in dict.fromkeys(used) if parent in shown]
             for source in self.sources[tensor]:
                 self.users[source].append(tensor)
@@ -44,20 +41,18 @@ class Outline:
         later_cost = next(self.fresh_names("J")) if "J" in self.names.values() else "J"
         self.cost_name = self.names[root] if root.size == 1 else later_cost
 
-    def _fold(self, tensors: list[Tensor], every_op: bool) -> set[Tensor]:
-        uses = Counter(parent for tensor in tensors for parent in _arguments(tensor))
+    def _fold(self, tensors: list[Vertex], every_op: bool) -> set[Vertex]:
+        uses = Counter(parent for tensor in tensors for parent in tensor.sources())
         shown = {tensor for tensor in tensors if tensor.name or tensor is self.root}
-        shown |= {
-            t for t in tensors if t.requires_grad and (every_op or uses[t] > 1 or not t._step)
-        }
-        nested: dict[Tensor, int] = {}
-        curves: dict[Tensor, int] = {}
-        for tensor in (tensor for tensor in tensors if tensor._step):
-            step = Step(*tensor._step)
-            nests = step.op.name not in JOINING
-            is_linear = step.op.name in LINEAR_IN_ONE and len(step.wanted) == 1
-            bends = not (is_linear or step.op.name in LINEAR)
-            inner = [p for p in _arguments(tensor) if p._step and p not in shown]
+        shown |= {t for t in tensors if t.requires_grad and (every_op or uses[t] > 1 or not t.op)}
+        nested: dict[Vertex, int] = {}
+        curves: dict[Vertex, int] = {}
+        for tensor in (tensor for tensor in tensors if tensor.op):
+            op, is_one_wanted = tensor.op, len(tensor.node.parents) == 1
+            nests = not (op.is_sum and op.is_linear)
+            is_linear = (op.is_product or op.equals is np.divide) and is_one_wanted
+            bends = not (is_linear or op.is_linear)
+            inner = [p for p in tensor.sources() if p.op and p not in shown]
             for parent in inner:
                 is_deep = nested[parent] + nests > MOST_NESTED
                 is_long = len(self.folded[parent]) > MOST_OPS // len(inner)
@@ -84,24 +79,17 @@ class Outline:
             elif tensor is self.root and tensor.size == 1 and "J" not in self._taken:
                 yield "J"
             else:
-                yield next(steps if tensor._step else leaves)
+                yield next(steps if tensor.op else leaves)
 
-    def delta_name(self, tensor: Tensor) -> str | None:
+    def delta_name(self, tensor: Vertex) -> str | None:
         """The gradient of a step called z, z1 or z₁ is δ, δ1 or δ₁."""
         name = self.names[tensor]
-        is_z = tensor._step and re.fullmatch("[zZ][0-9₀-₉]*(⁽.*⁾)?", name)
+        is_z = tensor.op and re.fullmatch("[zZ][0-9₀-₉]*(⁽.*⁾)?", name)
         return "δ" + name[1:] if is_z and "δ" + name[1:] not in self._taken else None
 
-    def symbol(self, tensor: Tensor) -> Symbol:
-        return Symbol(self.names[tensor], tensor._stamp, tensor.shape)
+    def symbol(self, tensor: Vertex) -> Symbol:
+        return Symbol(self.names[tensor], tensor.order, tensor.shape)
 
-    def gradient_symbol(self, tensor: Tensor) -> Symbol:
+    def gradient_symbol(self, tensor: Vertex) -> Symbol:
         name, delta = self.names[tensor], self.delta_name(tensor)
-        return Symbol(name, tensor._stamp, tensor.shape, self.cost_name, delta)
-
-
-def _arguments(tensor: Tensor) -> dict[Tensor, Any]:
-    if tensor._step is None:
-        return {}
-    step = Step(*tensor._step)
-    return {p: v for p, v in zip(step.parents, step.values, strict=True) if isinstance(p, Tensor)}
+        return Symbol(name, tensor.order, tensor.shape, self.cost_name, delta)

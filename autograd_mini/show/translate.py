@@ -1,17 +1,17 @@
-"""From the calls that a stand-in wrote down to expressions."""
+"""From the calls that a tracer wrote down to expressions."""
 
 import operator
 from typing import Any
 
 import numpy as np
 
-from ..ops.elementwise import nonzero, ratio, safe_base, split_on_ties
+from ..arrays.tree import tree_map
+from ..ops.elementwise import gap, nonzero, ratio, safe_base, split_on_ties
 from ..ops.indexing import add_into_zeros, join, parts_of
+from ..ops.own import OwnOp
 from ..ops.reductions import axes_of, euclidean_norm
-from ..ops.shapes import identity, placeholder
-from ..primitive import Primitive
+from ..ops.shapes import placeholder
 from ..trace import Variable
-from ..trace.program import substitute
 from ..trace.simplify import number_in
 from . import algebra
 from .algebra import Call, Expression, Product, add, multiply, number, power
@@ -19,13 +19,14 @@ from .algebra import Call, Expression, Product, add, multiply, number, power
 ARITHMETIC: dict[Any, Any] = {
     np.add: add,
     np.subtract: lambda a, b: add(a, multiply(number(-1), b)),
+    gap: lambda a, b: add(a, multiply(number(-1), b)),
     np.negative: lambda a: multiply(number(-1), a),
     np.multiply: multiply,
     np.divide: lambda a, b: multiply(a, power(b, -1)),
     np.reciprocal: lambda a: power(a, -1),
     np.square: lambda a: power(a, 2),
 }
-UNSEEN = (np.broadcast_to, np.positive, identity)
+UNSEEN = (np.broadcast_to, np.positive)
 GUARDS = (nonzero, safe_base, split_on_ties)  # left out wherever they change nothing
 
 
@@ -103,13 +104,13 @@ class Translator:
 
         def call(*values: Any) -> Any:
             filled: list[Any] = [
-                None if k in places else substitute(a, self._plain) for k, a in enumerate(args)
+                None if k in places else tree_map(self._plain, a) for k, a in enumerate(args)
             ]
             for k, value in zip(places, values, strict=True):  # a zero has lost its shape
                 filled[k] = value if is_elementwise else np.broadcast_to(value, args[k].shape)
             if function is np.equal:  # tidying changes the last digits
                 return np.isclose(filled[0], filled[1], rtol=1e-12, atol=0)
-            return function(*filled, **substitute(node.options, self._plain))
+            return function(*filled, **tree_map(self._plain, node.options))
 
         name, details = _title(node, [arg for k, arg in enumerate(args) if k not in places])
         shape = np.broadcast_shapes(*(x.shape for x in shown)) if is_elementwise else node.shape
@@ -149,10 +150,12 @@ def _title(node: Variable, settings: list[Any]) -> tuple[str, list[str]]:
     if function is euclidean_norm:
         return "norm", [] if args[1] is None else [f"axis={args[1]}"]
     details = [*map(_text, settings), *(f"{key}={_text(v)}" for key, v in node.options.items())]
-    is_users = (
-        isinstance(function, Primitive) and function.forward.__module__ == Primitive.__module__
-    )
-    return algebra.UsersName(function.name) if is_users else function.__name__, details
+    is_users = isinstance(function, OwnOp)
+    return algebra.UsersName(function.name) if is_users else _name_of(function), details
+
+
+def _name_of(function: Any) -> str:
+    return getattr(function, "name", None) or function.__name__
 
 
 def _is_transpose(call: Call) -> bool:

@@ -1,26 +1,16 @@
 """Rewrites that leave every result the same, applied as each call is written down."""
 
 import operator
-from typing import Any
 
 import numpy as np
 
-from .program import Variable, substitute
+from ..core.op import Array
+from .program import Variable
 
 RIGHT_NEUTRAL = {np.multiply: 1, np.divide: 1, np.power: 1, np.subtract: 0}
 
 
-def identity_of(node: Variable) -> Any:
-    """Equal for two calls that must give the same result."""
-
-    def token(item: Any) -> str:
-        is_plain = item is None or isinstance(item, int | float | str | np.dtype)
-        return repr(item) if is_plain else f"@{id(item)}"
-
-    return node.function, repr(substitute((node.args, node.options), token))
-
-
-def number_in(operand: Any) -> Any:
+def number_in(operand: Array) -> Array:
     """The value of a literal or of a constant scalar, else None."""
     if isinstance(operand, Variable):
         return operand.constant if operand.shape == () else None
@@ -46,7 +36,7 @@ def _drop_needless_broadcasts(node: Variable) -> None:
         node.args, node.operands = tuple(args), operands
 
 
-def _passed_through(node: Variable) -> Any:
+def _passed_through(node: Variable) -> Array:
     """The operand that the call returns unchanged, provided that shape and dtype agree."""
     function, args = node.function, node.args
     if node.options:

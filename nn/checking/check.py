@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd_mini import Tensor, enable_grad
+from autograd_mini.arrays.dispatch import unwrap
 from autograd_mini.check.report import Report, Row
 from autograd_mini.check.verdict import (
     Truth,
@@ -17,7 +18,6 @@ from autograd_mini.check.verdict import (
     precision_of,
     rounding_floor,
 )
-from autograd_mini.tensor import unwrap
 
 from ..network import Network
 from .evidence import Evidence

@@ -4,8 +4,8 @@ from collections.abc import Container, Hashable
 
 import numpy as np
 
+from ...arrays.tree import tree_map
 from ...trace import Variable
-from ...trace.program import substitute
 from ...trace.simplify import number_in
 from .ir import TYPES
 from .tasks import Buffer, Call, Map, Shape, Sink, Task, View
@@ -33,7 +33,7 @@ def literal(item: object) -> object:
         require(member.constant is not None and member.dtype.kind in "biu")
         return member.constant.tolist()
 
-    return substitute(item, value_of)
+    return tree_map(value_of, item)
 
 
 class Builder:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ...arrays.tree import tree_map
 from ...trace import Variable
-from ...trace.program import substitute
 from .tasks import Call
 
 
@@ -49,4 +49,4 @@ class NumPyCall:
             value = next(remaining)
             return value.item() if item.is_number else value if item.shape else value[()]
 
-        return substitute((self.node.args, self.node.options), value_of)
+        return tree_map(value_of, (self.node.args, self.node.options))

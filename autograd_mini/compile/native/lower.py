@@ -240,6 +240,7 @@ def _axes(axis: object, ndim: int) -> Sequence[int]:
 def _kind_of(arg: object) -> np.dtype | type:
     """What `resolve_dtypes` takes: a dtype, or `float` or `int` for a Python number."""
     if isinstance(arg, Variable):
-        return {"f": float, "i": int}.get(arg.dtype.kind, arg.dtype) if arg.is_number else arg.dtype
+        dtype: np.dtype = arg.dtype
+        return {"f": float, "i": int}.get(dtype.kind, dtype) if arg.is_number else dtype
     require(type(arg) in (float, int, bool))
     return np.dtype(bool) if type(arg) is bool else type(arg)

@@ -44,7 +44,7 @@ def test_the_wrong_argument_and_shape_are_named():
 def test_second_order():
     cube = ag.primitive(
         lambda x: x**3,
-        lambda g, out, x: g * 3 * x * ag.Tensor(getattr(x, "_data", x)).data,
+        lambda g, out, x: g * 3 * x * ag.Tensor(ag.stop_gradient(x)).data,
         name="cube",
     )
     assert ag.gradcheck(cube, np.array([1.0, 2.0]))

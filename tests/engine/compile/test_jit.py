@@ -1,18 +1,27 @@
 import contextvars
+import copy
+import dataclasses
+import os
 import random as python_random
+import sys
+import time
 import types
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import scipy.special
+import scipy.stats
 from witness import assert_same, leaf
 
 import autograd_mini as ag
-from autograd_mini.compile.jit import MOST_PROGRAMS
+import nn
+from autograd_mini.trace.capture import MOST_PROGRAMS
 
 SCALE = 2.0
+pytestmark = pytest.mark.filterwarnings("ignore::autograd_mini.UncompiledWarning")
 
 
 @pytest.fixture
@@ -90,7 +99,7 @@ def helper(x):
     return x * SCALE
 
 
-def test_nothing_in_reach_goes_stale(jit, monkeypatch, traces):
+def test_nothing_in_reach_goes_stale(jit, monkeypatch):
     settings, table, space, shift = Settings(), {"a": 1.0}, types.SimpleNamespace(k=1), 0.0
     module = types.ModuleType("config")
     module.bias = 0.0
@@ -111,16 +120,13 @@ def test_nothing_in_reach_goes_stale(jit, monkeypatch, traces):
         lambda: setattr(module, "bias", 1.5),
         lambda: monkeypatch.setitem(globals(), "helper", np.exp),
     ]:
-        before = compiled(x)
+        compiled = jit(f)
+        before = [compiled(x), compiled(x)][1]
         change()
         assert_same(compiled(x), f(x))
         assert (before != f(x)).all()
     shift = 100.0
     assert_same(compiled(x), f(x))
-    count = len(traces)
-    settings.calls += 1  # which f does not read
-    compiled(x)
-    assert len(traces) == count
 
 
 def test_objects_as_arguments_are_watched(jit):
@@ -153,6 +159,12 @@ def update_a_view(x):
     return y
 
 
+def fill_a_plain_array(x):
+    out = np.zeros(2)
+    out[0] = x[0]
+    return out
+
+
 GENERATOR, STORE = np.random.default_rng(0), []
 
 
@@ -162,18 +174,203 @@ GENERATOR, STORE = np.random.default_rng(0), []
         (lambda x: x if x.sum() > 0 else -x, "np.where"),
         (lambda x: x * float(x[0]), "Python number"),
         (lambda x: np.array([x, x]), "np.stack"),
-        (update_in_place, "x = x"),
-        (update_a_view, "x = x"),
-        (lambda x: STORE.append(x * 2) or x, "return the array"),
-        (lambda x: x + np.random.rand(2), "pass them in"),
-        (lambda x: x + GENERATOR.normal(), "pass them in"),
-        (lambda x: x + python_random.random(), "pass them in"),
-        (lambda x: x + np.random.default_rng().normal(), "pass them in"),
+        (fill_a_plain_array, "like=x"),
     ],
 )
 def test_what_would_freeze_is_refused(jit, f, message):
     with pytest.raises(TypeError, match=message):
         jit(f)(np.ones(2))
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: np.random.rand(),
+        lambda: GENERATOR.normal(),
+        lambda: python_random.random(),
+        lambda: np.random.default_rng().normal(),
+        lambda: time.perf_counter_ns(),
+        lambda: scipy.stats.norm.rvs(),
+        lambda: int.from_bytes(os.urandom(4), "big"),
+    ],
+)
+def test_draws_and_clocks_stay_fresh_and_say_so_once(jit, draw):
+    compiled = jit(lambda x: x + draw())
+    with pytest.warns(ag.UncompiledWarning) as caught:
+        assert len({float(compiled(0.0)) for _ in range(5)}) == 5
+    assert len(caught) == 1
+
+
+def test_a_draw_that_comes_out_the_same_is_noticed(jit):
+    random = np.random.default_rng(0)
+    compiled = jit(lambda x: x + (random.random() > 0.9))
+    assert {float(compiled(0.0)) for _ in range(60)} == {0, 1}
+
+
+def test_a_seeded_generator_has_one_answer(jit):
+    compiled = jit(lambda x: x + np.random.default_rng(0).normal())
+    assert [compiled(0.0) for _ in range(3)] == [np.random.default_rng(0).normal()] * 3
+
+
+def test_effects_on_arguments_and_outer_lists_happen_once(jit):
+    x, stored = np.full(2, 9.0), []
+    update, store = jit(update_in_place), jit(lambda x: stored.append(x * 2) or x)
+    for _ in range(3):
+        store(update(x))
+    assert_same((x, stored), (np.full(2, 6.0), [np.full(2, k) for k in (16.0, 14.0, 12.0)]))
+
+
+def test_no_tracer_is_left_behind(jit):
+    box, x = types.SimpleNamespace(last=None), np.ones(2)
+    compiled = jit(lambda x: setattr(box, "last", x) or x * 2)
+    for _ in range(3):
+        assert compiled(x).tolist() == [2, 2]
+        assert box.last is x
+
+
+def view_then_write(x):
+    u = 2 * x
+    left, turned, diagonal = u[:-1], u.reshape(3, 1).T, np.diag(np.outer(u, u))
+    stretched = np.broadcast_to(u, (2, 3))
+    u += 1
+    return left, turned, diagonal, stretched
+
+
+def raising(x):
+    try:
+        with np.errstate(all="raise"):
+            return np.log(x - 0.5)
+    except FloatingPointError:
+        return x
+
+
+def halved(x):
+    integers = np.arange(3, like=x) + (x > 1)
+    try:
+        integers /= 2
+    except TypeError:
+        return x
+    return integers
+
+
+def guarded_division(t):
+    try:
+        return 1 / t
+    except ZeroDivisionError:
+        return 0.0
+
+
+def flattened_write(x):
+    y = x * 2
+    y.reshape(-1)[0] = 0  # a view only if y is in C order
+    return y
+
+
+X = np.array([1.0, 2.0, 3.0])
+GRID = np.arange(1.0, 7).reshape(2, 3)
+
+
+@pytest.mark.parametrize(
+    ("f", "calls"),
+    [
+        (update_a_view, [X, -X]),
+        (view_then_write, [X, -X]),
+        (flattened_write, [GRID, GRID, np.asfortranarray(GRID), GRID]),
+        (lambda x: np.linalg.norm(np.fft.fft(x)), [X, -2 * X]),
+        (lambda x: (np.var(np.fft.fft(x)), np.vdot(x * 1j, x + 1j)), [X, -2 * X]),
+        (lambda t: 0.1 ** ((t > 30) + (t > 60)), [10.0, 70.0, 40.0]),
+        (lambda t: (-(t > 0), (t > 0) * 3 // 2, t % 2, 2 ** -(t > 0)), [1.5, -1.5]),
+        (guarded_division, [2.0, 0.0, 4.0]),
+        (lambda t: t**0.5, [4.0, -4.0]),
+        (lambda x: x * 2 if type(x) is np.ndarray else x, [0 * X, X]),
+        (lambda x: x * 2 if isinstance(x, np.ndarray) else x, [0 * X, X]),
+        (lambda t: t * 2 if hasattr(t, "__len__") or hasattr(t, "shape") else t, [0.0, 1.0]),
+        (lambda t: t * 2 if isinstance(t, float) else t, [0.0, 1.0]),
+        (lambda x: x * 2 if np.isscalar(x.sum()) else x, [0 * X, X]),
+        (lambda x: x * 2 if x is X else x, [0 * X, X, X.copy()]),
+        (raising, [X, 0 * X, X]),
+        (halved, [X, -X]),
+        (lambda x: (x > 1) * (x > 1), [X, X]),
+        (lambda x: copy.deepcopy(x) + copy.copy(x), [X, -X]),
+        (lambda x: x.mean(), [np.ones(100_000, "float16")] * 2),
+        (lambda x: x.sum(np.int64(0)), [X, -X]),
+    ],
+)
+def test_it_means_what_it_does_without_jit(jit, f, calls):
+    compiled = jit(f)
+    for x in calls * 2:
+        assert_same(compiled(x), f(x))
+
+
+def test_arguments_that_are_one_object(jit):
+    compiled = jit(lambda a, b: a * 2 if a is b else a)
+    for b in (X.copy(), X.copy(), X, X.copy(), X):
+        assert compiled(X, b)[0] == (2 if b is X else 1)
+
+
+def test_an_errstate_around_the_call_counts(jit):
+    compiled = jit(lambda x: np.log(x))
+    assert compiled(X)[0] == compiled(X)[0] == 0
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        compiled(0 * X)
+
+
+class Model:
+    def __init__(self):
+        self.W = np.random.default_rng(0).normal(size=(3, 3))
+
+    def __call__(self, x):
+        return np.tanh(self.W @ x)
+
+    def save(self, path):
+        np.save(path, self.W)
+
+
+@dataclasses.dataclass(frozen=True)
+class Scaled:
+    k: float = 1.0
+
+    def __post_init__(self):
+        object.__setattr__(self, "k", self.k * SCALE)
+
+
+def test_ordinary_classes_compile(jit, traces):
+    model, scaled, net = Model(), Scaled(), nn.mlp([3, 2], seed=0)
+    compiled = jit(lambda x: model(x) * scaled.k * float(len(x)) + net(x[:, None]).data.sum())
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert_same([compiled(X) for _ in range(3)][1:], [compiled.function(X)] * 2)
+    assert len(traces) == 1
+
+
+def test_a_changing_attribute_is_named_once_and_not_traced_again(jit, traces):
+    opt = types.SimpleNamespace(lr=1.0)
+    compiled = jit(lambda x: x * opt.lr)
+    with pytest.warns(ag.UncompiledWarning, match=r"opt\.lr changes") as caught:
+        for _ in range(300):
+            opt.lr *= 0.99
+            assert compiled(2.0) == 2 * opt.lr
+    assert (len(caught), len(traces) < 6) == (1, True)
+    count = len(traces)
+    assert {float(compiled(2.0)) for _ in range(1100)} == {2 * opt.lr}
+    assert len(traces) == count + 1  # it compiles again once things are calm
+
+
+def test_threads_lose_no_gradient(jit):
+    w = leaf(1.0)
+    step = jit(lambda: (w * 1.0).backward())
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: [step() for _ in range(500)], range(4)))
+    assert w.grad == 2000
+
+
+def test_harmless_nans_run_compiled(jit, traces):
+    compiled = jit(ag.grad(lambda x: np.where(x > 0, np.sqrt(x), x).sum()))
+    with np.errstate(invalid="ignore"):
+        assert [compiled(np.array([4.0, k])).tolist() for k in (1, -1, -2, -3)] == [[0.25, 0.5]] + [
+            [0.25, 1]
+        ] * 3
+    assert len(traces) == 2
 
 
 def test_in_place_on_its_own_arrays(jit):
@@ -239,18 +436,6 @@ def test_two_threads_at_once(jit, random):
         )
 
 
-def test_another_threads_update_is_not_taken_for_the_functions_own(jit):
-    w, errors = ag.Tensor(1.0), []
-
-    def f(x):
-        with ThreadPoolExecutor(1) as pool:
-            errors.append(str(pool.submit(setattr, w, "data", 5.0).exception()))
-        return w * x
-
-    assert (jit(f)(2.0), w.item()) == (2, 1)
-    assert "another thread" in errors[0]
-
-
 def test_it_stays_differentiable(jit):
     compiled, x, W = jit(lambda x: (x**3).sum()), leaf([2.0]), leaf(5.0)
     (compiled(x) + jit(lambda k: W * k)(3.0)).backward()
@@ -302,7 +487,7 @@ def test_source_runs_on_its_own(jit, random):
 def test_the_cache_is_bounded(jit):
     compiled = jit(lambda x, k: x + k)
     assert [compiled(1.0, k) for k in range(40)] == list(range(1, 41))
-    assert len(compiled._known) == MOST_PROGRAMS
+    assert len(compiled._cache.known) == MOST_PROGRAMS
 
 
 def test_it_stays_differentiable_when_it_also_updates_a_tensor(jit):
@@ -353,12 +538,27 @@ def test_changes_to_arguments_are_not_lost(jit):
         state["t"] += 1
         return 0.0
 
-    for f, argument in ((count, {"t": 0}), (update_in_place, np.array(1.0)), ({0.5: 1}.get, 0.5)):
-        with pytest.raises(TypeError, match="cannot be compiled"):
-            jit(f)(argument)
+    state, compiled = {"t": 0.0}, jit(count)
+    assert [compiled(state) for _ in range(3)] == [0] * 3
+    assert state == {"t": 3}
+    with pytest.raises(TypeError, match="cannot be compiled"):
+        jit({0.5: 1}.get)(0.5)
 
 
-def test_less_obvious_reads_do_not_go_stale(jit):
+def test_less_obvious_reads_do_not_go_stale(jit, monkeypatch):
+    module, other, third = types.ModuleType("package.config"), Settings(), Settings()
+    module.k, other.k, empty = 1.0, 1.0, types.ModuleType("empty")
+    package = types.ModuleType("package")
+    package.config, relative = module, {"__package__": "package", "__name__": "package.main"}
+    monkeypatch.setitem(sys.modules, "package", package)
+    monkeypatch.setitem(sys.modules, "package.config", module)
+    exec("def read():\n from .config import k\n return k", relative)
+
+    def matched():
+        match other:
+            case Settings(k=value):
+                return value
+
     settings, scale, masked = Settings(), [1.0], np.ma.array([1.0, 2.0])
     reference, variable = weakref.ref(settings), contextvars.ContextVar("k", default=1.0)
 
@@ -371,6 +571,12 @@ def test_less_obvious_reads_do_not_go_stale(jit):
 
     for read, change in [
         (lambda: getattr(settings, "new", 1.0), lambda: setattr(settings, "new", 5.0)),
+        (lambda: getattr(empty, "k", 2), lambda: setattr(empty, "k", 5.0)),
+        (matched, lambda: setattr(other, "k", 5.0)),
+        (relative["read"], lambda: setattr(module, "k", 5.0)),
+        (lambda: Scaled().k, lambda: monkeypatch.setitem(globals(), "SCALE", 5.0)),
+        (lambda: third.calls, lambda: setattr(third, "__dict__", {"calls": 5})),
+        (lambda: float(os.environ.get("SOME_K", 1)), lambda: monkeypatch.setenv("SOME_K", "5")),
         (lambda: Made().k, lambda: scale.insert(0, 5.0)),
         (lambda: reference().calls, lambda: setattr(settings, "calls", 5)),
         (variable.get, lambda: variable.set(5.0)),
@@ -378,6 +584,6 @@ def test_less_obvious_reads_do_not_go_stale(jit):
         (lambda: masked.sum(), lambda: masked.__setitem__(0, np.ma.masked)),
     ]:
         compiled = jit(lambda x, read=read: x * read())
-        before = compiled(1.0)
+        before = [compiled(1.0), compiled(1.0)][1]
         change()
         assert before != compiled(1.0) == read()

@@ -6,8 +6,9 @@ from op_table import CASES
 from witness import along, assert_same, compiled_result, leaf
 
 import autograd_mini as ag
-from autograd_mini.tensor import RECORDED
-from autograd_mini.tree import flatten
+from autograd_mini.arrays import operators
+from autograd_mini.arrays.operators import OPS
+from autograd_mini.arrays.tree import flatten
 
 TOLERANCES = {np.float64: 1e-11, np.float32: 2e-4}
 
@@ -69,20 +70,23 @@ def test_compiled(batch, backend):
 
 def test_the_table_covers_every_op(monkeypatch):
     called = set()
-    for function, op in RECORDED.items():
 
-        def noted(*args, function=function, op=op, **options):
+    class Noting(dict):
+        def __getitem__(self, function):
             called.add(function)
-            return op(*args, **options)
+            return OPS[function]
 
-        noted.apply = lambda args, options, noted=noted: noted(*args, **options)
-        monkeypatch.setitem(RECORDED, function, noted)
+        def get(self, function):
+            return self[function] if function in OPS else None
+
+    monkeypatch.setattr(operators, "OPS", Noting())
     for f, shapes in CASES.values():
         f(*map(leaf, arguments(shapes)))
-    assert set(RECORDED) - called == set()
+    assert set(OPS) - called == set()
     own = {name: getattr(getattr(ag, name), "forward", getattr(ag, name)) for name in ag.__all__}
     ops = [name for name, f in own.items() if ".ops." in getattr(f, "__module__", "")]
     assert "sigmoid" in ops
+    ops.remove("primitive")
     assert [name for name in ops if not any(f"ag.{name}(" in case for case in CASES)] == []
 
 

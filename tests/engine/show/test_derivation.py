@@ -9,7 +9,7 @@ from witness import assert_same, leaf
 
 import autograd_mini as ag
 import nn
-from autograd_mini.tree import flatten
+from autograd_mini.arrays.tree import flatten
 
 ODD_NAME = '\\nabla <w|{"1"}> & \\theta'
 
@@ -20,7 +20,8 @@ def assert_formulas_give_the_gradients(cost):
     evaluated = derivation.evaluate()
     assert evaluated
     for tensor, gradient in evaluated.items():
-        assert_same(gradient, tensor.grad, 1e-10)
+        if tensor.node.keeps_grad:  # an overwritten version has none
+            assert_same(gradient, tensor.grad, 1e-10)
     return derivation
 
 

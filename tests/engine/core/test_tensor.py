@@ -36,9 +36,8 @@ def test_only_real_numbers(make):
 
 def test_integers_never_get_a_truncated_gradient():
     x = ag.Tensor([1, 2])
-    x.requires_grad = True
     with pytest.raises(TypeError, match="integers"):
-        (x / 2).sum().backward()
+        x.requires_grad = True
 
 
 def test_float32_stays_float32():

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+Leaf = Any  # an array, a number, or anything else that is no container
+Tree = Any  # a leaf, None, or a list, tuple or dict of trees
 Structure = Any  # None for a leaf, else (type, keys or None, the members' structures)
 
 
-def flatten(tree: Any) -> tuple[list[Any], Structure]:
-    leaves: list[Any] = []
+def flatten(tree: Tree) -> tuple[list[Leaf], Structure]:
+    leaves: list[Leaf] = []
     return leaves, _take_apart(tree, leaves)
 
 
-def _take_apart(tree: Any, leaves: list[Any]) -> Structure:
+def _take_apart(tree: Tree, leaves: list[Leaf]) -> Structure:
     kind, keys = type(tree), None
     if kind is dict or kind is OrderedDict:
         keys, tree = tuple(tree), tree.values()
@@ -27,11 +29,11 @@ def _take_apart(tree: Any, leaves: list[Any]) -> Structure:
     return kind, keys, tuple([_take_apart(member, leaves) for member in tree])
 
 
-def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+def unflatten(structure: Structure, leaves: Iterable[Leaf]) -> Tree:
     return _put_together(structure, iter(leaves))
 
 
-def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
+def _put_together(structure: Structure, leaves: Iterator[Leaf]) -> Tree:
     if structure is None:
         return next(leaves)
     kind, keys, inner = structure
@@ -44,18 +46,29 @@ def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
     return kind(members) if kind is list or kind is tuple else kind(*members)
 
 
-def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
-    leaves, structure = flatten(tree)
-    return unflatten(structure, map(function, leaves))
+def tree_map(function: Callable[[Leaf], Leaf], tree: Tree) -> Tree:
+    """`tree` with `function` applied to each leaf. That includes the ends of a slice."""
+    kind = type(tree)
+    if kind is tuple or kind is list:
+        return kind([tree_map(function, member) for member in tree])
+    if kind is slice:
+        return slice(*[tree_map(function, end) for end in (tree.start, tree.stop, tree.step)])
+    if kind is dict or kind is OrderedDict:
+        return kind({key: tree_map(function, member) for key, member in tree.items()})
+    if isinstance(tree, tuple) and hasattr(kind, "_fields"):
+        return kind(*tree_map(function, tuple(tree)))
+    return None if tree is None else function(tree)
 
 
-def leaves_like(structure: Structure, tree: Any, path: str) -> list[tuple[str, Any]]:
+def leaves_like(structure: Structure, tree: Tree, path: str) -> list[tuple[str, Leaf]]:
     """The members of `tree` at the leaves of `structure`, each with its path, as in `x[0]['W']`."""
     if structure is None:
         return [(path, tree)]
     _, keys, inner = structure
     if not inner:
         return []
+    if tree is None:  # it stands for each of its members
+        tree = dict.fromkeys(keys) if keys is not None else [None] * len(inner)
     if keys is not None and not (isinstance(tree, dict) and set(tree) == set(keys)):
         raise ValueError(f"{path} must be a dict with the keys {list(keys)}")
     if keys is None and (not hasattr(tree, "__len__") or len(tree) != len(inner)):

@@ -8,7 +8,7 @@ import pytest
 import scipy.optimize
 import scipy.special
 import scipy.stats
-from witness import assert_same, leaf
+from witness import along, assert_same, compiled_result, leaf
 
 import autograd_mini as ag
 
@@ -128,7 +128,7 @@ def test_bad_calls(call, message):
 def test_importing_loads_nothing_optional():
     code = "import autograd_mini, sys; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "autograd_mini.tensor" in loaded
+    assert "autograd_mini.core.tensor" in loaded
     assert not loaded & {
         "llvmlite",
         "graphviz",
@@ -203,14 +203,17 @@ def through_a_view_of_the_argument(x):
     return x.sum()
 
 
-@pytest.mark.parametrize(
-    "f",
-    [normalised_in_a_loop, through_a_view, through_an_earlier_view, through_a_view_of_the_argument],
-)
-def test_an_update_in_place_is_not_silently_lost(f, backend):
-    for gradient in (ag.grad(f), ag.jit(ag.grad(f), backend)):
-        with pytest.raises(TypeError, match="h = h"):
-            gradient(np.ones(2))
+@pytest.mark.parametrize("f", [normalised_in_a_loop, through_a_view, through_an_earlier_view])
+def test_an_update_in_place_means_what_it_does_in_numpy(f, backend):
+    x = np.array([0.5, 2.0])
+    expected = f(x), np.array([along(f, [x], [unit]) for unit in np.eye(2)])
+    assert_same(ag.value_and_grad(f)(x), expected, 1e-9)
+    assert_same(tuple(compiled_result(ag.value_and_grad(f), x, backend=backend)), expected, 1e-9)
+
+
+def test_a_write_to_the_argument_is_refused():
+    with pytest.raises(TypeError, match="x = x.copy"):
+        ag.grad(through_a_view_of_the_argument)(np.ones(2))
 
 
 def test_updates_in_place_under_one_name_to_second_order(backend):

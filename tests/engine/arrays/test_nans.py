@@ -36,6 +36,11 @@ RIGHT_GRADIENTS = [
     (lambda z: ag.cross_entropy(z, [0, 1, 0], 0), [-np.inf, 0, 0], [0, -0.5, 0.5]),
     (lambda x: ag.logsumexp(x.astype("float32"), 0), [-1e9, -1e9], [0.5, 0.5]),
     (np.sqrt, 0, np.inf),
+    (lambda x: np.logaddexp(np.logaddexp(x[0], x[1]), x[2]), [-np.inf, -np.inf, 3], [0, 0, 1]),
+    (lambda x: ag.logsumexp(ag.logsumexp(x, 1)), [[-np.inf] * 2, [3, 3]], [[0, 0], [0.5, 0.5]]),
+    (lambda x: np.linalg.norm(x, 3), [0, 0], [0, 0]),
+    (lambda x: np.sqrt(np.maximum(x, 0)).sum(), [-1, 4], [0, 0.25]),
+    (lambda x: np.sqrt(ag.relu(x)).sum(), [-1, 4], [0, 0.25]),
 ]
 
 
@@ -44,7 +49,8 @@ RIGHT_GRADIENTS = [
 @pytest.mark.parametrize("wrap", [None, "numpy", "native"])
 def test_right_gradient(f, x, expected, wrap):
     gradient = ag.jit(ag.grad(f), wrap) if wrap else ag.grad(f)
-    np.testing.assert_allclose(gradient(np.array(x, float)), expected, rtol=1e-12, atol=1e-14)
+    for _ in range(3):  # as it is, then compiled with the careful walk if need be
+        np.testing.assert_allclose(gradient(np.array(x, float)), expected, rtol=1e-12, atol=1e-14)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -1,17 +1,15 @@
 """The six ops that a first network needs. `g` is the gradient of the op's output, `out`."""
 
-from typing import Any
-
 import numpy as np
 
-from ..values import Array
+from ..core.op import Array
 from .declare import op, ufunc
 
 
 def _matmul(a: Array, b: Array) -> Array:
     try:
         if type(a) is np.ndarray is type(b) and a.ndim == 2 == b.ndim:
-            return a.dot(b)  # the same, but it starts sooner
+            return a.dot(b)  # `dot` has less call overhead than `matmul`
         return np.matmul(a, b)
     except ValueError:
         raise ValueError(
@@ -57,14 +55,16 @@ def _relu(x: Array) -> Array:
     return np.maximum(x, 0.0)
 
 
-def _mse(pred: Array, target: Array, count: int) -> Any:
+def _mse(pred: Array, target: Array, count: int) -> Array:
     return np.add.reduce(np.square(pred - target), None) / count
 
 
-matmul = ufunc(np.matmul, _matmul_left, _matmul_right, forward=_matmul)
-add_bias = op(_add_bias, lambda g, out, z, b: g, _bias_gradient)
-sigmoid = op(_sigmoid, lambda g, out, x: g * out * (1.0 - out))
-relu = op(_relu, lambda g, out, x: g * (x > 0.0))
+matmul = ufunc(
+    np.matmul, _matmul_left, _matmul_right, forward=_matmul, is_product=True, is_sum=True
+)
+add_bias = op(_add_bias, lambda g, out, z, b: g, _bias_gradient, is_linear=True, is_sum=True)
+sigmoid = op(_sigmoid, lambda g, out, x: g * out * (1.0 - out), is_elementwise=True)
+relu = op(_relu, lambda g, out, x: g * (x > 0.0), is_elementwise=True, is_choice=True)
 log = ufunc(np.log, lambda g, out, x: g / x)
 squared_error = op(
     _mse,

@@ -1,0 +1,93 @@
+"""The copies that keep a graph's values from changing, and the ways to do without them."""
+
+import sys
+import types
+import weakref
+
+import numpy as np
+
+from ..core.graph import Handle
+from ..core.op import Array, Op
+from .tree import tree_map
+from .values import FLOATS, IMMUTABLE, Substitute, concrete, has_own_arithmetic, real_array
+
+SHARED_COPY_BYTES = 4096  # from this size on, equal copies of one array share their memory
+_copies: "weakref.WeakValueDictionary[tuple, np.ndarray]" = weakref.WeakValueDictionary()
+
+
+def secure_plain_data(op: Op, args: tuple, values: list[Array], will_be_kept: bool) -> None:
+    """Check the arguments that are not Tensors, and put copies in `values` if a graph keeps it."""
+
+    def secured(item: Array) -> Array:
+        if isinstance(item, np.ndarray):
+            return snapshot(np.asarray(item)) if will_be_kept else item
+        if isinstance(item, Handle):
+            return item._release(f"{op.name}, as a keyword or inside a list,")  # type: ignore
+        return item.as_it_is_now() if isinstance(item, Substitute) else item
+
+    for position, arg in enumerate(args):
+        kind = type(arg)
+        if kind in IMMUTABLE or isinstance(arg, Handle):
+            continue
+        if kind is np.ndarray and arg.dtype in FLOATS:
+            values[position] = snapshot(arg) if will_be_kept else arg
+        elif position >= len(op.rules) or not op.rules[position]:
+            values[position] = tree_map(secured, arg)
+        elif isinstance(arg, Substitute):
+            values[position] = arg.as_it_is_now()
+        elif isinstance(op.equals, np.ufunc) and has_own_arithmetic(arg):
+            raise TypeError(
+                f"{op.name} got a {kind.__name__}, whose own arithmetic cannot be recorded: "
+                "pass a plain array, as from .to_numpy(), .filled() or np.asarray"
+            )
+        else:
+            values[position] = secured(real_array(arg))
+
+
+def snapshot(array: np.ndarray) -> np.ndarray:
+    """A private copy. A loop that uses one large array again and again holds it once."""
+    if array.nbytes < SHARED_COPY_BYTES or array.dtype.hasobject:
+        return array.copy("K")
+    if array.flags.f_contiguous and not array.flags.c_contiguous:
+        return snapshot(array.T).T
+    place = (array.ctypes.data, array.shape, array.strides, array.dtype)
+    memory = np.ascontiguousarray(array).data
+    copy = _copies.get(place)
+    if copy is None or copy.base != memory:  # a bytearray compares at the speed of memcmp
+        copy = _copies[place] = np.ndarray(array.shape, array.dtype, bytearray(memory))
+    return copy
+
+
+def own_copy(value: Array) -> Array:
+    """An array that the caller may do anything with."""
+    return value.as_array().copy() if isinstance(value, Substitute) else np.array(value)
+
+
+def copy_if_array(value: Array) -> Array:
+    if isinstance(value, Handle) or isinstance(concrete(value), np.ndarray):
+        return value.copy("K")
+    return value
+
+
+def read_only(value: Array) -> Array:
+    """For a function that we do not know, and that might write to what it is given."""
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.setflags(False)
+    return value
+
+
+def is_sole_owner(holder: object, field: str) -> bool:
+    """Whether nothing but this attribute refers to the array in it, or to that array's memory."""
+    return (
+        _references(holder, field) == _ONE_REFERENCE
+        and type(array := getattr(holder, field)) is np.ndarray
+        and array.base is None
+    )
+
+
+def _references(holder: object, field: str) -> int:
+    return sys.getrefcount(getattr(holder, field))
+
+
+_ONE_REFERENCE = _references(types.SimpleNamespace(only=object()), "only")  # it varies by Python

@@ -1,0 +1,188 @@
+"""A gradient that comes out NaN is either shown to be harmless, or an error that names its cause.
+
+`where(x > 0, sqrt(x), x)` sends a zero into `sqrt` at negative x, and zero times NaN is NaN. So a
+second, careful walk also tracks which entries reach the result at all; the others contribute
+nothing. Testing `g == 0` would not do: in `sqrt(x)**2` at 0 the zero is real, and the slope is 1.
+"""
+
+from collections.abc import Callable, Container
+from contextvars import ContextVar
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.backprop import ApplyRule, LazySum, apply_rule, backprop
+from ..core.graph import Handle, Node
+from ..core.op import Array, set_to
+from . import memory
+from .values import Substitute, bare, concrete, describe_call, has_nan
+
+Seeds = dict[Node, Array]
+Found = list[tuple[Node, Array]]
+
+# If set, every walk is the careful one: a loop's own rule walks again, and so does a second trace.
+careful = ContextVar("careful", default=False)
+
+
+def checked_backprop(
+    seeds: Seeds,
+    rule: ApplyRule = apply_rule,
+    since: int = 0,
+    targets: Container[Node] | None = None,
+    is_last_walk: bool = False,
+) -> Found:
+    """The targets with their gradients; by default, every Node that keeps one."""
+    if not careful.get():
+        found = _walk(seeds, rule, since, targets, is_last_walk)
+        if not _is_spoiled(found, targets):
+            return found
+    # A seed's constant zeros, as in a row of a Jacobian, discard their entries too.
+    live = {root: (bare(g) != 0) | isinstance(g, Handle) for root, g in seeds.items()}
+    careful_rule = _CarefulRule(rule, live)
+    with set_to(careful, True):
+        found = _walk(seeds, careful_rule, since, targets)
+    if np.geterr()["invalid"] != "ignore" and _is_spoiled(found, targets):
+        raise FloatingPointError(careful_rule.fault)
+    return found
+
+
+def unchecked_backprop(
+    seeds: Seeds, rule: ApplyRule, since: int, targets: Container[Node]
+) -> Found:
+    """For a walk inside a rule. The walk around it looks for NaNs."""
+    if careful.get():
+        rule = _CarefulRule(rule, {root: np.ones(g.shape, bool) for root, g in seeds.items()})
+    return _walk(seeds, rule, since, targets)
+
+
+@np.errstate(all="ignore")
+def _walk(
+    seeds: Seeds,
+    rule: ApplyRule,
+    since: int,
+    targets: Container[Node] | None,
+    is_last_walk: bool = False,
+) -> Found:
+    if targets is None:
+        return [pair for pair in backprop(seeds, rule, since) if pair[0].keeps_grad]
+    found, passed = [], None
+    for node, g in backprop(seeds, rule, since):
+        if passed and is_last_walk:
+            memory.release(passed)
+        if node in targets:
+            found.append((node, g))
+        passed = node
+    return found
+
+
+def _is_spoiled(found: Found, targets: Container[Node] | None) -> bool:
+    for node, g in found:  # noqa: SIM110 (a generator would cost more than the checks)
+        if (targets or node.op is None) and has_nan(g):
+            return True
+    return False
+
+
+class _CarefulRule:
+    """Applies a rule, drops the discarded entries, and notes where the first real NaN arose.
+
+    It never branches on values, so that it can be compiled too.
+    """
+
+    def __init__(self, rule: ApplyRule, live: Seeds) -> None:
+        memory.restore(live)
+        self.rule, self.live = rule, live  # for each Node, the entries that reach the result
+        self.fault = "the gradient is NaN: it was passed in, or infinities of both signs were added"
+        self.has_found_fault = False
+
+    def __call__(self, node: Node, position: int, g: Array) -> Array:
+        parent, arg = dict(node.parents)[position], node.args[position]
+        if isinstance(arg, tuple):  # an op with several results, of which this Node picks one
+            return self.rule(node, position, g)
+        part = _dense(self.rule, node, position, g)
+        if isinstance(node.out, tuple):  # its rule is a walk of its own, or a user's
+            reached = np.ones(arg.shape, bool)
+        else:
+            part, reached = self._without_discarded(node, position, g, part)
+        added = reached.ndim - arg.ndim
+        stretched = tuple(axis for axis, size in enumerate(arg.shape) if size == 1)
+        reached = np.any(np.any(reached, tuple(range(added))), stretched, keepdims=True)
+        self.live[parent] = self.live.get(parent, False) | reached
+
+        is_traced = isinstance(bare(part), Substitute)
+        if not (is_traced or self.has_found_fault) and _any_nan(part) and not _any_nan(g):
+            self.has_found_fault, self.fault = True, _explain(node, g)
+        return part
+
+    def _without_discarded(
+        self, node: Node, position: int, g: Array, part: Array
+    ) -> tuple[Array, Array]:
+        live = self.live[node]
+        if node.op.is_choice:  # type: ignore[union-attr]
+            reached = _dense(apply_rule, node, position, live.astype(g.dtype)) != 0
+            reached = reached | (live & np.isnan(node.out))
+        elif node.op.is_elementwise:  # type: ignore[union-attr]
+            reached = live
+        else:
+            # Send NaN down from the live entries, past harmless values, and see where it arrives.
+            harmless = _with_values(node, lambda x: np.isfinite(x) & (x != 0), 2.0**-10)
+            probe = np.where(live, np.nan, 0).astype(g.dtype)
+            reached = np.isnan(_dense(apply_rule, harmless, position, probe))
+            reached = reached | (abs(bare(part)) > 0)
+            # As in `(X @ w)[rows]` with NaN in other rows, bad values may all be discarded.
+            is_bad = ~np.isfinite(node.out)
+            are_discarded = np.any(is_bad) & ~np.any(is_bad & live)
+            retry = _dense(self.rule, _with_values(node, np.isfinite, 0.0), position, g)
+            part = np.where(np.isnan(bare(part)) & are_discarded, retry, part)
+        return np.where(reached, part, 0), reached
+
+
+def _dense(rule: ApplyRule, node: Node, position: int, g: Array) -> Array:
+    part = rule(node, position, g)
+    return part.total() if isinstance(part, LazySum) else part
+
+
+def _with_values(node: Node, keep: Callable[[Array], Array], filler: float) -> Node:
+    """A twin of the Node, with `filler` for the entries that are not to be kept."""
+
+    def replaced(value: Array) -> Array:
+        is_float = getattr(getattr(value, "dtype", None), "kind", "") == "f"
+        return np.where(keep(value), value, filler) if is_float else value
+
+    return replace(node, args=list(map(replaced, node.args)), out=replaced(node.out))
+
+
+def _any_nan(value: Array) -> bool:
+    members = value if isinstance(value, tuple | list) else [value]
+    return any(np.isnan(concrete(member)).any() for member in members if member is not None)
+
+
+def _explain(node: Node, g: Array) -> str:
+    if _any_nan(node.out):
+        cause = f"the forward pass already had NaN, first in {_first_nan(node)}"
+    elif not isinstance(node.out, tuple) and np.isinf(concrete(g)).any():
+        cause = "an infinite gradient met a zero slope. Look for a log, root or division at 0 "
+        is_saturated = node.op.name == "sigmoid"  # type: ignore[union-attr]
+        cause += "just after it" + "; for log(sigmoid(z)), use bce_with_logits" * is_saturated
+    else:
+        cause = "it has no finite slope at these values"
+    return (
+        f"the gradient became NaN in {_describe(node)}: {cause}. "
+        "No .grad was changed; under np.errstate(invalid='ignore') the NaN is returned"
+    )
+
+
+def _first_nan(node: Node) -> str:
+    while earlier := [pair for pair in _tensors_of(node) if _any_nan(node.args[pair[0]])]:
+        position, parent = earlier[0]
+        if parent.op is None:
+            return f"the input {parent.name or 'tensor'} of shape {node.args[position].shape}"
+        node = parent
+    return _describe(node)
+
+
+def _tensors_of(node: Node) -> list[tuple[int, Node]]:
+    return [*node.parents, *node.constants]
+
+
+def _describe(node: Node) -> str:
+    return describe_call(node.op, node.args, _tensors_of(node))  # type: ignore[arg-type]

@@ -1,0 +1,80 @@
+"""Backpropagation: the chain rule, applied to each Node from the result back to the leaves."""
+
+import functools
+from collections.abc import Callable, Iterator
+from heapq import heappop, heappush
+
+import numpy as np
+
+from .graph import Node
+from .op import Array
+
+ApplyRule = Callable[[Node, int, Array], Array]
+
+
+def apply_rule(node: Node, position: int, g: Array) -> Array:
+    """From the gradient of a Node's result to the gradient of its argument at `position`."""
+    return node.op.rules[position](g, node.out, *node.args)  # type: ignore[union-attr, misc]
+
+
+def backprop(
+    seeds: dict[Node, Array], rule: ApplyRule = apply_rule, since: int = 0
+) -> Iterator[tuple[Node, Array]]:
+    """Each Node under the seeded ones, with its gradient. For a cost J the seed is ∂J/∂J = 1.
+
+    A value that was used several times gets the sum of what its users send back. So a Node must
+    wait for all its users, and taking the newest Node first ensures that: users are always newer.
+    Nodes older than `since` are left out.
+    """
+    totals = dict(seeds)  # for each waiting Node, the sum so far
+    waiting = sorted([(-node.order, node) for node in totals])  # a heap, with the newest on top
+    while waiting:
+        node = heappop(waiting)[1]
+        g = totals.pop(node)
+        if type(g) is not np.ndarray and isinstance(g, LazySum):
+            g = g.total()
+        yield node, g
+        for position, parent in node.parents:
+            if parent.order < since:
+                continue
+            part, arg = rule(node, position, g), node.args[position]
+            if part.shape != arg.shape or part.dtype is not arg.dtype:
+                part = unbroadcast(part, arg)
+            if parent in totals:
+                totals[parent] = totals[parent] + part  # not +=: gradients may share one array
+            else:
+                totals[parent] = part
+                heappush(waiting, (-parent.order, parent))
+
+
+def unbroadcast(g: Array, arg: Array) -> Array:
+    """Give `g` the shape and dtype of `arg`.
+
+    In `z + b`, NumPy repeats a column `b` for each column of `z`. Each repeat is a use of `b`, so
+    the gradient is summed over the repeats.
+    """
+    if g.shape != arg.shape:
+        axes, keepdims = _repeated_axes(g.shape, arg.shape)
+        g = np.add.reduce(g, axes, keepdims=keepdims)  # type: ignore[call-overload]
+        g = g if g.ndim == arg.ndim else g.reshape(arg.shape)
+    return g if g.dtype == arg.dtype else g.astype(arg.dtype)
+
+
+@functools.lru_cache(256)
+def _repeated_axes(shape: tuple[int, ...], of_arg: tuple[int, ...]) -> tuple[tuple[int, ...], bool]:
+    """The axes that broadcasting put in front or stretched from 1, and whether it stretched any."""
+    added = len(shape) - len(of_arg)
+    stretched = [axis for axis, size in enumerate(of_arg, added) if size != shape[axis]]
+    return (*range(added), *stretched), bool(stretched)
+
+
+class LazySum:
+    """A rule may return one of these in place of an array, if it is cheaper to add up later.
+
+    The gradient of `x[3]` is such a case: zeros in the shape of `x`, but for one entry.
+    """
+
+    __array_ufunc__ = None  # so that `array + lazy_sum` is left to the LazySum
+
+    def total(self) -> Array:
+        raise NotImplementedError

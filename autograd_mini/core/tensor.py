@@ -1,0 +1,113 @@
+"""The Tensor: an array that records a Node for each op that it goes through.
+
+`a * b` and `np.multiply(a, b)` both end in `apply(multiply, (a, b))`, at the foot of this file.
+The base class, in arrays/, does that routing, and all else that makes a Tensor feel like an array.
+"""
+
+from __future__ import annotations
+
+from ..arrays import copies, memory
+from ..arrays.dispatch import ArrayInterface
+from ..arrays.nans import checked_backprop
+from ..arrays.values import IMMUTABLE, describe_call, unit
+from .graph import Node, next_order
+from .op import Array, Op, recording, watcher
+
+
+class Tensor(ArrayInterface):
+    """A copy of `data` that remembers how it is used, if it requires a gradient."""
+
+    __slots__ = ()
+
+    def __init__(self, data: Array, requires_grad: bool = False, name: str | None = None) -> None:
+        self._take(data, as_float=requires_grad)
+        self.node = Node(requires_grad=bool(requires_grad), name=name)
+
+    def backward(self, grad: Array = None) -> None:
+        """Add the gradient of this tensor to `.grad` of every tensor that it was made from."""
+        if not self.node.requires_grad:
+            raise RuntimeError(
+                f"backward() on {self._describe()}, which records nothing: it was made under "
+                "no_grad, or from no tensor with requires_grad=True"
+            )
+        if grad is None and self.value.size != 1:
+            raise ValueError(
+                f"backward() needs a scalar, not {self._describe()}: call .sum() first, "
+                "or pass the gradient that flows in, as in backward(grad)"
+            )
+        self._refuse_inside_grad("backward()")
+        seed = unit(self.value) if grad is None else self._fitted(grad, "gradient")
+        # This is `backprop`, with an error in place of a gradient that is NaN.
+        for node, g in checked_backprop({self.node: seed}):
+            node.grad = g if node.grad is None else node.grad + g
+
+    def named(self, name: str, group: str | None = None) -> Tensor:
+        """Set the name, and the group (such as a layer) that the tensor belongs to."""
+        self.node.name, self.node.group = name, group or self.node.group
+        return self
+
+    def detach(self) -> Tensor:
+        """The same value, as a constant."""
+        return Tensor(self.data, name=self.name)
+
+
+def wrap(value: Array, node: Node) -> Tensor:
+    """A Tensor for a value that is already ours, and so needs no copy."""
+    tensor = object.__new__(Tensor)
+    tensor.value, tensor.node = value, node
+    return tensor
+
+
+def apply(op: Op, args: tuple[Array, ...]) -> Array:
+    """Compute `op` of the arguments' values. If any needs a gradient, record the step."""
+    values: list[Array] = []
+    parents: list[tuple[int, Node]] = []
+    constants: list[tuple[int, Node]] = []
+    has_plain_data = is_lean = False
+    for arg in args:
+        if isinstance(arg, Tensor):
+            node = arg.node
+            if node.requires_grad and recording.get():
+                parents.append((len(values), node))
+                is_lean = is_lean or node.is_lean
+            else:
+                constants.append((len(values), node))
+            arg = arg.value
+        elif type(arg) not in IMMUTABLE:
+            has_plain_data = True
+        values.append(arg)
+    if has_plain_data:  # the caller could change it before the backward pass reads it
+        copies.secure_plain_data(op, args, values, will_be_kept=bool(parents))
+
+    run = watcher.get()
+    try:
+        out = run(op, values) if run else op.forward(*values)
+    except ValueError as error:
+        if type(error) is not ValueError:
+            raise
+        raise ValueError(f"{describe_call(op, values, parents + constants)}: {error}") from None
+
+    if not parents:
+        return wrap(out, Node()) if constants else out
+    node = Node(op, values, out, parents, constants, True, next_order())
+    if is_lean:
+        memory.keep_only_what_is_read(node)
+    return wrap(out, node)
+
+
+Tensor._apply, Tensor._class = staticmethod(apply), Tensor  # for the base class to call
+
+
+class Primitive(Op):
+    """An Op that is called like a function: `sigmoid(z)`. Plain arrays give a plain array."""
+
+    def __call__(self, *args: Array) -> Array:
+        return apply(self, args)
+
+
+def record_rule(node: Node, position: int, g: Array) -> Array:
+    """`apply_rule` on Tensors. The gradient is then recorded too, for second derivatives."""
+    args = list(node.args)
+    for k, parent in node.parents:
+        args[k] = wrap(args[k], parent)
+    return node.op.rules[position](g, wrap(node.out, node), *args)  # type: ignore[union-attr, misc]

@@ -1,0 +1,159 @@
+"""`x[i] = y` and `x += y`. Each computes a new array, and points the handle `x` at it."""
+
+import operator
+
+import numpy as np
+
+from ..arrays import memory
+from ..arrays.copies import is_sole_owner
+from ..arrays.dispatch import differentiated, is_live, unwrap
+from ..arrays.operators import ArrayLike
+from ..arrays.tree import tree_map
+from ..arrays.values import bare, concrete
+from ..core.op import Array, recording, watcher
+from ..core.tensor import Tensor
+from .declare import implements, operand
+from .indexing import Slices, assign
+from .views import View, written_back
+
+IN_PLACE_FROM = 4096  # entries; below that, a new array costs less than the test for its owners
+
+
+@implements(operator.setitem)
+def set_entries(target: Array, index: Array, new: Array) -> None:
+    if _is_scalar(target):
+        raise TypeError("a scalar has no entries to assign to")
+    if isinstance(new, View) and new._source is target and new._settings[0] is index:  # type: ignore
+        return  # the last step of `x[1:] += y`, when the write has gone through the view already
+    new = new if type(new) in (int, float, bool) else _storable(operand(new), target)
+    _store(target, assign(target, unwrap(index), new))
+
+
+@implements(operator.iadd)
+def update(target: Array, ufunc: np.ufunc | None, other: Array) -> Array:
+    """`target += other` and its kin. Without a ufunc, `other` is the new value."""
+    if type(target) is Tensor and ufunc and not recording.get() and _train(target, ufunc, other):
+        return target
+    result = ufunc(target, other) if ufunc else operand(other)
+    if ufunc and _is_scalar(target):
+        return result
+    if result.shape != target.shape:
+        raise ValueError(
+            f"a result of shape {result.shape} does not fit in place of {target.shape}: "
+            "write `x = x + y` if it is meant to grow"
+        )
+    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        raise TypeError(f"a {result.dtype} result does not fit in place of {target.dtype} numbers")
+    return _store(target, _storable(result, target))
+
+
+def _train(weight: Tensor, ufunc: np.ufunc, other: Array) -> bool:
+    """The quick way for `weight -= step` under no_grad. False if it does not apply."""
+    if weight.node.op or weight.node in differentiated or type(weight.value) is not np.ndarray:
+        return False
+    other = bare(other)
+    if type(other) is not np.ndarray or other.shape != weight.value.shape:
+        return False
+    if other.size >= IN_PLACE_FROM and not watcher.get() and is_sole_owner(weight, "value"):
+        ufunc(weight.value, other, out=weight.value)
+    else:
+        weight.value = ufunc(weight.value, other, np.empty_like(weight.value))
+    return True
+
+
+@implements(np.ufunc.at)
+def at(ufunc: np.ufunc, target: Array, index: Array, other: Array = None) -> None:
+    _require_handle(target, f"{ufunc.__name__}.at")
+    if ufunc not in (np.add, np.subtract):
+        raise TypeError(f"of the .at methods only add and subtract are recorded, not {ufunc}")
+    index = unwrap(index)
+    values = np.broadcast_to(operand(other), concrete(target)[tree_map(concrete, index)].shape)
+    update(target, ufunc, Slices(values, index, target).total())
+
+
+@implements(np.copyto)
+def copyto(dst: Array, src: Array, where: Array = True) -> None:
+    _require_handle(dst, "copyto")
+    dst[...] = src if where is True else np.where(where, src, dst)
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Array, val: Array) -> None:
+    count = min(a.shape)
+    a[(np.arange(count),) * a.ndim] = np.resize(operand(val), count)
+
+
+def _require_handle(target: Array, function: str) -> None:
+    if not isinstance(target, ArrayLike):
+        raise TypeError(
+            f"{function} cannot record a write into a plain array: make it with "
+            "np.zeros(shape, like=x), or take plain values with .data"
+        )
+
+
+def _is_scalar(target: Array) -> bool:
+    """As NumPy's scalars, the 0-d result of an op is never changed: `s += 1` makes a new one."""
+    return type(concrete(target)) is not np.ndarray and not hasattr(target, "_is_array")
+
+
+def _storable(new: Array, target: Array) -> Array:
+    if not isinstance(target, Tensor):
+        return unwrap(new, "a write into a plain array")
+    return new if target.dtype.kind == "f" else unwrap(new, "a write into an array of integers")
+
+
+def _store(target: Array, new: Array) -> Array:
+    """Make `new` the value of `target`, and so change whatever `target` is a view of."""
+    root = target
+    while isinstance(root, View):
+        view: Array = root
+        if is_live(view._root) and not view._is_recorded:
+            raise RuntimeError("this view was taken under no_grad: take it again to write to it")
+        new, root = written_back(view, view._source, _in_place_of(view, new)), view._source
+    if new.dtype != root.dtype or _strides(new) != _strides(root):
+        new = assign(root, ..., new)  # the order in memory decides what `reshape` shares
+    if isinstance(root, Tensor):
+        _point_at(root, new)
+    else:
+        root._become(new)
+    return target
+
+
+def _in_place_of(view: Array, new: Array) -> Array:
+    for passing in (view, new):  # their gradients, for each of many writes, would fill the memory
+        if is_live(passing):
+            passing.node.keeps_grad = False
+    return new if new.dtype == view.dtype else new.astype(view.dtype)
+
+
+def _strides(array: Array) -> list[int]:
+    value = concrete(array)
+    return [stride for stride, size in zip(value.strides, value.shape, strict=True) if size > 1]
+
+
+def _point_at(tensor: Tensor, new: Array) -> None:
+    old = tensor.node
+    if old in differentiated:
+        raise TypeError(
+            f"inside grad and its kin, a write to the argument ({tensor._describe()}) could not "
+            "reach the caller's array: start with `x = x.copy()`, or write `x = x + y`"
+        )
+    if old.requires_grad and not old.op and recording.get():
+        raise RuntimeError(
+            f"{tensor._describe()} requires a gradient, so write `x = x - step` to record the "
+            "step, or train it inside `with no_grad():`"
+        )
+    if old.requires_grad and old.op and not recording.get():
+        raise RuntimeError(
+            f"{tensor._describe()} is inside a graph, which would miss a write under no_grad: "
+            "write to its .detach(), or outside no_grad"
+        )
+    if not is_live(new) and not old.op:
+        tensor._set_value(bare(new), needs_copy=False)
+        return
+    new = new if isinstance(new, Tensor) else Tensor(new)
+    old.keeps_grad, old.grad = False, None
+    tensor.value, tensor.node = new.value, new.node
+    tensor.node.keeps_grad = True
+    if tensor.node.op:
+        memory.keep_only_what_is_read(tensor.node)

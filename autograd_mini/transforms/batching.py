@@ -1,0 +1,339 @@
+"""Running a Program on a whole batch of examples at once.
+
+Each basic op has a batch rule, which makes one call for all the examples. Any other op is opened up
+into basic ones, and what cannot be is called for one example after another.
+"""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays.dispatch import constant_of, unwrap
+from ..arrays.operators import Function, Options
+from ..arrays.tree import Tree, flatten, tree_map
+from ..arrays.values import has_nan
+from ..core.op import Array
+from ..ops.declare import operand
+from ..ops.indexing import add_into_zeros, assign, getitem, join, parts_of, scatter, with_entries
+from ..ops.joint import JointOp
+from ..ops.products import einsum
+from ..ops.reductions import axes_of
+from ..trace import Program, Variable
+from ..trace.program import NUMBERS, GuardFailed
+from ..trace.tracing import current_trace, trace_pure, tracers_in
+from .derivatives import gradients_within_rule
+from .loop import Loop
+
+
+@dataclass
+class Batch:
+    """One value for each example, along the first axis of `values`."""
+
+    values: Array
+
+    shape = property(lambda self: self.values.shape[1:])
+    ndim = property(lambda self: self.values.ndim - 1)
+
+    def with_ndim(self, ndim: int) -> Array:
+        """With axes of length 1 put in front of each example, as broadcasting does."""
+        added = (1,) * (ndim - self.ndim)
+        return self.values.reshape(len(self.values), *added, *self.shape) if added else self.values
+
+
+def run_batched(program: Program, inputs: Sequence[Array], size: int) -> list[Array]:
+    """Inputs and outputs are Batches, or else the same for all examples."""
+
+    def evaluate(step: Variable, args: tuple, options: Options) -> Array:
+        if step.is_member():
+            return args[0][args[1]]
+        if not any(type(leaf) is Batch for leaf in flatten((args, options))[0]):
+            return step.evaluate(args, options)
+        if step.shape is not None and step.dtype.kind in "biu":
+            args = tree_map(
+                lambda x: Batch(unwrap(x.values)) if type(x) is Batch else unwrap(x), args
+            )
+        result = _batch_rule(step, args, options)(step, size, *args, **options)
+        if step.shape is None:
+            return result
+        if result.shape != (size, *step.shape):
+            raise GuardFailed("the examples give results of different shapes")
+        return Batch(step.with_own_dtype(result))
+
+    return program.run(inputs, evaluate, lambda guard: has_nan(getattr(guard, "values", guard)))
+
+
+def for_all(item: Array, size: int) -> Array:
+    """The values of a Batch; anything else, repeated for each example."""
+    if type(item) is Batch:
+        return item.values
+    return np.broadcast_to(item := operand(item), (size, *item.shape))
+
+
+def _batch_rule(step: Variable, args: tuple, options: Options) -> Function:
+    function, op = step.function, step.op
+    if isinstance(function, Loop):
+        return _loop
+    if function is np.matmul and not options:
+        return _matmul
+    is_ufunc = isinstance(function, np.ufunc) and not function.signature
+    if (is_ufunc and "where" not in options) or (op and (op.is_elementwise or op.takes_stacks)):
+        return _elementwise
+    if function in (np.argmax, np.argmin, np.argsort, np.any, np.all) and len(args) <= 2:
+        return _reduction if set(options) <= {"axis", "keepdims", "kind"} else _by_other_ops
+    if function in INDEXING and _has_batched_mask_or_slice(args):
+        return _by_other_ops
+    is_ours = op or function in (constant_of, *NUMBERS)
+    return BATCH_RULES.get(function, _by_other_ops) if is_ours else _by_other_ops
+
+
+def _elementwise(step: Variable, size: int, *args: Array, **options: Array) -> Array:
+    ndim = max(len(variable.shape) for variable in step.operands)
+    result = step.call([a.with_ndim(ndim) if type(a) is Batch else a for a in args], options)
+    return result if step.shape is not None else tuple(map(Batch, result))
+
+
+def _reduction(step: Variable, size: int, x: Batch, *axis: Array, **options: Array) -> Array:
+    chosen = axis[0] if axis else options.get("axis", -1 if step.function is np.argsort else None)
+    values = x.values
+    if chosen is None or not x.ndim:
+        values, shifted = values.reshape(size, int(np.prod(x.shape))), 1
+    else:
+        axes = tuple(k + 1 for k in axes_of(x, chosen))
+        shifted = axes if isinstance(chosen, tuple) else axes[0]  # type: ignore[assignment]
+    if step.function is np.cumsum:
+        return values.cumsum(shifted)
+    return step.function(values, **options | {"axis": shifted}).reshape(size, *step.shape)
+
+
+def _matmul(step: Variable, size: int, a: Array, b: Array) -> Array:
+    """As an einsum, which makes one large product where a factor is the same for all examples."""
+    example, row, inner, column = range(4)
+    rows, columns = [row] * (a.ndim > 1), [column] * (b.ndim > 1)
+    terms = [
+        (x.values, [example, ..., *labels]) if type(x) is Batch else (x, [..., *labels])
+        for x, labels in ((a, [*rows, inner]), (b, [inner, *columns]))
+    ]
+    first, second = terms if type(a) is Batch else terms[::-1]
+    return einsum(*first, *second, [example, ..., *rows, *columns])
+
+
+def _join(step: Variable, size: int, axis: int, *arrays: Array) -> Array:
+    return np.concatenate([for_all(array, size) for array in arrays], axis + 1)
+
+
+class _Index:
+    """An index into one example, as an index into the batch.
+
+    NumPy puts the axes that arrays of positions make in one block. With positions for the examples
+    in front, that block comes first, and has to be moved to where one example has it.
+    """
+
+    def __init__(self, index: Array, ndim: int, size: int, is_for_batch: bool) -> None:
+        parts = [
+            operand(p) if isinstance(p, list | tuple | range | bool) else p for p in parts_of(index)
+        ]
+        picking = [
+            k for k, p in enumerate(parts) if not (p is None or p is ... or type(p) is slice)
+        ]
+        is_mask = [getattr(parts[k], "dtype", None) == bool for k in picking]  # noqa: E721
+        ranks = [1 if mask else _ndim(parts[k]) for k, mask in zip(picking, is_mask, strict=True)]
+        rank, is_batched = max(ranks, default=0), any(type(part) is Batch for part in parts)
+        is_adjacent = not picking or picking[-1] - picking[0] == len(picking) - 1
+        self.moves: tuple[list[int], list[int]] = [], []
+        if not is_batched and (is_adjacent or not rank):
+            self.index = (slice(None), *parts)
+            return
+        used = sum(type(p) is slice for p in parts) + sum(
+            _ndim(parts[k]) if mask else 1 for k, mask in zip(picking, is_mask, strict=True)
+        )
+        before = sum(ndim - used if p is ... else 1 for p in parts[: picking[0]]) * is_adjacent
+        parts = [part.with_ndim(rank) if type(part) is Batch else part for part in parts]
+        examples = np.arange(size).reshape(size, *[1] * rank)
+        self.index = (examples, *parts) if is_for_batch else tuple(parts)
+        start = 0 if is_for_batch else before  # of the block, with the examples' axis first
+        self.moves = [*range(start, start + rank + 1)], [0, *range(before + 1, before + rank + 1)]
+
+    def taken(self, values: Array) -> Array:
+        return np.moveaxis(getitem(values, self.index), *self.moves)
+
+    def to_put(self, values: Array) -> Array:
+        return np.moveaxis(values, *self.moves[::-1])
+
+
+def _ndim(item: Array) -> int:
+    return getattr(item, "ndim", 0)
+
+
+def _has_batched_mask_or_slice(args: tuple) -> bool:
+    found: list[bool] = []
+
+    def look(item: Array) -> None:
+        if type(item) in (tuple, list):
+            found.extend(
+                type(end) is Batch
+                for s in item
+                if type(s) is slice
+                for end in (s.start, s.stop, s.step)
+            )
+            for member in item:
+                look(member)
+        found.append(type(item) is Batch and item.values.dtype == bool)
+
+    look([args[1]] if len(args) < 4 else args[2])
+    return any(found)
+
+
+def _getitem(step: Variable, size: int, x: Array, index: Array) -> Array:
+    is_batch = type(x) is Batch
+    return _Index(index, x.ndim, size, is_batch).taken(x.values if is_batch else x)
+
+
+def _scatter(
+    step: Variable, size: int, shape: tuple, _: Array, indices: tuple, *pieces: Array
+) -> Array:
+    places = [_Index(index, len(shape), size, True) for index in indices]
+    values = [
+        place.to_put(for_all(piece, size)) for place, piece in zip(places, pieces, strict=True)
+    ]
+    return scatter((size, *shape), [place.index for place in places], values)
+
+
+def _assign(step: Variable, size: int, x: Array, index: Array, new: Array) -> Array:
+    place, values = _Index(index, x.ndim, size, True), for_all(x, size)
+    shape = place.taken(unwrap(values)).shape
+    new = new.with_ndim(len(shape) - 1) if type(new) is Batch else operand(new)
+    return assign(values, place.index, place.to_put(np.broadcast_to(new, shape)))
+
+
+def _loop(step: Variable, size: int, *args: Array) -> tuple:
+    """A loop over batches. A part of the state is a Batch if it ever becomes one."""
+    loop: Loop = step.function
+    batched = [k for k, arg in enumerate(args) if type(arg) is Batch]
+    gives_batch, count = loop.affected(batched, for_gradients=False), loop.state_count
+    takes_batch = gives_batch[:count] + [k in batched for k in range(count, len(args))]
+    state, xs, fixed = loop.split(_plain(args, takes_batch, size))
+    xs = [
+        x.swapaxes(0, 1) if is_batch else x
+        for x, is_batch in zip(xs, takes_batch[count:], strict=False)
+    ]
+
+    def body(*values: Array) -> list[Array]:
+        inputs = loop.body.as_inputs(values, skipped=takes_batch)
+        return _plain(run_batched(loop.body, _marked(inputs, takes_batch), size), gives_batch, size)
+
+    results = loop.derived_loop(
+        ("batched", size, *batched), body, state, xs, fixed, loop.is_reversed
+    )
+    moved = [
+        r.swapaxes(0, 1) if k >= count and gives_batch[k] else r for k, r in enumerate(results)
+    ]
+    return tuple(_marked(moved, gives_batch))
+
+
+def _plain(items: Sequence[Array], are_batches: Sequence[bool], size: int) -> list[Array]:
+    return [
+        for_all(x, size) if is_batch else x for x, is_batch in zip(items, are_batches, strict=True)
+    ]
+
+
+def _marked(items: Sequence[Array], are_batches: Sequence[bool]) -> list[Array]:
+    return [Batch(x) if is_batch else x for x, is_batch in zip(items, are_batches, strict=True)]
+
+
+class Mapped(JointOp):
+    """A function of one example, as an op on batches. Its rule is the batch of that function's."""
+
+    def __init__(self, function: Function, are_batches: list[bool], size: int, like: Array) -> None:
+        """`function` gives a list of arrays. It is `like` an op: a user's own, or opaque."""
+        self.function, self.are_batches, self.size = function, are_batches, size
+        self.__name__ = like.__name__ if hasattr(like, "__name__") else like.name
+        self.is_own = getattr(like, "is_own", False)
+        self.is_opaque = getattr(like, "is_opaque", False)
+        self.loops = False  # it cannot be opened up, and so takes one example after another
+
+    def _example(self, values: Sequence[Array], number: int) -> list[Array]:
+        pairs = zip(values, self.are_batches, strict=True)
+        return [x[number] if is_batch else x for x, is_batch in pairs]
+
+    def forward(self, *values: Array) -> Sequence[Array]:
+        if not (self.loops or self.is_opaque):
+            try:
+                program, captured = trace_pure(self.function, self._example(values, 0), False)
+                self.loops = program.has_own_ops()  # which could not be opened up
+            except TypeError:  # it needs real arrays
+                self.loops = True
+            if not self.loops:
+                inputs = [*_marked(values, self.are_batches), *captured]
+                return [for_all(out, self.size) for out in run_batched(program, inputs, self.size)]
+        if (trace := current_trace()) and (tracers_in(values) or self.is_opaque):
+            return trace.record(self, values)
+        rows = [self.function(*self._example(values, k)) for k in range(self.size)]
+        if any(len({np.shape(x) for x in column}) > 1 for column in zip(*rows, strict=True)):
+            raise GuardFailed("the examples give results of different shapes")
+        return list(map(np.stack, zip(*rows, strict=True)))
+
+    def gradients(
+        self, cotangents: list[Array], results: list[Array], args: tuple, wanted: list[int]
+    ) -> dict[int, Array]:
+        given = [k for k, g in enumerate(cotangents) if g is not None]
+
+        def pull_back(*values: Array) -> list[Array]:
+            seeds = dict(zip(given, values[len(args) :], strict=True))
+            in_full = [seeds.get(k) for k in range(len(results))]
+            return [
+                *gradients_within_rule(self.function, values[: len(args)], wanted, in_full).values()
+            ]
+
+        backwards = Mapped(pull_back, self.are_batches + [True] * len(given), self.size, self)
+        found = zip(wanted, backwards(*args, *[cotangents[k] for k in given]), strict=True)
+        return {k: g if self.are_batches[k] else g.sum(0) for k, g in found}
+
+
+def _by_other_ops(step: Variable, size: int, *args: Array, **options: Array) -> Array:
+    leaves: list[Array] = []
+    is_operand = tree_map(lambda item: type(item) is Variable, (step.args, step.options))
+    marks = iter(_leaves_of(is_operand))
+    tree_map(lambda x: leaves.append(x) if next(marks) else None, (args, options))
+
+    def on_one_example(*operands: Array) -> list[Array]:
+        remaining = iter(operands)
+        filled = tree_map(
+            lambda x: next(remaining) if type(x) is Variable else x, (step.args, step.options)
+        )
+        result = step.call(*filled)
+        return list(result) if step.shape is None else [result]
+
+    are_batches = [type(leaf) is Batch for leaf in leaves]
+    mapped = Mapped(on_one_example, are_batches, size, step.op or step.function)
+    is_whole = step.function is step.op or isinstance(step.function, JointOp)
+    mapped.loops = not is_whole or getattr(step.function, "loops", False)
+    results = mapped(*_plain(leaves, are_batches, size))
+    return tuple(map(Batch, results)) if step.shape is None else results[0]
+
+
+def _leaves_of(tree: Tree) -> list[Array]:
+    found: list[Array] = []
+    tree_map(found.append, tree)
+    return found
+
+
+INDEXING = (operator.getitem, add_into_zeros, with_entries)
+BATCH_RULES: dict[object, Function] = {
+    **dict.fromkeys([np.sum, np.max, np.min, np.cumsum], _reduction),
+    **dict.fromkeys([np.asarray, *NUMBERS], lambda step, size, x, *_: x.values.astype(step.dtype)),
+    constant_of: lambda step, size, x: constant_of(x.values),
+    np.reshape: lambda step, size, x, shape: x.values.reshape(size, *step.shape),
+    np.transpose: lambda step, size, x, axes: x.values.transpose(0, *[k + 1 for k in axes]),
+    np.broadcast_to: lambda step, size, x, shape: np.broadcast_to(
+        x.with_ndim(len(shape)), (size, *shape)
+    ),
+    np.diagonal: lambda step, size, x, offset, *axes: x.values.diagonal(
+        offset, *[k % x.ndim + 1 for k in axes]
+    ),
+    operator.getitem: _getitem,
+    add_into_zeros: _scatter,
+    with_entries: _assign,
+    join: _join,
+}

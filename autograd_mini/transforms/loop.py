@@ -1,0 +1,190 @@
+"""The op behind `scan`: a Program, repeated. Its rule is a second loop, which runs backwards."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays.dispatch import is_live
+from ..arrays.nans import careful
+from ..arrays.operators import Function
+from ..arrays.values import concrete
+from ..compile.backends import Runner, build
+from ..core.op import Array, set_to, watcher
+from ..ops.joint import JointOp, Results
+from ..trace import Program
+from ..trace.program import GuardFailed
+from ..trace.tracing import current_trace, trace_pure, tracers_in
+from .derivatives import gradients_within_rule
+
+SECONDS_PER_BURST = 0.05  # native code cannot be interrupted, so it comes up for Ctrl-C this often
+
+
+class StepFailed(GuardFailed):
+    def __init__(self, number: int, state: list[Array]) -> None:
+        super().__init__(f"the compiled loop does not hold in step {number}")
+        self.number, self.state = number, state
+
+
+@dataclass(frozen=True)
+class Loop(JointOp):
+    """`body` takes the state, one row of each of the xs, and the fixed inputs. It gives the new
+    state, and one row of each of the ys. The Loop takes and gives the same, with all the rows."""
+
+    body: Program
+    state_count: int
+    xs_count: int
+    length: int
+    is_reversed: bool
+    backend: str
+    saves_states: bool = False  # the last ys are the states that the steps started from
+
+    __name__ = "scan"
+    is_own = property(lambda self: self.body.has_own_ops())  # type: ignore[assignment]
+
+    def split(self, items: Sequence[Array]) -> tuple[list[Array], list[Array], list[Array]]:
+        """The state, the xs and the fixed inputs."""
+        first, second = self.state_count, self.state_count + self.xs_count
+        return list(items[:first]), list(items[first:second]), list(items[second:])
+
+    def examples(self, args: Sequence[Array]) -> list[Array]:
+        """Inputs for one step."""
+        state, xs, fixed = self.split(list(map(concrete, args)))
+        return state + [x[-1 if self.is_reversed else 0] for x in xs] + fixed
+
+    def affected(self, positions: Sequence[int], for_gradients: bool) -> list[bool]:
+        """Which results depend on the inputs at these positions, after any number of steps."""
+        sources = set(positions)
+        while True:
+            reached = self.body.depending_on([self.body.inputs[k] for k in sources], for_gradients)
+            outputs = [out in reached for out in self.body.outputs]
+            state = [k in sources or outputs[k] for k in range(self.state_count)]
+            if sources.issuperset(np.flatnonzero(state)):
+                return state + outputs[self.state_count :]
+            sources.update(k for k, is_affected in enumerate(state) if is_affected)
+
+    def differentiable_results(self, results: Results, wanted: list[int]) -> list[bool]:
+        return self.body.derived(("live", *wanted), lambda: self.affected(wanted, True))
+
+    def __call__(self, *args: Array) -> tuple:
+        if self.saves_states or not any(map(is_live, args)):
+            return super().__call__(*args)
+        body, count = self.body, self.state_count
+        saving = body.derived(
+            "saving",
+            lambda: Program(
+                body.inputs, body.steps, body.outputs + body.inputs[:count], body.guards
+            ),
+        )
+        return replace(self, body=saving, saves_states=True)(*args)[: len(body.outputs)]
+
+    def forward(self, *values: Array) -> Sequence[Array]:
+        if (trace := current_trace()) and (tracers_in(values) or self.is_own):
+            return trace.record(self, values)
+        state, xs, fixed = self.split(values)
+        ys = [np.empty((self.length, *y.shape), y.dtype) for y in self.body.outputs[len(state) :]]
+        inputs = zip(state, self.body.inputs, strict=False)
+        state = [np.array(value, variable.dtype, order="C") for value, variable in inputs]
+        if self.length:
+            with set_to(watcher, None):
+                run = self._compiled(self.backend, self.examples(values))
+                order = -1 if self.is_reversed else 1
+                state = self._repeat(run, state, [x[::order] for x in xs], fixed, ys)
+            ys = [y[::order] for y in ys]
+        return [value[()] for value in state] + ys
+
+    def _compiled(self, backend: str, inputs: Sequence[Array]) -> Runner:
+        def make() -> Runner:
+            return build(trace_pure(self.body, self.body.as_inputs(inputs), False)[0], backend)
+
+        return self.body.derived(backend, make)
+
+    def _repeat(self, run: Array, state: list, xs: list, fixed: list, ys: list) -> list[Array]:
+        done, burst, is_native = 0, 1, hasattr(run, "repeat")
+        if is_native:
+            xs, fixed = ([np.asarray(x, order="C") for x in arrays] for arrays in (xs, fixed))
+        while done < self.length:
+            if is_native:
+                burst, started = min(burst, self.length - done), time.perf_counter()
+                rest = [[array[done:] for array in arrays] for arrays in (xs, ys)]
+                state, count = run.repeat(state, rest[0], fixed, rest[1], burst)
+                done += count
+                if count == burst:
+                    burst = 1 + int(
+                        burst * SECONDS_PER_BURST / (time.perf_counter() - started + 1e-6)
+                    )
+                    continue
+            # Native code may also stop at what NumPy can do, such as the sine of a huge angle.
+            inputs = self.body.as_inputs([*state, *[x[done] for x in xs], *fixed])
+            outputs = self._compiled("numpy", inputs)(inputs)
+            if outputs is None:
+                raise StepFailed(
+                    self.length - 1 - done if self.is_reversed else done, inputs[: len(state)]
+                )
+            for stacked, y in zip(ys, outputs[len(state) :], strict=True):
+                stacked[done] = y
+            state, done = [np.asarray(x, order="C") for x in outputs[: len(state)]], done + 1
+        return state
+
+    def gradients(
+        self, cotangents: list[Array], results: list[Array], args: tuple, wanted: list[int]
+    ) -> dict[int, Array]:
+        """Each step of the backward loop repeats a forward step from its saved state, and pulls
+        the gradient back through it. Its state is the gradient of ours, and of the fixed inputs."""
+        count, first_fixed = self.state_count, self.state_count + self.xs_count
+        if not self.length:
+            return {k: cotangents[k] if k < count else None for k in wanted}
+        is_live_result = self.differentiable_results(Results(results), wanted)
+        of_state = [k for k in range(count) if is_live_result[k]]
+        of_xs, of_fixed = (
+            [k for k in wanted if start <= k < stop]
+            for start, stop in ((count, first_fixed), (first_fixed, len(args)))
+        )
+        of_ys = [k for k in range(count, len(results)) if cotangents[k] is not None]
+        totals = len(of_state) + len(of_fixed)
+
+        def step(*values: Array) -> list[Array]:
+            carried, sums = values[: len(of_state)], values[len(of_state) : totals]
+            seeds = dict(zip(of_state + of_ys, carried + values[totals:], strict=False))
+            found = gradients_within_rule(
+                lambda *inputs: self.body(*inputs, checks_guards=False),
+                values[totals + len(of_ys) :],
+                of_state + of_fixed + of_xs,
+                [seeds.get(k) for k in range(len(results))],
+            )
+            added = [total + found[k] for total, k in zip(sums, of_fixed, strict=True)]
+            return [found[k] for k in of_state] + added + [found[k] for k in of_xs]
+
+        def zeros(k: int) -> Array:
+            return np.zeros(self.body.inputs[k].shape, self.body.inputs[k].dtype)
+
+        state = [zeros(k) if cotangents[k] is None else cotangents[k] for k in of_state]
+        state += map(zeros, of_fixed)
+        xs = [cotangents[k] for k in of_ys] + results[len(results) - count :]
+        xs += args[count:first_fixed]
+        key = "backward", tuple(wanted), tuple(of_ys), careful.get()
+        found = self.derived_loop(key, step, state, xs, args[first_fixed:], not self.is_reversed)
+        return dict(zip(of_state + of_fixed + of_xs, found, strict=True))
+
+    def derived_loop(
+        self, key: tuple, step: Function, state: list, xs: list, fixed: Sequence, is_reversed: bool
+    ) -> Sequence[Array]:
+        """A loop of this length, whose `step` is one of our own functions of this one's body."""
+        loop = Loop(self.body, len(state), len(xs), self.length, is_reversed, self.backend)
+        args = [*state, *xs, *fixed]
+
+        def traced() -> Program | None:
+            try:
+                return trace_pure(step, loop.examples(args), keeps_ops_whole=True)[0]
+            except TypeError:  # a user's rule needs real arrays
+                return None
+
+        if body := self.body.derived(key, traced):
+            return replace(loop, body=body)(*args)
+        rows, order = [], -1 if is_reversed else 1
+        for number in range(self.length)[::order]:
+            outputs = step(*state, *[x[number] for x in xs], *fixed)
+            rows.append(outputs[len(state) :])
+            state = outputs[: len(state)]
+        return [*state, *map(np.stack, zip(*rows[::order], strict=True))]

@@ -1,0 +1,55 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from witness import assert_same, leaf
+
+import autograd_mini as ag
+
+
+def peak(f):
+    tracemalloc.start()
+    try:
+        f()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def recurrence(x):
+    out = np.zeros_like(x)
+    for k in range(1, len(x)):
+        out[k] = out[k - 1] * x[k] + x[0]
+    return out.sum()
+
+
+@pytest.mark.parametrize("row", [(), (3,)])
+@pytest.mark.parametrize("walk", [ag.grad(recurrence), lambda x: recurrence(leaf(x)).backward()])
+def test_filling_an_array_takes_linear_memory(walk, row):
+    small, large = (peak(lambda n=n: walk(np.full((n, *row), 0.5))) for n in (400, 1600))
+    assert large < 4.6 * small
+
+
+def test_grad_keeps_only_what_its_rules_read():
+    def chain(x):
+        for _ in range(20):
+            x = 2 * x + 1 - x.mean()
+        return np.sin(x / 2**20).sum()
+
+    x = np.linspace(0, 1, 100_000)
+    assert peak(lambda: ag.grad(chain)(x)) < 6 * x.nbytes
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_forgotten_values_come_back_for_nans_and_formulas():
+    x, calls = np.linspace(-1, 1, 1000), []
+
+    def f(x):
+        calls.append(1)
+        return np.where(x > 0, np.sqrt(4 * x + 0), x).sum()
+
+    assert_same(ag.grad(f)(x), np.where(x > 0, 1 / np.sqrt(abs(x)), 1))
+    assert len(calls) == 1
+    h = (w := leaf(x, "w")) * 2
+    h += 1
+    assert_same(ag.derive(np.sin(h + 1).sum()).evaluate()[w], 2 * np.cos(2 * x + 2))
