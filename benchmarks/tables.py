@@ -4,6 +4,7 @@ Each side reads the same file, standardises it and trains. Times include compili
 """
 
 import contextlib
+import gc
 import io
 import tempfile
 import time
@@ -83,6 +84,7 @@ def measure(make, has_classes, path):
         )
         np.savetxt(path, np.column_stack([X, y]), "%.7g", ",")
         for side, train in enumerate((ours, scikit_learn)):
+            gc.collect()  # or either side may pay for a sweep of all that is imported
             started = time.perf_counter()
             predict = train(path, seed, has_classes)
             times[side, seed] = time.perf_counter() - started
