@@ -1,7 +1,7 @@
 """A graph as formulas and as a diagram."""
 
-from .derivation import Derivation, derive
-from .diagram import Diagram
-from .drawing import draw
+from .diagrams.diagram import Diagram
+from .diagrams.drawing import draw
+from .formulas.derivation import Derivation, derive
 
 __all__ = ["Derivation", "Diagram", "derive", "draw"]

@@ -19,7 +19,7 @@ def draw_network(net: Network) -> "ag.Diagram":
     """A line's width shows the weight's size, and a dashed line a negative weight."""
     import graphviz
 
-    from autograd_mini.show.diagram import FONT, escape
+    from autograd_mini.show.diagrams.diagram import FONT, escape
 
     graph, font = graphviz.Graph(), dict(fontname=FONT, fontsize="12")
     graph.attr(rankdir="LR", splines="line", ranksep="1.1", nodesep="0.22", pad="0.2", **font)

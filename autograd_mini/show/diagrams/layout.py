@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from .graph import Vertex
-from .outline import Outline
+from ..formulas.graph import Vertex
+from ..formulas.outline import Outline
 
 REPEAT_FROM_USES = 3  # a leaf with this many users stands beside each, as in unrolled recurrences
 LEFT, RIGHT = "left", "right"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..core.tensor import Tensor
+from ...core.tensor import Tensor
 from .algebra import Symbol
 from .graph import Vertex, vertices_under
 from .printing import SUBSCRIPTS, SUPERSCRIPTS

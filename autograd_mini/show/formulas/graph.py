@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..arrays import memory
-from ..core.graph import Node, history
-from ..core.op import Array
-from ..core.tensor import Tensor
+from ...arrays import memory
+from ...core.graph import Node, history
+from ...core.op import Array
+from ...core.tensor import Tensor
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ from witness import leaf
 
 import autograd_mini as ag
 import nn
-from autograd_mini.show.labels import NOT_FINITE, SHADES
+from autograd_mini.show.diagrams.labels import NOT_FINITE, SHADES
 
 X, Y = np.array([[1.0], [0.5]]), np.array([[1.0], [0.0]])
 

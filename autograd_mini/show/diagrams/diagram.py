@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from ..files import write_atomically
+from ...files import write_atomically
 
 FORMATS = ("svg", "png", "pdf", "dot")
 FONT = "DejaVu Sans"

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import Tensor, wrap
+from ...core.tensor import Tensor, wrap
 from . import latex
 from .algebra import Expression, Symbol, evaluate
-from .formulas import Formulas
 from .graph import Vertex
 from .printing import Printer
+from .rules import Formulas
 
 
 class Derivation:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.backprop import backprop
-from ..core.graph import Node
-from ..core.op import enable_grad
-from ..core.tensor import Tensor, apply, wrap
-from ..trace import Trace, Tracer
+from ...core.backprop import backprop
+from ...core.graph import Node
+from ...core.op import enable_grad
+from ...core.tensor import Tensor, apply, wrap
+from ...trace import Trace, Tracer
 from .algebra import Call, Expression, Symbol, UsersName, add, multiply, number, shortest, size_of
 from .graph import Vertex
 from .outline import Outline

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.nans import checked_backprop
-from ..arrays.values import unit
-from ..core.tensor import Tensor
+from ...arrays.nans import checked_backprop
+from ...arrays.values import unit
+from ...core.tensor import Tensor
+from ..formulas.algebra import add
+from ..formulas.graph import Vertex
+from ..formulas.printing import Printer
+from ..formulas.rules import Formulas
 from . import labels
-from .algebra import add
 from .diagram import FONT, Diagram, escape
-from .formulas import Formulas
-from .graph import Vertex
 from .labels import BACKWARD, FORWARD, box, cell, font, short, table, wrapped
 from .layout import RIGHT, Edge, Layout
-from .printing import Printer
 
 DETAILS = ("values", "summary", "formulas", "groups")
 DIRECTIONS = ("TB", "LR", "BT", "RL")

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.tree import tree_map
-from ..ops.elementwise import gap, nonzero, ratio, safe_base, split_on_ties
-from ..ops.indexing import add_into_zeros, join, parts_of
-from ..ops.own import OwnOp
-from ..ops.reductions import axes_of, euclidean_norm
-from ..ops.shapes import placeholder
-from ..trace import Variable
-from ..trace.simplify import number_in
+from ...arrays.tree import tree_map
+from ...ops.elementwise import gap, nonzero, ratio, safe_base, split_on_ties
+from ...ops.indexing import add_into_zeros, join, parts_of
+from ...ops.own import OwnOp
+from ...ops.reductions import axes_of, euclidean_norm
+from ...ops.shapes import placeholder
+from ...trace import Variable
+from ...trace.simplify import number_in
 from . import algebra
 from .algebra import Call, Expression, Product, add, multiply, number, power
 

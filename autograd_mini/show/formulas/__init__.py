@@ -1,0 +1,1 @@
+"""A graph as formulas: `rules` derives them, and `printing` writes them down."""
