@@ -100,6 +100,11 @@ class Network:
             raise TypeError(
                 "predict would lose the gradient of X: use net(X) to keep it, or pass X.data"
             )
+        try:  # the engine refuses this cut only inside a transform that needs the gradient
+            for parameter in self.parameters():
+                parameter[:0].requires_grad = False
+        except TypeError:
+            raise TypeError("predict would lose the weights' gradient: use net(X)") from None
         with ag.no_grad():
             return self(X).data.copy()
 

@@ -71,6 +71,9 @@ def test_predict_never_loses_a_gradient():
     net, x = nn.mlp([2, 3, 2], seed=0), ag.Tensor(X, requires_grad=True)
     with pytest.raises(TypeError, match=r"net\(X\)"):
         ag.grad(lambda x: net.predict(x).sum())(X)
+    with pytest.raises(TypeError, match=r"net\(X\)"):
+        ag.grad(lambda W: nn.Network([nn.Dense(W, np.ones(2))]).predict(X).sum())(np.eye(2))
+    assert_same(ag.grad(lambda w: (w * net.predict(X)).sum())(1.0), net.predict(X).sum())
     with ag.no_grad():
         assert_same(net.predict(x), net.predict(X))
     assert nn.accuracy(net, x, Y) == nn.accuracy(net, X, Y)
