@@ -166,10 +166,43 @@ for shape in [SQUARE, (2, 3, 3)]:
     for code in [
         "inv(regular(x))",
         "det(x)",
-        "slogdet(-regular(x))[1]",
+        "slogdet(-regular(x))",
         "cholesky(spd(x) + x / 4)",
         "cholesky(spd(x), upper=True)",
     ]:
         case(f"np.linalg.{code}", shape)
     case("np.linalg.solve(regular(x), y)", shape, (3,))
     case("np.linalg.solve(regular(x), y)", shape, MATRIX)
+for code in codes("""
+    eigh(x); eigh(x, 'U'); eigvalsh(x); eigvalsh(x, UPLO='U'); svd(x); qr(regular(x))
+    pinv(regular(x), hermitian=True)
+"""):
+    case(f"np.linalg.{code}", (2, 3, 3))
+for shape in [(2, 4, 2), MATRIX]:
+    for code in codes("""
+        svd(x, False); svd(x, compute_uv=False); qr(x); pinv(3 * x, rtol=None)
+        norm(x, 2, (-2, -1)); norm(x, 'nuc', (-2, -1))
+    """):
+        case(f"np.linalg.{code}", shape)
+for code in codes("""
+    np.linalg.svd(x); np.linalg.svd(x.T); np.linalg.svdvals(x); np.linalg.qr(x.T, 'r')
+    np.linalg.qr(x.T, 'complete').Q[:, :3]; np.linalg.lstsq(3 * x, y[:, 0])[::3]
+    np.linalg.lstsq(3 * x.T, y.T)[:2]; np.cumprod(x); x.cumprod(0); np.median(x); np.ptp(x, 1)
+    np.median(x, 0, keepdims=True); np.partition(x, 1, 0); np.partition(x, [2, 7], None)
+    np.nansum(np.where(MASK, x, np.nan), 1); np.nanmean(np.where(MASK, x, np.nan), 1)
+    np.average(x, 1, y[0], True); np.average(x, weights=y); np.average(x, 0, returned=True)
+    np.bincount([0, 3, 3, 1], x[0], 5); np.convolve(x[0, :3], y[0]); np.correlate(x[0], y[0, :2])
+    np.convolve(x[0], y.ravel(), 'same'); np.correlate(x[0], y.ravel(), 'same')
+    np.lib.stride_tricks.sliding_window_view(x, (2, 3)); np.cross(x, y[:, 0], axisa=0, axisc=0)
+    np.lib.stride_tricks.sliding_window_view(x, 2, 1); np.cross(x[:, 0], y[:, 1])
+    np.interp(x, np.sort(y[0]), y[1]); np.interp(x[0, 0], [0, 1], y[0, :2], period=0.7)
+    np.interp(x, [0.4, 0.5, 0.6], [1, 3, 2], y[0, 0], 2.0); np.polyval(x[0], y)
+    np.trapezoid(x, y[:, 0], axis=0); np.trapezoid(x, y); np.trapezoid(x[0], dx=y[0, 0])
+    np.gradient(x); np.gradient(x, y[0, 0], y[1].cumsum(), edge_order=2)
+    np.linspace(x[0, 0], 2, 4); np.linspace(x[0], y[:, :1], 3, False, True, axis=-1)
+    np.sinc(x - 0.4); np.nan_to_num(np.where(MASK, x, np.nan), nan=2); np.real_if_close(x)
+    x * np.angle(x - 0.5) + x.imag; scipy.special.xlogy(x, y[0])
+"""):
+    case(code, MATRIX, MATRIX)
+for name in ["erf", "erfc", "gammaln", "digamma", "logit", "ndtr", "log_ndtr"]:
+    case(f"scipy.special.{name}(x)", VECTOR)

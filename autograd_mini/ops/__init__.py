@@ -4,6 +4,8 @@ from . import (  # noqa: F401
     basic,
     constants,
     creation,
+    curves,
+    decompositions,
     elementwise,
     indexing,
     linalg,
@@ -12,5 +14,8 @@ from . import (  # noqa: F401
     rearranging,
     reductions,
     shapes,
+    special,
+    statistics,
+    windows,
     writing,
 )

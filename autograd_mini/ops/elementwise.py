@@ -6,14 +6,20 @@ import operator
 import numpy as np
 
 from ..arrays.dispatch import unwrap
-from ..arrays.operators import OPS
 from ..core.op import Array, Rule
 from ..core.tensor import Primitive
 from .basic import sigmoid
 from .declare import implements, op, operand, refuse, ufunc
 
 LOG_2, LOG_10 = math.log(2), math.log(10)
+SINC_SLOPE_TERMS = [(-1) ** k * 2 * k / math.factorial(2 * k + 1) for k in range(10, 0, -1)]
 SUM: dict[str, Array] = {"is_linear": True, "is_sum": True}
+
+
+def floating(x: Array) -> Array:
+    """An operand, with integers and booleans as float64."""
+    x = operand(x)
+    return x.astype(float) if x.dtype.kind in "biu" else x
 
 
 def _nonzero(x: Array) -> Array:
@@ -174,4 +180,39 @@ for _log_add_exp, _scale in ((np.logaddexp, 1.0), (np.logaddexp2, LOG_2)):
         lambda g, out, a, b, scale=_scale: g * sigmoid(gap(b, a) * scale),
     )
 
-OPS["expit"] = sigmoid  # SciPy's ufunc, known by its name so that SciPy need not be imported
+
+def _sinc(x: Array) -> Array:
+    angle = math.pi * np.where(x == 0, 1e-20, x)
+    return np.sin(angle) / angle
+
+
+def _sinc_rule(g: Array, out: Array, x: Array) -> Array:
+    """Near 0 the two terms of the slope cancel, so its Taylor series takes over."""
+    is_near = abs(x) < 0.25
+    angle, far = math.pi * np.where(is_near, x, 0), np.where(is_near, 1, x)
+    series = math.pi * angle * np.polyval(np.array(SINC_SLOPE_TERMS, x.dtype), angle**2)
+    return g * np.where(is_near, series, (np.cos(math.pi * far) - out) / far)
+
+
+sinc = _elementwise(_sinc, _sinc_rule)
+implements(np.sinc)(lambda x: sinc(x))
+implements(np.real_if_close)(lambda a, tol=100: a)
+
+
+@implements(np.nan_to_num)
+def nan_to_num(
+    x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None
+) -> Array:
+    if x.dtype.kind != "f":
+        return x.copy()[()] if copy else x
+    largest, result = np.finfo(x.dtype).max, x
+    for is_replaced, filler in (
+        (np.isnan(x), nan),
+        (x == np.inf, largest if posinf is None else posinf),
+        (x == -np.inf, -largest if neginf is None else neginf),
+    ):
+        result = np.where(is_replaced, operand(filler).astype(x.dtype), result)
+    if copy or not x.ndim:
+        return result[()]
+    x[...] = result
+    return x

@@ -1,29 +1,17 @@
 """numpy.linalg. All of these also take stacks of matrices."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..arrays.dispatch import unwrap
-from ..arrays.operators import Function
-from ..core.op import Array, Rule
-from ..core.tensor import Primitive
+from ..arrays.values import concrete, is_violated
+from ..core.op import Array
 from .declare import Axis, implements, op, operand
-from .elementwise import ratio
+from .decompositions import singular_values
+from .elementwise import floating, ratio
+from .matrices import each, half_triangle, matrix_op, onto_triangle, triangular_inverse
 from .reductions import axes_of, euclidean_norm
 
-
-class SlogdetResult(NamedTuple):
-    sign: Array
-    logabsdet: Array
-
-
-def matrix_op(forward: Function, *rules: Rule, equals: Function | None = None) -> Primitive:
-    return op(forward, *rules, equals=equals, takes_stacks=True)
-
-
-def _each(scalars: Array) -> Array:
-    return scalars[..., None, None] if scalars.ndim else scalars
+SlogdetResult: Array = type(np.linalg.slogdet([[1.0]]))  # NumPy does not export it
 
 
 def _products_of_others(s: Array) -> Array:
@@ -35,9 +23,16 @@ def _products_of_others(s: Array) -> Array:
 
 
 def _cofactors(a: Array) -> Array:
-    """The gradient of det: det(a) · inv(a)ᵀ, by a way that also works for singular matrices."""
+    """The gradient of det: det(a) · inv(a)ᵀ, or a slower way that also suits singular matrices."""
+    det, limits = np.linalg.det(a), np.finfo(a.dtype)
+    is_extreme = ~((abs(det) > limits.tiny) & (abs(det) < limits.max))
+    if not np.any(concrete(is_extreme)):
+        quick = each(det) * np.linalg.inv(a).mT
+        has_failed = each(is_extreme) | ~np.isfinite(quick)
+        if not (np.any(concrete(has_failed)) or is_violated(has_failed)):
+            return quick
     u, s, vt = np.linalg.svd(a)
-    return _each(np.sign(np.linalg.det(u @ vt))) * (u * _products_of_others(s)[..., None, :]) @ vt
+    return each(np.sign(np.linalg.det(u @ vt))) * (u * _products_of_others(s)[..., None, :]) @ vt
 
 
 def _det_curvature(a: Array, g: Array) -> Array:
@@ -46,7 +41,7 @@ def _det_curvature(a: Array, g: Array) -> Array:
     eye, g = np.eye(a.shape[-1], dtype=bool), u.mT @ g @ vt.mT
     pairs = np.where(eye, 0, _products_of_others(np.where(eye, 1, s[..., None, :])))
     turned = eye * (pairs @ np.diagonal(g, 0, -2, -1)[..., None]) - pairs * g.mT
-    return _each(np.sign(np.linalg.det(u @ vt))) * u @ turned @ vt
+    return each(np.sign(np.linalg.det(u @ vt))) * u @ turned @ vt
 
 
 def _det_curvature_rule(h: Array, out: Array, a: Array, g: Array) -> Array:
@@ -56,30 +51,22 @@ def _det_curvature_rule(h: Array, out: Array, a: Array, g: Array) -> Array:
 
 
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
-    size = a.shape[-1]
-    lower = np.tri(size, dtype=a.dtype) - np.eye(size, dtype=a.dtype) / 2
-    full = np.linalg.solve(out.mT, np.linalg.solve(out.mT, (out.mT @ g) * lower).mT)
-    return (full + full.mT) * lower  # NumPy reads only the lower triangle
+    inverse = triangular_inverse(out)
+    return onto_triangle(inverse.mT @ ((out.mT @ g) * half_triangle(a)) @ inverse)
 
 
 def _log_abs_det(a: Array) -> Array:
     return np.linalg.slogdet(a)[1]
 
 
-def _singular_values_rule(g: Array, out: Array, a: Array) -> Array:
-    u, _, vt = np.linalg.svd(a, full_matrices=False)
-    return (u * g[..., None, :]) @ vt
-
-
 det_curvature: Array = matrix_op(
     _det_curvature, _det_curvature_rule, lambda h, out, a, g: det_curvature(a, h)
 )
 cofactors = matrix_op(_cofactors, lambda g, out, a: det_curvature(a, g))
-log_abs_det = matrix_op(_log_abs_det, lambda g, out, a: _each(g) * np.linalg.inv(a).mT)
+log_abs_det = matrix_op(_log_abs_det, lambda g, out, a: each(g) * np.linalg.inv(a).mT)
 _inv = matrix_op(np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, equals=np.linalg.inv)
-_det = matrix_op(np.linalg.det, lambda g, out, a: _each(g) * cofactors(a), equals=np.linalg.det)
+_det = matrix_op(np.linalg.det, lambda g, out, a: each(g) * cofactors(a), equals=np.linalg.det)
 _cholesky = matrix_op(np.linalg.cholesky, _cholesky_rule, equals=np.linalg.cholesky)
-_singular_values = matrix_op(np.linalg.svdvals, _singular_values_rule, equals=np.linalg.svdvals)
 _solve = matrix_op(
     np.linalg.solve,
     lambda g, out, a, b: -np.linalg.solve(a.mT, g) @ out.mT,
@@ -92,7 +79,7 @@ implements(np.linalg.det)(lambda a: _det(a))
 
 
 @implements(np.linalg.slogdet)
-def slogdet(a: Array) -> SlogdetResult:
+def slogdet(a: Array) -> Array:
     return SlogdetResult(np.linalg.slogdet(unwrap(a))[0], log_abs_det(a))
 
 
@@ -109,14 +96,14 @@ def cholesky(a: Array, upper: bool = False) -> Array:
 
 @implements(np.linalg.norm)
 def norm(x: Array, ord: Array = None, axis: Axis = None, keepdims: bool = False) -> Array:
-    x = x if x.dtype.kind == "f" else x.astype(float)
+    x = floating(x)
     axes = axes_of(x, axis)
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
         return euclidean_norm(x, axis, keepdims)
     if len(axes) == 1 and not isinstance(ord, str):
         result = _vector_norm(abs(x), ord, axes)
     elif len(axes) == 2 and ord in (2, -2, "nuc"):
-        values = _singular_values(np.moveaxis(x, axes, (-2, -1)))
+        values = singular_values(np.moveaxis(x, axes, (-2, -1)))
         size = values.sum(-1) if ord == "nuc" else values.max(-1) if ord > 0 else values.min(-1)
         result = np.expand_dims(size, axes)
     elif len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):

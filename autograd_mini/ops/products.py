@@ -150,3 +150,17 @@ def kron(a: Array, b: Array) -> Array:
     a = a.reshape([k for size in of_a for k in (size, 1)])
     b = b.reshape([k for size in of_b for k in (1, size)])
     return (a * b).reshape([m * n for m, n in zip(of_a, of_b, strict=True)])
+
+
+@implements(np.cross)
+def cross(
+    a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
+    axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    a, b = np.moveaxis(operand(a), axisa, -1), np.moveaxis(operand(b), axisb, -1)
+    if (sizes := (a.shape[-1], b.shape[-1])) != (3, 3):
+        raise (TypeError if set(sizes) <= {2, 3} else ValueError)(
+            f"cross needs vectors of 3 entries, not {sizes}: in a plane, append a zero to each"
+        )
+    entries = [a[..., k - 2] * b[..., k - 1] - a[..., k - 1] * b[..., k - 2] for k in range(3)]
+    return np.stack(entries, axisc if entries[0].ndim else 0)

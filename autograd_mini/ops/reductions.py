@@ -158,6 +158,45 @@ def cumsum(a: Array, axis: int | None = None, dtype: Array = None, out: None = N
     return _cumsum(a.ravel(), 0) if axis is None else _cumsum(a, axis)
 
 
+def _nested_sums(terms: Array, factors: Array) -> Array:
+    """Along the last axis, out[i] = terms[i] + factors[i] · out[i+1]. There is one factor fewer.
+
+    Each round doubles the number of terms that an entry has taken in.
+    """
+    reach = 1
+    while reach < terms.shape[-1]:
+        grown = terms[..., :-reach] + factors * terms[..., reach:]
+        last = np.broadcast_to(terms[..., -reach:], (*grown.shape[:-1], reach))
+        terms = np.concatenate([grown, last], -1)
+        factors, reach = factors[..., :-reach] * factors[..., reach:], 2 * reach
+    return terms
+
+
+def _terms_rule(g: Array, out: Array, terms: Array, factors: Array) -> Array:
+    return nested_sums(g[..., ::-1], factors[..., ::-1])[..., ::-1]
+
+
+def _factors_rule(g: Array, out: Array, terms: Array, factors: Array) -> Array:
+    return _terms_rule(g, out, terms, factors)[..., :-1] * out[..., 1:]
+
+
+def _cumprod_rule(g: Array, out: Array, x: Array, axis: int) -> Array:
+    """Along the last axis. It never divides by `x`, which may hold zeros."""
+    sums = nested_sums(g, x[..., 1:])
+    return concatenate([sums[..., :1], sums[..., 1:] * out[..., :-1]], -1)
+
+
+nested_sums = op(_nested_sums, _terms_rule, _factors_rule, takes_stacks=True)
+_cumprod = op(np.cumprod, _cumprod_rule, equals=np.cumprod, takes_stacks=True)
+
+
+@implements(np.cumprod)
+def cumprod(a: Array, axis: int | None = None, dtype: Array = None, out: None = None) -> Array:
+    a = _prepared(a, dtype, out)
+    a, axis = (a.ravel(), axis or 0) if axis is None or not a.ndim else (a, axis)
+    return _cumprod(a.swapaxes(axis, -1), -1).swapaxes(axis, -1)
+
+
 @implements(np.diff)
 def diff(
     a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None

@@ -164,7 +164,7 @@ def add_to_array(x):
         float,
         np.asarray,
         add_to_array,
-        np.cumprod,
+        np.i0,
         lambda x: np.array([x, x]),
         lambda x: ag.Tensor([x, 3 * x]),
         ag.Tensor,
@@ -182,7 +182,7 @@ def test_plain_values_are_there_when_nothing_is_lost():
     x = leaf(1.23456)
     assert f"{x:.3f}" == "1.235"
     assert float(x.detach()) == x.item()
-    assert np.cumprod(ag.Tensor([2.0, 3.0])).tolist() == [2, 6]
+    assert np.unique(ag.Tensor([3.0, 2.0])).tolist() == [2, 3]
     assert type(ag.sigmoid(np.zeros(2))) is np.ndarray
     assert (leaf([1.0, 2.0]) > 1).tolist() == [False, True]
 

@@ -99,9 +99,9 @@ def test_faulty_ops_are_named():
         ag.primitive(lambda x: 2 * x, lambda g, out, x: g.sum(), name="twice")(
             leaf([1.0, 2.0])
         ).sum().backward()
-    gammaln = ag.primitive(scipy.special.gammaln, lambda g, out, x: g * scipy.special.psi(x))
-    with pytest.raises(TypeError, match="psi, which has no rule"):
-        ag.grad(ag.grad(gammaln))(2.0)
+    bessel = ag.primitive(scipy.special.i0, lambda g, out, x: g * scipy.special.i1(x))
+    with pytest.raises(TypeError, match="i1, which has no rule"):
+        ag.grad(ag.grad(bessel))(2.0)
 
 
 def test_an_op_may_reuse_its_buffer():

@@ -1,0 +1,53 @@
+"""What the rules of linalg.py and decompositions.py share. All of it takes stacks of matrices."""
+
+import numpy as np
+
+from ..arrays.operators import Function
+from ..core.op import Array, Rule
+from ..core.tensor import Primitive
+from .declare import op
+
+LARGEST_BLOCK = 64  # of a triangular matrix that is left to LAPACK
+
+
+def matrix_op(forward: Function, *rules: Rule, equals: Function | None = None) -> Primitive:
+    return op(forward, *rules, equals=equals, takes_stacks=True)
+
+
+def each(scalars: Array) -> Array:
+    """One number for each matrix, ready to broadcast."""
+    return scalars[..., None, None] if scalars.ndim else scalars
+
+
+def eye_like(a: Array) -> Array:
+    return np.eye(a.shape[-1], dtype=a.dtype)
+
+
+def half_triangle(a: Array) -> Array:
+    """1 below the diagonal, ½ on it and 0 above."""
+    mask = np.tri(a.shape[-1], dtype=a.dtype)
+    np.fill_diagonal(mask, 0.5)
+    return mask
+
+
+def onto_triangle(g: Array, triangle: str = "L") -> Array:
+    """The gradient of a symmetric matrix, of which NumPy reads only one triangle."""
+    return (g + g.mT) * (half_triangle(g) if triangle == "L" else half_triangle(g).T)
+
+
+def _triangular_inverse(lower: Array) -> Array:
+    """By halves. NumPy has no triangular solver, and `inv` would do many times the work."""
+    size = lower.shape[-1]
+    if size <= LARGEST_BLOCK:
+        return np.linalg.inv(lower.mT).mT  # an upper triangle needs no pivoting
+    half = size // 2
+    first = _triangular_inverse(lower[..., :half, :half])
+    last = _triangular_inverse(lower[..., half:, half:])
+    corner = -(last @ (lower[..., half:, :half] @ first))
+    top = np.concatenate([first, np.zeros(corner.mT.shape, corner.dtype)], -1)
+    return np.concatenate([top, np.concatenate([corner, last], -1)], -2)
+
+
+triangular_inverse = matrix_op(
+    _triangular_inverse, lambda g, out, lower: np.tril(-out.mT @ g @ out.mT)
+)
