@@ -177,7 +177,10 @@ class TraceCache(Wrapper):
 
         entering = [state._replace(grad=grad) for state, grad in zip(before, grads, strict=True)]
         try:
-            traced, obstacle, values = self._trace(call, inputs, entering)
+            try:
+                traced, obstacle, values = self._trace(call, inputs, entering, None)
+            except (TraceError, ValueError, IndexError):  # perhaps `table[i]` or `W.dot(x)`
+                traced, obstacle, values = self._trace(call, inputs, entering, reach)
         except Exception as error:
             refusal = error.__cause__ if isinstance(error.__cause__, TraceError) else error
             if isinstance(refusal, TraceError) and not self.is_whole:
@@ -201,12 +204,16 @@ class TraceCache(Wrapper):
         return results, traced, None
 
     def _trace(
-        self, call: Call, inputs: list[Array], entering: list["State"]
+        self, call: Call, inputs: list[Array], entering: list["State"], reach: Reach | None
     ) -> tuple[Traced, str | None, Tree]:
-        """What was traced, any obstacle, and the values of the results and of the Tensors."""
+        """What was traced, any obstacle, and the values of the results and of the Tensors.
+
+        With `reach`, its plain arrays become tracers too: their own methods cannot take one.
+        """
         start, leaves = next_order(), list(call.leaves)
         trace = Trace(self.is_whole, self.unrolls_loops)
-        with trace, set_to(recording, self.is_whole or recording.get()), _quietly():
+        trace.minds_errstate = True
+        with trace, set_to(recording, self.is_whole or recording.get()):
             for position, value in zip(call.positions, inputs, strict=True):
                 tracer = trace.input(value)
                 tracer.is_argument = True
@@ -215,7 +222,10 @@ class TraceCache(Wrapper):
             given = [(leaf, leaf.value) for leaf in leaves if isinstance(leaf, Tensor)]
             states = [self._traced_state(trace, state) for state in entering[: len(call.tensors)]]
             old = [[trace.variable_of(value) for value in state[:2]] for state in states]
-            with holding(call.tensors, states):
+            with (
+                holding(call.tensors, states),
+                reach.arrays_replaced(trace.constant) if reach else nullcontext(),
+            ):
                 args, options = unflatten(call.structure, leaves)
                 results = self.function(*args, **options)
                 outputs, structure = flatten(results)
@@ -297,11 +307,6 @@ def remember(cache: dict[Array, T], key: object, value: T) -> T:
     for oldest in list(cache)[:-MOST_PROGRAMS]:
         cache.pop(oldest, None)
     return value
-
-
-def _quietly() -> np.errstate:
-    """The witness has given the warnings already."""
-    return np.errstate(**{kind: "ignore" for kind, mode in np.geterr().items() if mode == "warn"})  # type: ignore
 
 
 def _twins(items: list[Array], reach: Reach | None = None) -> tuple[int, ...]:

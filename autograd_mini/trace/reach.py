@@ -14,6 +14,8 @@ import pickle
 import random
 import sys
 import types
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -115,6 +117,35 @@ class Reach:
             if (array.shape, array.dtype) != form or saved != _memory(array):
                 return path
         return None
+
+    @contextmanager
+    def arrays_replaced(self, replace: Callable[[np.ndarray], object]) -> Iterator[None]:
+        """For a while, put something else in each variable, attribute or list that has an array."""
+        places: list[tuple[Array, object]] = [(space, name) for _, space, name, _ in self._entries]
+        for _, holder, _ in self._holders:
+            if isinstance(holder, dict | list):
+                places += [
+                    (holder, key)
+                    for key in (holder if isinstance(holder, dict) else range(len(holder)))
+                ]
+        cells = [cell for _, cell, held in self._holders if type(cell) is types.CellType and held]
+        setters = [
+            (functools.partial(space.__setitem__, key), space[key])
+            for space, key in places
+            if isinstance(space, list) or key in space and "__module__" not in space
+        ]
+        setters += [
+            (functools.partial(setattr, cell, "cell_contents"), cell.cell_contents)
+            for cell in cells
+        ]
+        setters = [(put, old) for put, old in setters if type(old) is np.ndarray]
+        try:
+            for put, array in setters:
+                put(replace(array))
+            yield
+        finally:
+            for put, array in setters:
+                put(array)
 
     def random_state(self) -> bytes:
         """A draw can come out the same twice, so the generators themselves are compared."""

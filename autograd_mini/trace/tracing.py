@@ -38,6 +38,7 @@ class Trace:
         self.captured: dict[Variable, tuple[Variable, Tracer]] = {}  # from the traces around it
         self.expanding: set[Function] = set()
         self.is_open = self.has_writes = self.has_unknown_views = False
+        self.minds_errstate = False  # for a user's function
         self.obstacle: str | None = None  # why the Program will not do all that the function does
 
     def __enter__(self) -> "Trace":
@@ -54,6 +55,12 @@ class Trace:
     def input(self, value: Array) -> Tracer:
         self.inputs.append(Variable.like(value := concrete(value)))
         return tracer_for(self, self.inputs[-1], value)
+
+    def constant(self, array: np.ndarray) -> Tracer:
+        """A tracer for an array that belongs to someone else."""
+        tracer = tracer_for(self, self.variable_of(array), array)
+        tracer.is_argument = True
+        return tracer
 
     def program(self, results: Sequence[Array]) -> tuple[Program, list[Tracer]]:
         """The Program, and the tracers of outer traces that it takes as its last inputs."""
@@ -133,6 +140,8 @@ class Trace:
         self, function: Array, args: tuple, options: Options | None = None, op: Op | None = None
     ) -> Array:
         """Write down one call, and give tracers for its results."""
+        if self.minds_errstate and not {"ignore", "warn"}.issuperset(np.geterr().values()):
+            self.give_up("np.errstate asks for floating-point errors, and compiled code has none")
         value = self._evaluate(function, args, options or {}, op)
         step = Variable.like(value, function=function, op=op)
 
@@ -160,9 +169,8 @@ class Trace:
         is_unrecorded = self.keeps_ops_whole and not recording.get() and function is not constant_of
         return result.without_gradient() if is_unrecorded else result
 
+    @np.errstate(all="ignore")  # the witness has given the warnings
     def _evaluate(self, function: Array, args: tuple, options: Options, op: Op | None) -> Array:
-        if not {"ignore", "warn"}.issuperset(np.geterr().values()):
-            self.give_up("np.errstate asks for floating-point errors, and compiled code has none")
         args, options = tree_map(concrete, args), options and tree_map(concrete, options)
         try:
             if op and not op.is_own:
@@ -204,7 +212,7 @@ def trace_pure(
     function: Function, examples: Sequence[Array], keeps_ops_whole: bool
 ) -> tuple[Program, list[Tracer]]:
     """Trace one of our own functions, from arrays to a list of arrays. See `Trace.program`."""
-    with Trace(keeps_ops_whole) as trace, set_to(recording, True), np.errstate(all="ignore"):
+    with Trace(keeps_ops_whole) as trace, set_to(recording, True):
         found = trace.program(function(*map(trace.input, examples)))
     if trace.obstacle:
         raise TypeError(trace.obstacle)

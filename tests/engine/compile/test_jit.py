@@ -302,6 +302,16 @@ def test_it_means_what_it_does_without_jit(jit, f, calls):
         assert_same(compiled(x), f(x))
 
 
+def test_plain_arrays_in_reach_take_traced_arguments(jit):
+    model, table = Model(), [np.arange(6.0)]
+    compiled = jit(lambda x, index: model.W.dot(x) + table[0][index] + X[index])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for index in (np.array([0, 1, 2]), np.array([2, 2, 0]), np.array([1, 0, 0])):
+            assert_same(compiled(X, index), compiled.function(X, index))
+    assert type(model.W) is type(table[0]) is type(X) is np.ndarray
+
+
 def test_arguments_that_are_one_object(jit):
     compiled = jit(lambda a, b: a * 2 if a is b else a)
     for b in (X.copy(), X.copy(), X, X.copy(), X):

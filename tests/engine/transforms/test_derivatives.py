@@ -24,6 +24,19 @@ def test_results_mirror_the_arguments():
     assert type(value) is type(found[1][0]) is np.ndarray
 
 
+def test_further_results_come_along():
+    def f(x):
+        return x @ x, {"double": 2 * x, "note": "text"}
+
+    x = np.array([1.0, 2.0])
+    (value, aux), gradient = ag.value_and_grad(f, has_aux=True)(x)
+    assert_same((value, aux["double"], gradient), (5.0, 2 * x, 2 * x))
+    assert (type(aux["double"]), ag.grad(f, has_aux=True)(x)[1]["note"]) == (np.ndarray, "text")
+    assert_same(ag.grad(lambda x: ag.grad(f, has_aux=True)(x)[1]["double"].sum())(x), 0 * x + 2)
+    with pytest.raises(TypeError, match="pair"):
+        ag.grad(np.sum, has_aux=True)(x)
+
+
 def test_nested_calls_are_kept_apart():
     assert ag.grad(lambda x: x * ag.grad(lambda y: x + y)(x))(1.0) == 1
     assert ag.grad(ag.grad(lambda x: 3 * x))(1.0) == 0
