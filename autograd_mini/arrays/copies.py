@@ -1,8 +1,8 @@
 """The copies that keep a graph's values from changing, and the ways to do without them."""
 
-import sys
-import types
 import weakref
+from sys import getrefcount
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -79,15 +79,11 @@ def read_only(value: Array) -> Array:
 
 def is_sole_owner(holder: object, field: str) -> bool:
     """Whether nothing but this attribute refers to the array in it, or to that array's memory."""
-    return (
-        _references(holder, field) == _ONE_REFERENCE
-        and type(array := getattr(holder, field)) is np.ndarray
-        and array.base is None
-    )
+    if getrefcount(getattr(holder, field)) != _ONE_REFERENCE:
+        return False
+    array = getattr(holder, field)
+    return type(array) is np.ndarray and array.base is None
 
 
-def _references(holder: object, field: str) -> int:
-    return sys.getrefcount(getattr(holder, field))
-
-
-_ONE_REFERENCE = _references(types.SimpleNamespace(only=object()), "only")  # it varies by Python
+_HOLDER = SimpleNamespace(only=object())
+_ONE_REFERENCE = getrefcount(_HOLDER.only)

@@ -9,7 +9,7 @@ from ..core.graph import Handle, Node, history
 from ..core.op import Array, recording, watcher
 from .copies import is_sole_owner, own_copy, read_only
 from .data import Data
-from .operators import CONSTANT, ArrayLike, Function, Options, call_into, recordable_form
+from .operators import CONSTANT, OPS, ArrayLike, Function, Options, call_into, recordable_form
 from .tree import Tree, tree_map
 from .values import Substitute, bare, real_array
 
@@ -143,7 +143,9 @@ class ArrayInterface(Handle, ArrayLike):
         return value if value.ndim else value[()]
 
     def _call(self, function: Function, args: tuple, options: Options) -> Array:
-        op = recordable_form(function)
+        op = OPS.get(function) or recordable_form(function)
+        if op and not options:
+            return op(*args)
         if options and isinstance(options.get("out"), ArrayLike):
             return call_into(options["out"], function, args, options)
         if options and options.get("out") is not None:

@@ -5,9 +5,9 @@ second, careful walk also tracks which entries reach the result at all; the othe
 nothing. Testing `g == 0` would not do: in `sqrt(x)**2` at 0 the zero is real, and the slope is 1.
 """
 
+import copy
 from collections.abc import Callable, Container
 from contextvars import ContextVar
-from dataclasses import replace
 
 import numpy as np
 
@@ -117,10 +117,10 @@ class _CarefulRule:
         self, node: Node, position: int, g: Array, part: Array
     ) -> tuple[Array, Array]:
         live = self.live[node]
-        if node.op.is_choice:  # type: ignore[union-attr]
+        if node.op.is_choice:
             reached = _dense(apply_rule, node, position, live.astype(g.dtype)) != 0
             reached = reached | (live & np.isnan(node.out))
-        elif node.op.is_elementwise:  # type: ignore[union-attr]
+        elif node.op.is_elementwise:
             reached = live
         else:
             # Send NaN down from the live entries, past harmless values, and see where it arrives.
@@ -148,7 +148,9 @@ def _with_values(node: Node, keep: Callable[[Array], Array], filler: float) -> N
         is_float = getattr(getattr(value, "dtype", None), "kind", "") == "f"
         return np.where(keep(value), value, filler) if is_float else value
 
-    return replace(node, args=list(map(replaced, node.args)), out=replaced(node.out))
+    twin = copy.copy(node)
+    twin.args, twin.out = list(map(replaced, node.args)), replaced(node.out)
+    return twin
 
 
 def _any_nan(value: Array) -> bool:
@@ -161,7 +163,7 @@ def _explain(node: Node, g: Array) -> str:
         cause = f"the forward pass already had NaN, first in {_first_nan(node)}"
     elif not isinstance(node.out, tuple) and np.isinf(concrete(g)).any():
         cause = "an infinite gradient met a zero slope. Look for a log, root or division at 0 "
-        is_saturated = node.op.name == "sigmoid"  # type: ignore[union-attr]
+        is_saturated = node.op.name == "sigmoid"
         cause += "just after it" + "; for log(sigmoid(z)), use bce_with_logits" * is_saturated
     else:
         cause = "it has no finite slope at these values"
@@ -185,4 +187,4 @@ def _tensors_of(node: Node) -> list[tuple[int, Node]]:
 
 
 def _describe(node: Node) -> str:
-    return describe_call(node.op, node.args, _tensors_of(node))  # type: ignore[arg-type]
+    return describe_call(node.op, node.args, _tensors_of(node))

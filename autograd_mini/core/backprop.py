@@ -14,7 +14,10 @@ ApplyRule = Callable[[Node, int, Array], Array]
 
 def apply_rule(node: Node, position: int, g: Array) -> Array:
     """From the gradient of a Node's result to the gradient of its argument at `position`."""
-    return node.op.rules[position](g, node.out, *node.args)  # type: ignore[union-attr, misc]
+    rule, args = node.op.rules[position], node.args
+    if len(args) == 2:  # the commonest case; Python calls sooner without a *
+        return rule(g, node.out, args[0], args[1])
+    return rule(g, node.out, *args)
 
 
 def backprop(
@@ -54,18 +57,24 @@ def unbroadcast(g: Array, arg: Array) -> Array:
     the gradient is summed over the repeats.
     """
     if g.shape != arg.shape:
-        axes, keepdims = _repeated_axes(g.shape, arg.shape)
-        g = np.add.reduce(g, axes, keepdims=keepdims)  # type: ignore[call-overload]
-        g = g if g.ndim == arg.ndim else g.reshape(arg.shape)
+        g = sum_to_shape(g, arg.shape)
     return g if g.dtype == arg.dtype else g.astype(arg.dtype)
 
 
-@functools.lru_cache(256)
-def _repeated_axes(shape: tuple[int, ...], of_arg: tuple[int, ...]) -> tuple[tuple[int, ...], bool]:
-    """The axes that broadcasting put in front or stretched from 1, and whether it stretched any."""
-    added = len(shape) - len(of_arg)
-    stretched = [axis for axis, size in enumerate(of_arg, added) if size != shape[axis]]
-    return (*range(added), *stretched), bool(stretched)
+def sum_to_shape(g: Array, shape: tuple[int, ...]) -> Array:
+    is_small_matrix = type(g) is np.ndarray and g.ndim == 2 and g.size < 2**18
+    if is_small_matrix and shape in ((len(g), 1), g.shape[1:]):
+        # A bias. As a product with ones, its sum takes NumPy a third of the time.
+        if len(shape) == 2:
+            return g.dot(_ones((g.shape[1], 1), g.dtype))
+        return _ones(len(g), g.dtype).dot(g)
+    added = g.ndim - len(shape)
+    stretched = [axis for axis, size in enumerate(shape, added) if size != g.shape[axis]]
+    total = np.add.reduce(g, (*range(added), *stretched), keepdims=bool(stretched))  # type: ignore
+    return total if total.ndim == len(shape) else total.reshape(shape)
+
+
+_ones = functools.lru_cache(16)(np.ones)
 
 
 class LazySum:

@@ -14,32 +14,39 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 
 from .op import Array, Op
 
 next_order = itertools.count().__next__
 
 
-@dataclass(eq=False, slots=True, repr=False)
 class Node:
     """One step, `out = op.forward(*args)`. A leaf, such as a weight, has no op."""
-
-    op: Op | None = None
-    args: list[Array] = field(default_factory=list)  # the values, as the forward pass saw them
-    out: Array = None
-    parents: Sequence[tuple[int, Node]] = ()  # (position in args, its Node), if it needs a gradient
-    constants: Sequence[tuple[int, Node]] = ()  # the same for the other Tensors, for diagrams
-    requires_grad: bool = False
-    order: int = field(default_factory=next_order)  # higher than that of all its parents
 
     grad: Array = None  # what `backward()` has added up here
     name: str | None = None
     group: str | None = None
 
     # Two ways to save memory. Neither changes any gradient; see arrays/memory.py.
-    is_lean: bool = False  # it keeps only the values that its op's rules read
-    keeps_grad: bool = True  # False once no Tensor can ask for its `grad`
+    is_lean = False  # it keeps only the values that its op's rules read
+    keeps_grad = True  # False once no Tensor can ask for its `grad`
+
+    def __init__(
+        self,
+        requires_grad: bool = False,
+        op: Op | None = None,
+        args: Array = (),
+        out: Array = None,
+        parents: Sequence[tuple[int, Node]] = (),
+        constants: Sequence[tuple[int, Node]] = (),
+    ) -> None:
+        self.requires_grad = requires_grad
+        self.op: Array = op
+        self.args = args  # the values, as the forward pass saw them
+        self.out = out
+        self.parents = parents  # (position in args, its Node) for each that needs a gradient
+        self.constants = constants  # the same for the other Tensors; only diagrams use these
+        self.order = next_order()  # higher than that of all its parents
 
 
 class Handle:

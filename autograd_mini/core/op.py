@@ -40,9 +40,11 @@ class Op:
 
 # Whether ops are being recorded in the graph.
 recording = ContextVar("recording", default=True)
+is_recording = recording.get
 
 # A tool that wants to see every op puts a function here, which then runs them: watcher(op, values).
 watcher: ContextVar[Callable[[Op, list[Array]], Array] | None] = ContextVar("watcher", default=None)
+current_watcher = watcher.get
 
 
 class set_to(ContextDecorator, Generic[T]):

@@ -10,8 +10,8 @@ from ..arrays import copies, memory
 from ..arrays.dispatch import ArrayInterface
 from ..arrays.nans import checked_backprop
 from ..arrays.values import IMMUTABLE, describe_call, unit
-from .graph import Node, next_order
-from .op import Array, Op, recording, watcher
+from .graph import Node
+from .op import Array, Op, current_watcher, is_recording
 
 
 class Tensor(ArrayInterface):
@@ -21,7 +21,8 @@ class Tensor(ArrayInterface):
 
     def __init__(self, data: Array, requires_grad: bool = False, name: str | None = None) -> None:
         self._take(data, as_float=requires_grad)
-        self.node = Node(requires_grad=bool(requires_grad), name=name)
+        self.node = Node(bool(requires_grad))
+        self.node.name = name
 
     def backward(self, grad: Array = None) -> None:
         """Add the gradient of this tensor to `.grad` of every tensor that it was made from."""
@@ -51,9 +52,12 @@ class Tensor(ArrayInterface):
         return Tensor(self.data, name=self.name)
 
 
+_allocate = object.__new__
+
+
 def wrap(value: Array, node: Node) -> Tensor:
     """A Tensor for a value that is already ours, and so needs no copy."""
-    tensor = object.__new__(Tensor)
+    tensor = _allocate(Tensor)
     tensor.value, tensor.node = value, node
     return tensor
 
@@ -67,7 +71,7 @@ def apply(op: Op, args: tuple[Array, ...]) -> Array:
     for arg in args:
         if isinstance(arg, Tensor):
             node = arg.node
-            if node.requires_grad and recording.get():
+            if node.requires_grad and is_recording():
                 parents.append((len(values), node))
                 is_lean = is_lean or node.is_lean
             else:
@@ -79,7 +83,7 @@ def apply(op: Op, args: tuple[Array, ...]) -> Array:
     if has_plain_data:  # the caller could change it before the backward pass reads it
         copies.secure_plain_data(op, args, values, will_be_kept=bool(parents))
 
-    run = watcher.get()
+    run = current_watcher()
     try:
         out = run(op, values) if run else op.forward(*values)
     except ValueError as error:
@@ -87,12 +91,14 @@ def apply(op: Op, args: tuple[Array, ...]) -> Array:
             raise
         raise ValueError(f"{describe_call(op, values, parents + constants)}: {error}") from None
 
-    if not parents:
-        return wrap(out, Node()) if constants else out
-    node = Node(op, values, out, parents, constants, True, next_order())
+    if not (parents or constants):
+        return out
+    result = _allocate(Tensor)
+    result.value = out
+    result.node = Node(True, op, values, out, parents, constants) if parents else Node()
     if is_lean:
-        memory.keep_only_what_is_read(node)
-    return wrap(out, node)
+        memory.keep_only_what_is_read(result.node)
+    return result
 
 
 Tensor._apply, Tensor._class = staticmethod(apply), Tensor  # for the base class to call
@@ -110,4 +116,4 @@ def record_rule(node: Node, position: int, g: Array) -> Array:
     args = list(node.args)
     for k, parent in node.parents:
         args[k] = wrap(args[k], parent)
-    return node.op.rules[position](g, wrap(node.out, node), *args)  # type: ignore[union-attr, misc]
+    return node.op.rules[position](g, wrap(node.out, node), *args)

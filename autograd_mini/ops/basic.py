@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..core.backprop import sum_to_shape
 from ..core.op import Array
 from .declare import op, ufunc
 
@@ -41,7 +42,8 @@ def _add_bias(z: Array, b: Array) -> Array:
 
 
 def _bias_gradient(g: Array, out: Array, z: Array, b: Array) -> Array:
-    return np.add.reduce(g, 1, keepdims=b.ndim == 2) if g.ndim == 2 else g.reshape(b.shape)
+    summed = sum_to_shape(g, (len(g), 1)) if g.ndim == 2 else g
+    return summed if summed.ndim == b.ndim else summed.reshape(b.shape)
 
 
 def _sigmoid(x: Array) -> Array:

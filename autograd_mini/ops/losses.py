@@ -48,7 +48,8 @@ def _bce_with_logits(z: Array, y: Array, count: int) -> Array:
 
 
 def _cross_entropy(z: Array, y: Array, axis: Axis, count: int) -> Array:
-    return -np.add.reduce(y * np.where(y == 0, 0, _log_softmax(z, axis)), None) / count
+    # A class without a target may be impossible, and 0 · -inf would be NaN.
+    return -np.add.reduce(y * np.where(y, _log_softmax(z, axis), 0.0), None) / count
 
 
 def _logsumexp_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
@@ -73,7 +74,7 @@ _bce_with_logits_op = op(
 _cross_entropy_op = op(
     _cross_entropy,
     lambda g, out, z, y, axis, count: (
-        g / count * (softmax(z, axis) * y.sum(axis, keepdims=True) - y)
+        g / count * (softmax(z, axis) * np.add.reduce(y, axis, keepdims=True) - y)
     ),
     lambda g, out, z, y, axis, count: -g / count * log_softmax(z, axis),
 )

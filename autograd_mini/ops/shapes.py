@@ -124,7 +124,7 @@ def ravel(a: Array, order: str = "C") -> Array:
 
 @implements(np.transpose)
 def transpose(a: Array, axes: Axis = None) -> Array:
-    order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    order = range(a.ndim - 1, -1, -1) if axes is None else normalize_axis_tuple(axes, a.ndim)
     return _transpose(a, tuple(order))
 
 

@@ -10,7 +10,7 @@ from ..arrays.dispatch import differentiated, is_live, unwrap
 from ..arrays.operators import ArrayLike
 from ..arrays.tree import tree_map
 from ..arrays.values import bare, concrete
-from ..core.op import Array, recording, watcher
+from ..core.op import Array, is_recording, recording, watcher
 from ..core.tensor import Tensor
 from .declare import implements, operand
 from .indexing import Slices, assign
@@ -32,8 +32,9 @@ def set_entries(target: Array, index: Array, new: Array) -> None:
 @implements(operator.iadd)
 def update(target: Array, ufunc: np.ufunc | None, other: Array) -> Array:
     """`target += other` and its kin. Without a ufunc, `other` is the new value."""
-    if type(target) is Tensor and ufunc and not recording.get() and _train(target, ufunc, other):
-        return target
+    if type(other) is np.ndarray and type(target) is Tensor and not is_recording():  # noqa: SIM102
+        if ufunc and _train(target, ufunc, other):
+            return target
     result = ufunc(target, other) if ufunc else operand(other)
     if ufunc and _is_scalar(target):
         return result
@@ -47,18 +48,19 @@ def update(target: Array, ufunc: np.ufunc | None, other: Array) -> Array:
     return _store(target, _storable(result, target))
 
 
-def _train(weight: Tensor, ufunc: np.ufunc, other: Array) -> bool:
+def _train(weight: Tensor, ufunc: np.ufunc, step: np.ndarray) -> bool:
     """The quick way for `weight -= step` under no_grad. False if it does not apply."""
-    if weight.node.op or weight.node in differentiated or type(weight.value) is not np.ndarray:
+    if weight.node.op or type(weight.value) is not np.ndarray or weight.node in differentiated:
         return False
-    other = bare(other)
-    if type(other) is not np.ndarray or other.shape != weight.value.shape:
-        return False
-    if other.size >= IN_PLACE_FROM and not watcher.get() and is_sole_owner(weight, "value"):
-        ufunc(weight.value, other, out=weight.value)
-    else:
-        weight.value = ufunc(weight.value, other, np.empty_like(weight.value))
-    return True
+    if step.size >= IN_PLACE_FROM and not watcher.get() and is_sole_owner(weight, "value"):
+        ufunc(weight.value, step, weight.value)
+        return True
+    old = weight.value
+    new = ufunc(old, step)
+    if new.dtype is old.dtype and new.strides == old.strides and new.size == old.size:
+        weight.value = new
+        return True
+    return False
 
 
 @implements(np.ufunc.at)
