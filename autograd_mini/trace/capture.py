@@ -246,9 +246,7 @@ class TraceCache(Wrapper):
 
     def _traced_state(self, trace: Trace, state: "State") -> "State":
         value, grad = (None if x is None else trace.input(x) for x in state[:2])
-        return State(
-            value, grad, Node() if self.is_whole else state.node, False
-        )
+        return State(value, grad, Node() if self.is_whole else state.node, False)
 
 
 class Entry(NamedTuple):

@@ -1,6 +1,5 @@
 """The op behind `scan`: a Program, repeated. Its rule is a second loop, which runs backwards."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,23 +7,21 @@ import numpy as np
 
 from ..arrays.dispatch import is_live
 from ..arrays.nans import careful
-from ..arrays.operators import Function
+from ..arrays.operators import ArrayLike, Function
 from ..arrays.values import concrete
-from ..compile.backends import Runner, build
-from ..core.op import Array, set_to, watcher
+from ..compile.repeat import Repeater
+from ..core.op import Array, current_watcher, set_to, watcher
 from ..ops.joint import JointOp, Results
 from ..trace import Program
 from ..trace.program import GuardFailed
 from ..trace.tracing import current_trace, trace_pure, tracers_in
 from .derivatives import gradients_within_rule
 
-SECONDS_PER_BURST = 0.05  # native code cannot be interrupted, so it comes up for Ctrl-C this often
-
 
 class StepFailed(GuardFailed):
     def __init__(self, number: int, state: list[Array]) -> None:
         super().__init__(f"the compiled loop does not hold in step {number}")
-        self.number, self.state = number, state
+        self.number, self.state = number, state  # the state that this step started from
 
 
 @dataclass(frozen=True)
@@ -68,6 +65,8 @@ class Loop(JointOp):
         return self.body.derived(("live", *wanted), lambda: self.affected(wanted, True))
 
     def __call__(self, *args: Array) -> tuple:
+        if not (current_watcher() or any([isinstance(arg, ArrayLike) for arg in args])):
+            return tuple(self.run(args))  # as from compiled code, where microseconds count
         if self.saves_states or not any(map(is_live, args)):
             return super().__call__(*args)
         body, count = self.body, self.state_count
@@ -82,50 +81,30 @@ class Loop(JointOp):
     def forward(self, *values: Array) -> Sequence[Array]:
         if (trace := current_trace()) and (tracers_in(values) or self.is_own):
             return trace.record(self, values)
+        with set_to(watcher, None):
+            return self.run(values)
+
+    def run(self, values: Sequence[Array]) -> list[Array]:
         state, xs, fixed = self.split(values)
         ys = [np.empty((self.length, *y.shape), y.dtype) for y in self.body.outputs[len(state) :]]
-        inputs = zip(state, self.body.inputs, strict=False)
-        state = [np.array(value, variable.dtype, order="C") for value, variable in inputs]
+        pairs = zip(state, self.body.inputs, strict=False)
+        state = [np.array(value, variable.dtype, order="C") for value, variable in pairs]
         if self.length:
-            with set_to(watcher, None):
-                run = self._compiled(self.backend, self.examples(values))
-                order = -1 if self.is_reversed else 1
-                state = self._repeat(run, state, [x[::order] for x in xs], fixed, ys)
-            ys = [y[::order] for y in ys]
-        return [value[()] for value in state] + ys
+            repeat = self.body.derived(
+                self.backend, lambda: Repeater(self.opened(values), self.backend)
+            )
+            xs = [x[::-1] for x in xs] if self.is_reversed else xs
+            state, done = repeat(state, xs, fixed, ys, self.length)
+            if done < self.length:
+                raise StepFailed(self.length - 1 - done if self.is_reversed else done, state)
+        return [value[()] for value in state] + ([y[::-1] for y in ys] if self.is_reversed else ys)
 
-    def _compiled(self, backend: str, inputs: Sequence[Array]) -> Runner:
-        def make() -> Runner:
-            return build(trace_pure(self.body, self.body.as_inputs(inputs), False)[0], backend)
-
-        return self.body.derived(backend, make)
-
-    def _repeat(self, run: Array, state: list, xs: list, fixed: list, ys: list) -> list[Array]:
-        done, burst, is_native = 0, 1, hasattr(run, "repeat")
-        if is_native:
-            xs, fixed = ([np.asarray(x, order="C") for x in arrays] for arrays in (xs, fixed))
-        while done < self.length:
-            if is_native:
-                burst, started = min(burst, self.length - done), time.perf_counter()
-                rest = [[array[done:] for array in arrays] for arrays in (xs, ys)]
-                state, count = run.repeat(state, rest[0], fixed, rest[1], burst)
-                done += count
-                if count == burst:
-                    burst = 1 + int(
-                        burst * SECONDS_PER_BURST / (time.perf_counter() - started + 1e-6)
-                    )
-                    continue
-            # Native code may also stop at what NumPy can do, such as the sine of a huge angle.
-            inputs = self.body.as_inputs([*state, *[x[done] for x in xs], *fixed])
-            outputs = self._compiled("numpy", inputs)(inputs)
-            if outputs is None:
-                raise StepFailed(
-                    self.length - 1 - done if self.is_reversed else done, inputs[: len(state)]
-                )
-            for stacked, y in zip(ys, outputs[len(state) :], strict=True):
-                stacked[done] = y
-            state, done = [np.asarray(x, order="C") for x in outputs[: len(state)]], done + 1
-        return state
+    def opened(self, args: Sequence[Array]) -> Program:
+        """The body with its ops opened up into NumPy calls, for the compiler."""
+        return self.body.derived(
+            "opened",
+            lambda: trace_pure(self.body, self.body.as_inputs(self.examples(args)), False)[0],
+        )
 
     def gradients(
         self, cotangents: list[Array], results: list[Array], args: tuple, wanted: list[int]

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from ..arrays.copies import copy_if_array
+from ..arrays.dispatch import is_live
 from ..arrays.nans import careful
 from ..arrays.operators import Function
 from ..arrays.tree import Tree, flatten, leaves_like, tree_map, unflatten
@@ -18,6 +19,7 @@ from ..trace import Program, Variable
 from ..trace.capture import Call, TraceCache, Traced, remember
 from ..trace.program import NUMBERS
 from ..trace.tracing import current_trace
+from .hoisting import run_hoisted
 from .loop import Loop, StepFailed
 
 _recent_steps: dict[object, "_Step"] = {}
@@ -50,7 +52,11 @@ def scan(
         if not careful.get():  # a NaN in a gradient may be harmless
             with set_to(careful, True):
                 return scan(step, state, xs, length, args=args, reverse=reverse, backend=backend)
-        failed_state = unflatten(flatten(state)[1], failure.state)
+        starts, structure = flatten(state)
+        pairs = zip(starts, failure.state, strict=True)
+        failed_state = unflatten(
+            structure, [x.item() if type(s) is int else x[()] for s, x in pairs]
+        )
         number = failure.number
     loop.one_step(loop.step.checked, failed_state, number)  # an error, if any, in its own words
     return loop.in_python(loop.step.checked, state)
@@ -120,7 +126,11 @@ class _Scan:
         body, used, constants = traced.compiled
         given = cache.inputs(call, traced)
         loop = Loop(body, len(carried), len(columns), self.length, self.is_reversed, self.backend)
-        results = loop(*carried, *columns, *[given[k] for k in used], *constants)
+        args = [*carried, *columns, *[given[k] for k in used], *constants]
+        is_differentiated = any(map(is_live, args)) or getattr(
+            current_trace(), "keeps_ops_whole", False
+        )
+        results = run_hoisted(loop, args) if is_differentiated else loop(*args)
         return unflatten(traced.results, map(_as_result, results))
 
     def one_step(self, step: Function, state: Tree, number: int) -> tuple[Tree, Tree]:

@@ -8,8 +8,8 @@ from witness import assert_same, compiled_result, leaf
 
 import autograd_mini as ag
 from autograd_mini.arrays.tree import flatten
+from autograd_mini.compile import repeat
 from autograd_mini.compile.backends import build
-from autograd_mini.transforms import loop
 from autograd_mini.transforms.scan import _Scan
 
 
@@ -132,7 +132,7 @@ def test_loops_in_loops(backend, random):
 def test_neither_the_length_nor_a_fresh_closure_costs_a_compile(monkeypatch):
     built = []
     monkeypatch.setattr(
-        loop, "build", lambda *args: built.append(len(args[0].steps)) or build(*args)
+        repeat, "build", lambda *args: built.append(len(args[0].steps)) or build(*args)
     )
 
     def swing(damping, length):
