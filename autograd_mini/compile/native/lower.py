@@ -8,17 +8,16 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ...ops.indexing import add_into_zeros, along, join
+from ...ops.indexing import add_into_zeros, along, join, with_entries
 from ...trace import Program, Variable
 from ...trace.simplify import number_in
 from .builder import Builder, NoNativeForm, is_constant_integer, literal, require
-from .indexing import indexed, scattered, updated
+from .indexing import INT64, indexed, scattered, updated
 from .ir import TYPES
 from .maths import IN_C_LIBRARY, has_form
 from .products import beats_blas
 from .tasks import Call, Product, View, writes
 
-with_entries = object()  # no traced step assigns to entries yet
 MOST_C_LIBRARY_CALLS = 256  # beyond this NumPy's own vector forms repay the hand-over
 REDUCTIONS = {np.sum: "sum", np.max: "max", np.min: "min"}
 ALIASES = {"fabs": "absolute", "positive": "copy", "conjugate": "copy", "float_power": "power"}
@@ -82,7 +81,7 @@ class Lowering(Builder):
 
     def _lower(self, node: Variable) -> View:
         function, args, dtype = node.function, node.args, node.dtype
-        if function in REDUCTIONS or function is np.cumsum:
+        if function in (*REDUCTIONS, np.any, np.all, np.cumsum):
             return self._along_axes(node)
         require(not node.options)
         if node in self.increments:
@@ -104,7 +103,7 @@ class Lowering(Builder):
             return scattered(self, node)
         require(args and isinstance(args[0], Variable))
         first = self.view(args[0], dtype)
-        if function in (np.asarray, float):
+        if function in (np.asarray, float, int, bool):
             require(dtype.kind != "i" or first.dtype.kind != "f")
             return self.map("copy", dtype, first)
         if function is np.broadcast_to:
@@ -118,6 +117,9 @@ class Lowering(Builder):
             if offsets:
                 return self.map("take", dtype, *offsets, table=entries)
             return self.copy(entries) if args[0] in self.overwritten else entries
+        if function is np.diagonal:
+            settings = [literal(arg) for arg in args[1:]]
+            return first.like(lambda a: function(a, *settings)) or self.call(node)
         require(function is with_entries)
         require(dtype.kind != "i" or np.can_cast(_kind_of(args[2]), dtype))  # else NumPy checks
         return updated(self, first, "store", [(args[1], args[2])])
@@ -126,7 +128,10 @@ class Lowering(Builder):
         ufunc, args = node.function, node.args
         name = ALIASES.get(ufunc.__name__, ufunc.__name__)
         require(getattr(np, ufunc.__name__, None) is ufunc)
-        work, *others, _ = ufunc.resolve_dtypes((*map(_kind_of, args), None))
+        kinds = list(map(_kind_of, args))
+        if all(kind is int for kind in kinds):  # NumPy would compare these as objects
+            kinds = [INT64] * len(kinds)
+        work, *others, _ = ufunc.resolve_dtypes((*kinds, None))
         require(work in TYPES and all(other == work for other in others) and has_form(name, work))
         sources = [self.view(arg, work) for arg in args]
         exponent = number_in(args[1]) if name == "power" else None
@@ -155,11 +160,15 @@ class Lowering(Builder):
             totals = View.new(target.sliced(*along(axis, slice(1))).shape, node.dtype)
             self.sink("running_sum", target, self.reshape(source, node.shape), totals)
             return target
-        require(node.function is np.sum or node.dtype.kind == "f")
         axes = range(ndim) if axis is None or not ndim else _axes(axis, ndim)
-        return self.reshape(
-            self.reduce(REDUCTIONS[node.function], node.dtype, source, axes), node.shape
-        )
+        if node.function in (np.any, np.all):  # count the entries that settle the answer
+            op = "copy" if node.function is np.any else "logical_not"
+            count = self.reduce("sum", INT64, self.map(op, node.dtype, source), axes)
+            result = self.map(op, node.dtype, count)
+        else:
+            require(node.function is np.sum or node.dtype.kind == "f")
+            result = self.reduce(REDUCTIONS[node.function], node.dtype, source, axes)
+        return self.reshape(result, node.shape)
 
     def _matmul(self, node: Variable) -> View:
         dtype = node.dtype

@@ -214,7 +214,8 @@ ON_ANYTHING: dict[str, Callable[..., Vector]] = {
     "logical_not": lambda x: x.equals(0),
 }
 ON_BITS: dict[str, Callable[..., Vector]] = {
-    "bitwise_and": operator.and_, "bitwise_or": operator.or_, "invert": lambda x: x ^ -1,
+    "bitwise_and": operator.and_, "bitwise_or": operator.or_, "bitwise_xor": operator.xor,
+    "invert": lambda x: x ^ -1,
 }  # fmt: skip
 ON_NUMBERS: dict[str, Callable[..., Vector]] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,

@@ -1,4 +1,5 @@
 import contextlib
+import math
 
 import numpy as np
 import pytest
@@ -66,6 +67,37 @@ def test_a_scan_adds_to_its_table_in_place_and_survives_a_failing_step(random):
     (found,), done = program.repeat([total.copy()], [rows, pieces], [], [ys], 9)
     assert done == 6
     assert_same([found, ys[:6]], [expected, np.array(seen)])
+
+
+@settings(max_examples=30)
+@given(st.lists(st.sampled_from([*PARTS, *POSITIONS, *POSITIONS]), min_size=1, max_size=3))
+def test_assignment_at_any_index(parts):
+    assume(parts.count(...) <= 1)
+
+    def f(x, *positions):
+        named = dict(zip(POSITIONS, positions, strict=True))
+        index = tuple(named[part] if isinstance(part, str) else part for part in parts)
+        first, second = x * 2, x * 3
+        before = first + 1
+        first[index] = second[::-1][index]
+        second[index] = 0.5
+        first[index] += np.arange(np.size(x[index])).reshape(np.shape(x[index]))
+        return [first * before, second]
+
+    assert_native(f, np.random.default_rng(0).normal(size=SHAPE), *POSITIONS.values())
+
+
+def test_filling_entries_and_its_gradient_take_linear_work(random):
+    def filled(x):
+        y = np.zeros_like(x)
+        for k in range(1, len(x)):
+            y[k] = np.sin(y[k - 1] + x[k])
+        return np.sum(y**2)
+
+    x = random.normal(size=100)
+    program = built(lambda x: list(ag.value_and_grad(filled)(x)), x)
+    assert_same(program([x]), list(ag.value_and_grad(filled)(x)))
+    assert sum(math.prod(step.space.sizes) for step in program.steps) < 20 * len(x)
 
 
 def test_a_table_that_is_read_later_keeps_its_entries(random):

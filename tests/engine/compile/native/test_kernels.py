@@ -84,6 +84,19 @@ def test_where_mixes_dtypes():
     assert_native(f, np.float32([0, 1.5, -2]), np.int32([3, 0, -1]), np.array([True, False, True]))
 
 
+def test_any_all_and_diagonals():
+    def f(x):
+        return [np.any(x), np.any(x > 1, 0), np.all(x, 1, keepdims=True), np.diagonal(x, 1) * 2]
+
+    assert_native(f, np.array([[0, 2, np.nan], [1, -1, 0.5]]))
+
+
+def test_a_python_integer_counts_natively():
+    program = built(lambda n: [n + 1, n % 3 == 1], 7)
+    assert numpy_calls(program) == []
+    assert_same(program([7]), [np.int64(8), np.True_])
+
+
 def test_long_float32_sums_keep_their_digits():
     x = np.full(3_000_000, 0.1, "float32")
     assert built(lambda x: [x.sum()], x)([x])[0] == pytest.approx(3e5, rel=1e-6)
