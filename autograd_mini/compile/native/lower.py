@@ -118,8 +118,7 @@ class Lowering(Builder):
                 return self.map("take", dtype, *offsets, table=entries)
             return self.copy(entries) if args[0] in self.overwritten else entries
         if function is np.diagonal:
-            settings = [literal(arg) for arg in args[1:]]
-            return first.like(lambda a: function(a, *settings)) or self.call(node)
+            return first.through(operator.methodcaller("diagonal", *map(literal, args[1:])))
         require(function is with_entries)
         require(dtype.kind != "i" or np.can_cast(_kind_of(args[2]), dtype))  # else NumPy checks
         return updated(self, first, "store", [(args[1], args[2])])

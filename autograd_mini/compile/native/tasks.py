@@ -69,10 +69,13 @@ class View(NamedTuple):
         offset = result.ctypes.data - memory.ctypes.data
         return View(self.buffer, result.shape, result.strides, offset)
 
-    def sliced(self, *index: BasicPart) -> View:
-        view = self.like(lambda array: array[index if ... in index else (*index, ...)])
-        assert view, "basic indexing never copies"
+    def through(self, function: Callable[[np.ndarray], np.ndarray]) -> View:
+        view = self.like(function)
+        assert view, "the function must never copy"
         return view
+
+    def sliced(self, *index: BasicPart) -> View:
+        return self.through(lambda array: array[index if ... in index else (*index, ...)])
 
     def address(self, shift: int = 0) -> tuple[int, int]:
         """The slot of the array that holds the first entry, and its offset in bytes."""
