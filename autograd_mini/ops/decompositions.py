@@ -99,6 +99,11 @@ def _divided(x: Array, divisor: Array, is_left_out: Array) -> Array:
     return x / np.where(is_left_out, np.inf, divisor)
 
 
+def _nan_if_used(g: Array) -> Array:
+    """For each matrix, from the gradient of vectors that are not determined: that is 0 or NaN."""
+    return g.sum((-2, -1), keepdims=True)
+
+
 def _eigh(a: Array, triangle: Literal["L", "U"]) -> Array:
     return _packed(a, np.linalg.eigh(a, triangle))
 
@@ -168,6 +173,8 @@ def _tall_svd_rule(
         outwards = g_u - u @ left
         if all_u.shape[-1] == k + 1:  # a single extra column is determined, unlike several
             outwards = outwards - all_u[..., k:] @ (all_g_u[..., k:].mT @ u)
+        else:
+            outwards = outwards + _nan_if_used(all_g_u[..., k:])
         total = total + _divided(outwards, row, _is_zero(s))
     return total @ v.mT
 
@@ -207,7 +214,8 @@ def _qr_rule(g: Array, out: Array, a: Array, mode: str) -> Array:
     (q, r), (g_q, g_r) = _qr_parts(out, a, mode), _qr_parts(g, a, mode)
     k = min(a.shape[-2:])
     q, y, g_rest = q[..., :k], a[..., k:], g_r[..., :k, k:]
-    r, g_r, g_q = r[..., :k, :k], g_r[..., :k, :k], g_q[..., :k] + y @ g_rest.mT
+    r, g_r = r[..., :k, :k], g_r[..., :k, :k]
+    g_q = g_q[..., :k] + (y @ g_rest.mT if y.size else _nan_if_used(g_q[..., k:]))
     is_dependent = _is_singular(r)
     inverse = triangular_inverse(np.where(is_dependent, eye_like(r), r.mT))
     inner = r @ g_r.mT - g_q.mT @ q

@@ -163,4 +163,4 @@ def cross(
             f"cross needs vectors of 3 entries, not {sizes}: in a plane, append a zero to each"
         )
     entries = [a[..., k - 2] * b[..., k - 1] - a[..., k - 1] * b[..., k - 2] for k in range(3)]
-    return np.stack(entries, axisc if entries[0].ndim else 0)
+    return np.stack(entries, axisc)
