@@ -10,9 +10,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from . import pictures, training
+from . import audit, pictures, training
 
-COMMAND_MODULES = (pictures, training)
+COMMAND_MODULES = (audit, pictures, training)
 USER_ERRORS = (
     ValueError,
     OSError,

@@ -1,0 +1,67 @@
+"""Audits a program's hand-written backpropagation, as it is.
+
+programs    runs it, rewritten by `autograd_mini.source`, until it has trained for a few rounds
+recording   notes each operation on a tape (tape, tracking)
+updates     finds the parameters and the rounds (rounds; returned, for returned gradients)
+costs       finds what the program is meant to reduce
+case        replays a round (replay, truth), and holds each update against the true gradient,
+            looking past momentum and the like (optimizers)
+judging     chooses among costs and readings, and gives the verdict
+repairing   tries edits (edits, searching, scopes) at the suspects (locating), and proves them
+reporting   says so (mistakes)
+"""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from .judging import judge_rounds
+from .mistakes import Mistake
+from .programs import Call, Program, Run, Script
+from .repairing import Repair
+from .reporting import AuditReport, failed, passed
+from .tape import Unclear
+
+__all__ = ["AuditReport", "Mistake", "audit"]
+
+
+def audit(
+    program: str | os.PathLike[str] | Callable[..., object], /, *args: object, **options: object
+) -> AuditReport:
+    """Check the gradients that a program works out by hand. **This runs the program.**
+
+    `audit("train.py", "--epochs", "5")` runs a script or a notebook with those arguments, until it
+    has updated its parameters a few times. `audit(f, *args, **options)` calls a function or method
+    that updates parameters, or returns gradients, and then puts its arguments back as they were.
+
+    `report.mistakes` has the likeliest lines first, each with `.file`, `.line` and `.fix`.
+    To prove a fix, the program is run again with it. No file is edited.
+    """
+    subject = _program(program, args, options)
+    try:
+        run = Run(subject)
+        verdict = judge_rounds(run.rounds)
+    except Unclear as problem:
+        return AuditReport("nothing could be checked", [], [str(problem)])
+    if verdict.status != "fail":
+        return passed(verdict.doubt(run.crash) if run.crash else verdict)
+    fixes = Repair(subject, run.seconds).fixes(verdict, {})
+    if verdict.is_guess and not fixes:
+        reason = "The program computes no cost, and its updates follow none of the usual ones."
+        if verdict.culprit:
+            reason = f"The value on line {verdict.culprit.line} is trained in a way unknown here."
+        return passed(verdict.doubt(reason))
+    verdict.notes += filter(None, [run.crash])
+    return failed(verdict, fixes)
+
+
+def _program(program: object, args: tuple[object, ...], options: dict[str, object]) -> Program:
+    if callable(program):
+        return Call(program, args, options)
+    if not isinstance(program, str | os.PathLike):
+        raise TypeError(f"audit takes a path or a function, not a {type(program).__name__}")
+    if options:
+        raise TypeError(f"a script takes its arguments in order, not by name: {', '.join(options)}")
+    path = Path(program).absolute()
+    with path.open("rb"):  # so that a missing file is an error, and not a verdict
+        return Script(path, list(map(str, args)))

@@ -1,0 +1,328 @@
+"""Decides which cost a program's updates are held against, and what that shows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ...source import Site
+from ..report import Row
+from .case import Case
+from .costs import Cost, own_costs, standard_costs
+from .optimizers import decay_terms
+from .replay import GUARD, Reading, plain, verify
+from .rounds import Round
+from .tape import REARRANGING, Step, Unclear, ancestors, in_order, place
+from .updates import Parameter
+
+ROUNDS_JUDGED = 3
+
+
+@dataclass
+class Verdict:
+    case: Case
+    rows: list[Row]
+    notes: list[str] = field(default_factory=list)
+    number: int = 0  # of the round, from 0
+    rivals: list[Case] = field(
+        default_factory=list
+    )  # other costs that the program may be meant for
+    culprit: Site | None = None  # if the fault is known to be in one statement
+    is_guess: bool = False  # a failure that only a working fix would confirm
+
+    @property
+    def status(self) -> str:
+        found = {row.status for row in self.rows}
+        return "fail" if "fail" in found else "pass" if found == {"pass"} else "inconclusive"
+
+    def doubt(self, reason: str) -> "Verdict":
+        for row in self.rows:
+            row.status = "inconclusive"
+        self.notes.insert(0, reason)
+        return self
+
+
+@np.errstate(all="ignore")
+def judge_rounds(rounds: dict[int, Round]) -> Verdict:
+    """The first failure in the first few rounds, or else the pass that took least on trust."""
+    own = {number: own_costs(round) for number, round in rounds.items()}
+    reported = [cost for costs in own.values() for cost in costs if cost.family != "other"]
+    reported = [cost for cost in reported if cost.is_named] or reported
+    with_cost = [number for number in rounds if any(cost.rules for cost in own[number])]
+    verdicts: list[Verdict] = []
+    problems = []
+    for number in dict.fromkeys([*with_cost[:1], *list(rounds)[:ROUNDS_JUDGED]]):
+        try:
+            verdict = judge_round(rounds[number], own[number], reported)
+        except Unclear as problem:
+            problems.append(problem)
+            continue
+        verdict.number = number
+        if verdict.status == "fail" and (verdict.case.cost.is_own or not with_cost):
+            return verdict
+        if verdict.status == "fail" and verdicts and _is_standard(verdicts[0].case):
+            return verdict
+        if verdict.status != "fail":
+            verdicts.append(verdict)
+    if not verdicts:
+        raise problems[0]
+    best = min(
+        verdicts, key=lambda v: (v.status != "pass", not v.case.cost.is_own, -_evidence(v.case))
+    )
+    best.notes += dict.fromkeys(n for v in verdicts for n in _trusted(v.case, best.case.cost))
+    return _across_rounds(best, [v.case for v in verdicts if v.status == "pass"])
+
+
+def _is_standard(case: Case) -> bool:
+    return any(best_reading(case.round, cost).is_right for cost in standard_costs(case.round))
+
+
+def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
+    """`reported` are the costs from all rounds, even those computed on other samples."""
+    verify(round, round.needed)
+    if not all(np.isfinite(plain(p.old.value)).all() for p in round.parameters):
+        raise Unclear("The parameters are infinite or NaN before they are updated.")
+    cases = []
+    for cost in own:
+        if cost.rules or _work(round.upstream(cost.outputs)) < 3 * _work(round.needed):
+            cases.append(best_reading(round, cost))
+            if cases[-1].is_right and any(truth.any() for truth in cases[-1].truths.values()):
+                return _verdict(cases[-1])
+    ruling = [case for case in cases if case.cost.rules and not _is_saturated(case)]
+    standards = standard_costs(round)
+    if not ruling and (families := {cost.family for cost in reported}):
+        standards = [
+            c for c in standards if c.family in families or c.family == "other"
+        ] or standards
+    guesses = []
+    for cost in standards:
+        guesses.append(best_reading(round, cost))
+        if guesses[-1].is_right and any(truth.any() for truth in guesses[-1].truths.values()):
+            return _standard_pass(guesses[-1], ruling, cases, reported)
+    if not ruling and not guesses:  # as for a function that is minimised for its own sake
+        ruling = [
+            case
+            for case in cases
+            if (case.cost.is_named or case.cost.family != "other") and not _reads_arrays(case)
+        ]
+    guesses = [case for case in guesses if case.cost.is_trusted]
+    if not ruling and not guesses:
+        raise Unclear(
+            f"The program updates {', '.join(round.groups)}, but the audit found no cost, and no "
+            "comparison of outputs with targets. Compute the cost in each step, before the update."
+        )
+    best, *rivals = sorted(ruling or guesses, key=lambda case: -_evidence(case))
+    verdict = _verdict(best)
+    verdict.rivals = [case for case in rivals if _evidence(case) == _evidence(best)][:2]
+    verdict.is_guess = (
+        not best.cost.rules and not _evidence(best) and (best.cost.is_own or not reported)
+    )
+    return verdict
+
+
+def _work(steps: set[Step]) -> int:
+    return sum(step.size + 100 for step in steps)
+
+
+def _evidence(case: Case) -> int:
+    return sum(bool(case.truths[name].any()) for name in case.fit.right)
+
+
+def _reads_arrays(case: Case) -> bool:
+    inputs = {p for s in case.forward - case.round.starts for p in s.parents} - case.round.live
+    return any(step.size > 1 and not case.round.needed.intersection(step.users) for step in inputs)
+
+
+def _is_saturated(case: Case) -> bool:
+    """Whether the cost takes the logarithm of a probability that has been rounded to 0."""
+    logs = [step.parents[0] for step in case.forward if step.kind == "log" and step.parents]
+    is_finite = all(np.isfinite(truth).all() for truth in case.truths.values())
+    tiny = any(plain(case.replays[0](step)).min() < 1e-12 for step in logs)
+    return not case.round.returned_cost and case.cost.family == "log" and (tiny or not is_finite)
+
+
+def _standard_pass(
+    guess: Case, ruling: list[Case], own: list[Case], reported: list[Cost]
+) -> Verdict:
+    """The updates follow a standard cost, but none that the program computes."""
+    for case in ruling:
+        flipped = best_reading(case.round, replace(case.cost, sense=-case.cost.sense))
+        if flipped.is_right and case.round.updates:
+            return _verdict(flipped)
+    if ruling:
+        verdict = _verdict(max(ruling, key=_evidence))
+        verdict.notes.append(
+            f"The gradients are those of {guess.cost.title}. If that is the one you mean, "
+            f"then {verdict.case.cost.title} is what has to change."
+        )
+        return verdict
+    verdict = _verdict(guess)
+    if not guess.cost.is_trusted:
+        return verdict.doubt("All else is right, but only a cost can show whether that slope is.")
+    odd = [case.cost for case in own if case.cost.is_named and case.cost.family == "other"]
+    if odd and not reported:
+        return verdict.doubt(f"The updates follow {guess.cost.title}, but not {odd[0].title}.")
+    if reported and reported[0].has_penalty and guess.reading.decay:
+        return verdict.doubt(f"No update has a term for the penalty in {reported[0].title}.")
+    return verdict
+
+
+def _verdict(case: Case) -> Verdict:
+    verify(case.round, case.forward - case.round.needed)
+    verdict = Verdict(case, case.rows())
+    if not any(truth.any() for truth in case.truths.values()):
+        raise Unclear(f"The gradient of {case.cost.title} is zero for every parameter.")
+    for row, group in zip(verdict.rows, case.round.groups.values(), strict=True):
+        for update in (update for parameter in group for update in parameter.updates):
+            if (total := case.intakes[update].never_reset) and row.status == "pass":
+                row.status = "fail"
+                row.findings = [
+                    f"the sum on {place(total)} is never reset, and holds old gradients"
+                ]
+    return verdict
+
+
+def best_reading(round: Round, cost: Cost) -> Case:
+    cases: list[Case] = []
+    for reading in _readings(round, cost):
+        case = Case(round, cost, reading)
+        if not case.is_right:
+            case.measure_noise()
+        if not reading.decay and not _only_shrinks(case, cases[0]):
+            continue
+        if case.is_right and all(row.status == "pass" for row in case.rows()):
+            return case
+        cases.append(case)
+    # Of equals the last is the most lenient, under which a fix has the best chance to show.
+    return max(reversed(cases), key=lambda case: sum(row.status == "pass" for row in case.rows()))
+
+
+def _readings(round: Round, cost: Cost) -> Iterator[Reading]:
+    """The plain reading, and the others that could make a difference."""
+    yield Reading()
+    forward = round.upstream(cost.outputs)
+    operands = {
+        step: [arg.value if isinstance(arg, Step) else arg for arg in step.args]
+        for step in (forward | round.needed) - round.starts
+        if step.kind in ("add", "clip", "maximum", "minimum", "max", "min")
+    }
+    has_guards = any(
+        isinstance(term, float | int)
+        and (0 < abs(term) <= GUARD or (step.kind == "clip" and abs(term) >= 30))
+        for step, terms in operands.items()
+        for term in terms
+    )
+    has_ties = any(
+        np.any(np.equal(terms[0], other))
+        for step, terms in operands.items()
+        if step.kind != "add"
+        and step in forward
+        and step.kind + "" not in ("max", "min")
+        or step.function in (max, min)
+        for other in terms[1:]
+    )
+    may_decay = (round.updates or not cost.is_own) and not cost.has_penalty
+    for decay in (True, False) if may_decay and decay_terms(round, forward) else (True,):
+        for guards in (True, False) if has_guards else (True,):
+            for ties in ("shared", "variable", "constant") if has_ties else ("shared",):
+                if (reading := Reading(ties, guards, decay)) != Reading():
+                    yield reading
+
+
+def _only_shrinks(without: Case, whole: Case) -> bool:
+    for name, group in without.round.groups.items():
+        less, more = without.given(name, without.replays), whole.given(name, whole.replays)
+        if less is not None and more is not None:
+            weights = np.concatenate([plain(whole.replays[-1](p.old)).ravel() for p in group])
+            if np.vdot(more[-1] - less[-1], weights) < -1e-7 * np.vdot(abs(more[-1]), abs(weights)):
+                return False
+    return True
+
+
+def _trusted(case: Case, cost: Cost) -> Iterator[str]:
+    """What a pass did not check."""
+    if not cost.is_own and case.cost.title == cost.title:
+        yield (
+            "The program computes no cost from the samples that it trains on, "
+            f"so {cost.title} was taken on trust."
+        )
+    if case.cost is cost and cost.is_own and abs(case.fit.factor - 1) > 1e-4:
+        yield (
+            f"All updates are {case.fit.factor:.4g} times rate × gradient, "
+            "which only changes the learning rate."
+        )
+    if case.cost is cost and cost.sense < 0:
+        yield f"The updates increase {cost.title}, as for a likelihood."
+    if not case.reading.decay and not cost.has_penalty:
+        yield "The updates also shrink the weights. By how much was taken on trust."
+    if any(intake.step is not update.change for update, intake in case.intakes.items()):
+        yield "Behind the gradients, only the sign of momentum, scaling or clipping was checked."
+
+
+def _across_rounds(verdict: Verdict, cases: list[Case]) -> Verdict:
+    """What one round cannot show: a factor that varies, or a parameter that is overwritten."""
+    alike = [case for case in cases if case.cost.title == verdict.case.cost.title]
+    for first, later in zip(alike, alike[1:], strict=False):
+        rates = [max(case.fit.rates.values()) for case in (first, later)]
+        is_same = np.isclose(rates[0], rates[1], 1e-3, 0) or np.isclose(
+            first.fit.factor, later.fit.factor, 1e-3, 0
+        )
+        if not is_same and _work(first.forward) == _work(later.forward):
+            return verdict.doubt("The updates have the right direction, but a varying length.")
+    tested = {
+        _line(p)
+        for c in cases
+        for name in c.truths
+        if c.truths[name].any()
+        for p in c.round.groups[name]
+    }
+    for parameter in verdict.case.round.parameters:
+        if parameter.updates and _line(parameter) not in tested:
+            return verdict.doubt(
+                f"The gradient of {parameter.name} was zero throughout, which shows nothing."
+            )
+    for first, later in zip(cases, cases[1:], strict=False):
+        backward = first.round.live - first.forward - later.round.live
+        results = (
+            ancestors([u.change for u in first.round.updates], first.round.live) - first.forward
+        )
+        read = later.forward & later.round.needed
+        for step in in_order(s for s in _inputs(later) & backward if read.intersection(s.users)):
+            sources = in_order(ancestors([step], backward) - first.round.needed)
+            # The velocity that Nesterov's method adds in the forward pass is part of the update.
+            if sources and ancestors([step], first.round.live) & results:
+                sites = {s.site for s in first.forward}
+                step = next((s for s in reversed(sources) if s.site not in sites), step)
+                finding = "it changes with the gradients, but not by a step from its old value"
+                verdict.rows.append(
+                    Row(step.name or place(step), step.shape, 0, None, "fail", [finding])
+                )
+                verdict.culprit, verdict.is_guess = step.site, True
+                return verdict
+    if len(cases) > 1 and (frozen := _frozen(cases[0]) & _frozen(cases[1])):
+        verdict.notes.append(f"Never updated: {', '.join(s.name for s in in_order(frozen))}.")
+    return verdict
+
+
+def _line(parameter: Parameter) -> Site | None:
+    return parameter.updates[0].total.site if parameter.updates else None
+
+
+def _inputs(case: Case) -> set[Step]:
+    steps = case.forward - case.round.starts
+    return {parent for step in steps for parent in step.parents} - case.round.live
+
+
+def _frozen(case: Case) -> set[Step]:
+    """Named arrays that the forward pass adds or multiplies as it does weights."""
+
+    def is_weight(step: Step) -> bool:
+        users = [u for u in step.users if u in case.forward]
+        users += [v for u in users if u.kind in REARRANGING for v in u.users]
+        return any(
+            user.kind in ("add", "dot")
+            and any(p in case.forward and p not in case.round.alone for p in user.parents)
+            for user in users
+        )
+
+    return {step for step in _inputs(case) if step.name and step.shape and is_weight(step)}

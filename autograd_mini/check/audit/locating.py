@@ -1,0 +1,95 @@
+"""Narrows a failure down to the statements between the last right values and a wrong update."""
+
+import ast
+from collections import defaultdict
+
+import numpy as np
+
+from ...source import Site
+from .case import Case
+from .replay import plain
+from .tape import Span, Step, ancestors
+
+# How likely a step is to be the first wrong one, likeliest first.
+READS_NEW_WEIGHTS, UNEXPLAINED, IN_OPTIMIZER, LOOKS_RIGHT, FEEDS_RIGHT, UNRELATED = range(6)
+
+
+def find_suspects(case: Case) -> list[Site]:
+    """All statements of the backward pass, likeliest first."""
+    round = case.round
+    forward = round.upstream(case.cost.outputs) - round.starts
+    begun = min(user.number for start in round.starts for user in start.users if user in round.live)
+    backward = ancestors([p.new for p in round.parameters], Span(first=begun))
+    backward -= ancestors(case.forward, Span(first=begun))
+
+    def sources(name: str) -> set[Step]:
+        """What a parameter's gradient was computed from."""
+        group = round.groups[name]
+        ends = [case.intakes[u].step for p in group for u in p.updates] or [p.new for p in group]
+        return ancestors(ends, backward) & backward
+
+    wrong = {name: sources(name) for name in round.groups if name not in case.fit.right}
+    blamed = set().union(*wrong.values())
+    cleared = set().union(*(sources(name) for name in case.fit.right if case.truths[name].any()))
+    looks_right = ancestors(_right_values(case, blamed & round.live), backward)
+    updating = ancestors([p.new for name in wrong for p in round.groups[name]], backward)
+    updated = {p.new for p in round.parameters if p.updates}
+
+    def rank(step: Step) -> int:
+        if step in blamed and step not in updated and updated.intersection(step.parents):
+            return READS_NEW_WEIGHTS
+        if step in cleared or step not in updating:
+            return FEEDS_RIGHT if step in updating else UNRELATED
+        if step in looks_right or step in round.alone or not step.parents:
+            return LOOKS_RIGHT
+        return UNEXPLAINED if step in blamed else IN_OPTIMIZER
+
+    found: dict[ast.stmt, list[tuple[int, float, Step, Site]]] = defaultdict(list)
+    for step in backward:
+        if step.site:
+            found[step.site.statement].append((rank(step), step.number, step, step.site))
+        for parent in step.parents:  # `db = delta` leaves no step, so it counts as its reader
+            for number, site in parent.aliases[-8:]:
+                is_cached = (
+                    parent not in backward
+                    and number < max(s.number for s in case.cost.outputs)
+                    and not round.needed.isdisjoint(forward)
+                )
+                if begun < number < step.number and not is_cached:
+                    found[site.statement].append((rank(step), number + 0.5, step, site))
+    in_forward = {step.site.statement for step in forward if step.site}
+
+    def order(statement: ast.stmt) -> tuple[object, ...]:
+        """A helper that also serves the forward pass or a right update is less likely; so is a
+        statement that feeds only some of the wrong updates. Of the rest, the first to run."""
+        best, when = min(entry[:2] for entry in found[statement])
+        steps = {entry[2] for entry in found[statement] if entry[0] == best}
+        is_shared = best > READS_NEW_WEIGHTS and any(e[0] == FEEDS_RIGHT for e in found[statement])
+        reach = sum(not steps.isdisjoint(steps_of) for steps_of in wrong.values())
+        return statement in in_forward and best > READS_NEW_WEIGHTS, best, -reach, is_shared, when
+
+    return [found[statement][0][3] for statement in sorted(found, key=order)]
+
+
+def _right_values(case: Case, backward: set[Step]) -> dict[Step, Step]:
+    """Each array of the backward pass that is a multiple of some forward value's gradient."""
+    replay, graph = case.replays[-1], case.graphs[-1]
+    gradients = {_direction(graph.gradient(s)): s for s in graph.tensors if s.size > 1}
+    gradients.pop(None, None)
+    found = {
+        step: _direction(plain(replay(step)))
+        for step in backward
+        if step.size > 1 and step.is_float
+    }
+    return {step: gradients[mark] for step, mark in found.items() if mark in gradients}
+
+
+def _direction(array: np.ndarray) -> tuple[object, ...] | None:
+    """Equal for arrays that are multiples of each other, also if one is transposed."""
+    size = np.abs(array).max()
+    if not 0 < size < np.inf:
+        return None
+    unit = array / size
+    return array.size, *(
+        f"{x:.5g}" for x in (abs(unit.sum()) + 1, np.abs(unit).sum(), np.square(unit).sum())
+    )

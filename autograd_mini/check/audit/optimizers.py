@@ -1,0 +1,149 @@
+"""Looks behind an update for the gradient: past the rate, momentum, Adam, clipping and decay."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from .replay import GUARD, Replay, plain
+from .rounds import Round
+from .tape import REARRANGING, Step, Value
+from .updates import Update
+
+LINEAR = {"add", "subtract", "multiply", "divide", "negative", *REARRANGING} - {"getitem"}
+BENDING = {
+    "abs", "clip", "maximum", "minimum", "max", "min", "power", "setitem", "sign", "sqrt", "square",
+    "where", "gt", "lt", "ge", "le",
+}  # fmt: skip
+PRODUCTS = {"multiply", "divide", "negative", "dot", "outer", "sum", *REARRANGING}
+RATE_WORDS = re.compile(r"lr|rate|eta|alpha|step", re.IGNORECASE)
+
+
+@dataclass
+class Intake:
+    """Where an update takes in the gradient. Only the direction is checked from there on."""
+
+    step: Step  # the update's whole change, under plain descent
+    sign: int = 1  # of the change, for a positive gradient; 0 if it has no one sign
+    never_reset: Step | None = None  # a sum that still holds the gradients of earlier rounds
+
+
+def find_intake(round: Round, forward: set[Step], update: Update) -> Intake:
+    """Walk up from the change for as long as the steps treat each entry alone, and use no data."""
+    intake, frontier, is_bent = Intake(update.change), {update.change}, False
+    while frontier:
+        step = max(frontier, key=lambda s: s.number)
+        if len(frontier) == 1 and is_bent:  # everything below flows through this step
+            intake.step, is_bent = step, False
+        frontier.remove(step)
+        inputs, bends = _inputs(round, forward, step)
+        if step.size != update.change.size or inputs is None:
+            break
+        if step.kind == "add" and any(_is_earlier_total(step, p, round) for p in step.parents):
+            intake.never_reset = step
+        is_bent |= bends
+        frontier |= inputs
+    if intake.never_reset and intake.step not in intake.never_reset.parents:
+        intake.never_reset = None  # a sum of squares, as in Adagrad
+    if intake.step is not update.change:
+        intake.sign = _sign(round, intake.step, update.change)
+    return intake
+
+
+def _inputs(round: Round, forward: set[Step], step: Step) -> tuple[set[Step] | None, bool]:
+    """The gradients that a step takes (None unless an optimizer's), and whether it bends them."""
+    if step in forward or step.kind not in LINEAR | BENDING:
+        return None, False
+    inputs, bends = set(), step.kind in BENDING
+    for parent in step.parents:
+        if parent in round.alone and parent.size == step.size > 1 and step.kind != "multiply":
+            continue  # a penalty or decay
+        if parent in forward or _is_data(parent, forward):
+            return None, False
+        if parent not in round.live:  # a constant, or what the optimizer remembers
+            is_tiny = not parent.shape and 0 < abs(parent.value) <= GUARD
+            bends |= step.kind in ("add", "subtract") and not is_tiny or parent.size > 1
+        elif parent.size < step.size and _is_norm(round, parent):
+            bends = True
+        else:
+            inputs.add(parent)
+    return inputs, bends or (len(inputs) > 1 and step.kind in ("multiply", "divide"))
+
+
+def _is_data(step: Step, forward: set[Step]) -> bool:
+    while step.kind in REARRANGING and step.parents and not forward.intersection(step.users):
+        step = step.parents[0]
+    return type(step.snapshot) is not int and not forward.isdisjoint(step.users[-200:])
+
+
+def _is_norm(round: Round, step: Step) -> bool:
+    if step.kind in ("sqrt", "norm", "power"):
+        return True
+    return any(_is_norm(round, p) for p in step.parents if p in round.live and p.size == 1)
+
+
+def _is_earlier_total(step: Step, parent: Step, round: Round) -> bool:
+    return parent.site is step.site and parent.kind == "add" and parent not in round.live
+
+
+def _sign(round: Round, intake: Step, change: Step) -> int:
+    """The way that the change goes for a gradient too large for any momentum to outweigh."""
+    starts, signs = {start: start.value for start in round.starts}, set()
+    size = 1e6 * (1 + np.abs(plain(intake.value)).max())
+    norms = {s: s.value for s in round.needed if s.size == 1 < change.size}
+    for push in (size, -size):
+        pushed = Replay(round, {**starts, **norms, intake: intake.value * 0.0 + push})(change)
+        signs |= set(np.unique(np.sign(plain(pushed) * push)))
+    return int(signs.pop()) if signs in ({1}, {-1}) else 0
+
+
+def stated_rate(round: Round, forward: set[Step], step: Step) -> float:
+    """The learning rate that an update names. A division by a count is no part of it."""
+    for _ in range(4):  # statements, as in `step = rate * dW; W -= step`
+        earlier: list[Step] = []
+        rate = _rate_in(step, round, forward, earlier)
+        if rate != 1 or not earlier:
+            return rate
+        step = max(earlier, key=lambda s: s.number)
+    return 1.0
+
+
+def _rate_in(factor: Value, round: Round, forward: set[Step], earlier: list[Step]) -> float:
+    """Of a product within one statement. Its factors from other statements go into `earlier`."""
+    if not isinstance(factor, Step):
+        return abs(factor) if isinstance(factor, float) and factor % 1 else 1.0
+    is_number = not factor.shape and factor not in round.live
+    if factor in forward or (factor not in round.live and _is_data(factor, forward)):
+        return 1.0
+    if is_number and (RATE_WORDS.search(factor.name) or factor.kind not in PRODUCTS):
+        value = abs(float(factor.value))
+        return value if value % 1 or (value and RATE_WORDS.search(factor.name)) else 1.0
+    rate = 1.0
+    for k, arg in enumerate(factor.args if factor.kind in PRODUCTS else ()):
+        is_array = isinstance(arg, Step) and (arg.shape or arg in round.live)
+        if is_array and not (
+            arg.site and factor.site and arg.site.statement is factor.site.statement
+        ):
+            earlier += [arg] * (arg in round.live and arg not in forward)
+        elif is_array or factor.kind in ("multiply", "divide"):
+            power = -1 if k and factor.kind == "divide" else 1
+            rate *= _rate_in(arg, round, forward, earlier) ** power
+    return rate
+
+
+def decay_terms(round: Round, forward: set[Step]) -> dict[Step, float]:
+    """Multiples of a parameter that are added into its own update, and what to make of each.
+
+    To leave the decay out, `λ * W` becomes 0 * W, and the c * W in `c * W - step` becomes 1 * W.
+    """
+    found: dict[Step, float] = {}
+    for parameter in round.parameters:
+        own = round.upstream([parameter.new]) if parameter.old.shape else round.needed
+        kept = {update.path[0] for update in parameter.updates}
+        near = [parameter.old]
+        for step in near:
+            near += [u for u in step.users if u in round.alone and u in own and u not in forward]
+            is_term = any(u.kind in ("add", "subtract") and u in own for u in step.users)
+            if is_term and step.kind in ("multiply", "divide") and step.size == parameter.old.size:
+                found[step] = float(step in kept)
+    return found

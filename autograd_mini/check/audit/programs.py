@@ -1,0 +1,282 @@
+"""Runs a script or a call under the recorder, and stops it once it has trained for a few rounds."""
+
+import contextlib
+import inspect
+import io
+import os
+import re
+import sys
+import time
+import traceback
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from types import FrameType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ...source import Session, is_users, run_file
+from .costs import own_costs
+from .reachable import checkpoint, reachable
+from .recording import TapeRecorder
+from .returned import returned_round
+from .rounds import Round
+from .tape import Step, Unclear, Value
+from .tracking import is_numeric
+from .updates import Chain, Parameter, find_chains, split_rounds
+
+MOST_SECONDS = 60  # until the program has made its first updates
+MOST = 400_000, 4 << 30  # steps and bytes on the tape at once, and so in two rounds
+ROUNDS = 3  # to judge
+# The least to record, so that a loop over layers is not taken for training; and how long to go
+# on for a cost that is computed only now and then. Each is in steps and in bytes.
+LEAST, PATIENCE = (1500, 60 << 20), (40_000, 400 << 20)
+
+
+COST_SIGNS = re.compile(r"^[^#]*(log\d*\(|\*\* ?2|square\(|pow\w*\(|norm\(|(loss|cost|mse)\w*\()")
+
+
+class Stop(BaseException):
+    """Ends the user's program. No `except Exception` catches it."""
+
+
+class Script:
+    def __init__(self, path: Path, argv: Sequence[str]) -> None:
+        self.path, self.argv = path, argv
+        self.roots: dict[str, object] = {}
+
+    def run(self, session: Session, run: "Run") -> None:
+        main = ModuleType("__main__")
+        self.roots = vars(main)
+        run_file(session, self.path, self.argv, main)
+
+    def checkpoint(self) -> Callable[[], None]:
+        return checkpoint({})
+
+
+class Call:
+    def __init__(self, function: Callable[..., Any], args: tuple, options: dict[str, Any]) -> None:
+        self.function = function
+        self.bound = inspect.signature(function).bind(*args, **options)
+        self.roots = {**self.bound.arguments, getattr(function, "__name__", "self"): function}
+
+    def run(self, session: Session, run: "Run") -> None:
+        tracker = run.recorder.tracker
+        for _, item in reachable(self.roots, 1000):
+            session.follow(item) if inspect.isfunction(item) else None
+        for name, value in self.bound.arguments.items():
+            if type(value) is float:  # `f(0.0, 0.0)` passes one object for two variables
+                self.bound.arguments[name] = self.roots[name] = value * 1.0
+        inputs = run.spellings(self.roots, add=True)
+        result = session.follow(self.function)(*self.bound.args, **self.bound.kwargs)
+        if not any(step.function for step in tracker.tape):
+            raise Unclear(
+                "The call did no arithmetic that the audit could see. It needs a function whose "
+                "source Python can find: in a file or a notebook, and not in an installed package."
+            )
+        run.names |= inputs
+        if chains := find_chains(tracker.tape, has_ended=True):
+            now = run.spellings(self.roots)
+            for _ in range(ROUNDS - 1 if any(chain[-1].new in now for chain in chains) else 0):
+                self.function(*self.bound.args, **self.bound.kwargs)
+            return
+        outputs = run.spellings({"result": result}, add=True)
+        stored = {s: name for s, name in run.spellings(self.roots).items() if s not in inputs}
+        with np.errstate(all="ignore"):
+            run.rounds = {0: returned_round(inputs, outputs, stored)}
+
+    def checkpoint(self) -> Callable[[], None]:
+        return checkpoint(self.roots)
+
+
+Program = Script | Call
+
+
+class Run:
+    """One run of a program, with the `edited` texts in the place of its files.
+
+    `like` is the number of the one round that is wanted, and how many parameters it will have.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        edited: Mapping[str, str] | None = None,
+        recorder: Callable[[Callable[[], None]], TapeRecorder] = TapeRecorder,
+        like: tuple[int, int] | None = None,
+    ) -> None:
+        self.program, self.recorder, self.like = program, recorder(self._watch), like
+        self.rounds: dict[int, Round] = {}
+        self.names: dict[Step, str] = {}
+        self.chains: list[Chain] = []
+        self.is_stopped, self.crash, self.forgotten = False, "", set[object]()
+        self.next_look, self.started = (100, 8 << 20) if like else LEAST, time.monotonic()
+        self.problem = "The program ended without updating a parameter, as in `W -= rate * dW`."
+        restore = program.checkpoint()
+        try:
+            with _unattended(), Session(self.recorder, edited) as session:
+                program.run(session, self)
+        except (Stop, SystemExit, Exception) as error:
+            if isinstance(error, Unclear):
+                raise
+            self._finish(error)
+        else:
+            self._finish(None)
+        finally:
+            restore()
+        self.seconds = time.monotonic() - self.started
+
+    def _watch(self) -> None:
+        """Look at the tape whenever it has doubled, and stop when there is enough."""
+        tracker = self.recorder.tracker
+        if self.is_stopped:
+            raise Stop
+        size = len(tracker.tape), tracker.bytes
+        is_late = time.monotonic() > self.started + MOST_SECONDS
+        if not (is_late or _beyond(size, self.next_look)) or self.recorder.paused:
+            return
+        self.next_look = min(2 * size[0] + 100, MOST[0]), min(2 * size[1] + (8 << 20), MOST[1])
+        self.chains = find_chains(tracker.tape, has_ended=False)
+        self._name_chains(sys._getframe())
+        self.rounds = self._rounds(is_complete=False)
+        if self.rounds and (is_late or _beyond(size, MOST) or self._has_enough(size)):
+            self._stop()
+        if is_late:
+            self.problem = f"The program made no update in {MOST_SECONDS} seconds."
+            self._stop()
+        if _beyond(size, MOST):  # it may only be preparing its data, so make room, once per loop
+            sites = {step.site for step in tracker.tape}
+            if sites <= self.forgotten:
+                self.problem = (
+                    f"The program repeats the same lines for over {MOST[0]:,} steps or "
+                    f"{MOST[1] >> 30} GB without an update, as in `W -= rate * dW`. "
+                    "If it does train, try fewer samples or a smaller network."
+                )
+                self._stop()
+            tracker.forget()
+            self.forgotten, self.next_look = self.forgotten | sites, LEAST
+
+    def _has_enough(self, size: tuple[int, int]) -> bool:
+        if self.like:
+            return _beyond(size, LEAST) or len(self.rounds[self.like[0]].parameters) >= self.like[1]
+        if _beyond(size, PATIENCE) or len(self.rounds) < ROUNDS:
+            return _beyond(size, PATIENCE) and (len(self.rounds) > 1 or size[1] > PATIENCE[1])
+        self.next_look = min(5 * size[0], PATIENCE[0]), min(5 * size[1] + LEAST[1], PATIENCE[1])
+        with np.errstate(all="ignore"):
+            has_cost = any(map(_has_cost, self.rounds.values()))
+        return has_cost or not _may_come(self.recorder.tracker.tape)
+
+    def _stop(self) -> None:
+        self.is_stopped = True
+        raise Stop
+
+    def _finish(self, error: BaseException | None) -> None:
+        if not self.is_stopped and not (self.rounds and not self.chains):
+            has_crashed = isinstance(error, Exception) or getattr(error, "code", None)
+            self.chains = find_chains(self.recorder.tracker.tape, has_ended=True)
+            self._name_chains(None)
+            self.rounds = self._rounds(is_complete=True)
+            if has_crashed and error:
+                self.problem = self.crash = _crash_message(error)
+        if not self.rounds:
+            raise Unclear(self.problem)
+
+    def _rounds(self, is_complete: bool) -> dict[int, Round]:
+        """The first few rounds, and later ones in which the program does something new."""
+        if not self.chains:
+            return {}
+        tape = self.recorder.tracker.tape
+        found = split_rounds(tape, self.chains)
+        ends = [max(updates[-1].new.number for updates in round.values()) for round in found]
+        first_seen = {step.site: step.number for step in reversed(tape) if step.size == 1}
+        novel = {int(np.searchsorted(ends, number)) for number in first_seen.values()}
+        later = sorted({k for n in novel for k in (n - 1, n) if k > ROUNDS})[:4]
+        # Numbers such as `w = b = 0` cannot be told apart until their first update.
+        starts = Counter(chain[0].old for chain in self.chains)
+        is_blurred = any(n > 1 or type(start.value) is int for start, n in starts.items())
+        is_reshaped = any(c[0].old.size != c[0].new.size for c in self.chains)
+        first = int(bool(self.forgotten or is_blurred and not is_reshaped) and len(found) > 1)
+        rounds = {}
+        for k in self.like[:1] if self.like else [*range(first, first + ROUNDS), *later]:
+            if k < len(found) - (not is_complete):
+                parameters = [
+                    Parameter(self._name(chain), updates[0].old, updates[-1].new, updates)
+                    for chain, updates in sorted(found[k].items())
+                ]
+                parameters.sort(key=lambda p: min(user.number for user in p.old.users))
+                rounds[k] = Round(parameters, ends[k + 1] if k + 1 < len(ends) else np.inf)
+        return rounds
+
+    def spellings(self, roots: Mapping[str, object], add: bool = False) -> dict[Step, str]:
+        """How the user would spell each recorded value under `roots`."""
+        tracker, found = self.recorder.tracker, dict[Step, str]()
+        for name, item in reachable(roots, 1000):
+            if is_numeric(item) and (add or id(item) in tracker.known) and "__" not in name[:2]:
+                found.setdefault(tracker.step_of(item, verify=False), name)
+        return found
+
+    def _name_chains(self, frame: FrameType | None) -> None:
+        spaces = []
+        while frame and frame.f_code is not Run.__init__.__code__:
+            spaces += [dict(frame.f_locals)] if is_users(frame.f_code.co_filename) else []
+            frame = frame.f_back
+        for space in [self.program.roots, *reversed(spaces)] if self.chains else ():
+            self.names = self.spellings(space) | self.names
+
+    def _name(self, position: int) -> str:
+        chain = self.chains[position]
+        versions: list[Value] = [step for u in chain for step in (*u.path, u.new)]
+        for step in versions:
+            if step in self.names:
+                return self.names[step]
+        name = next((step.name for step in reversed(versions) if step.name), "parameter")
+        twins = [c for c in self.chains if c[0].total.site is chain[0].total.site]
+        return f"{name} #{twins.index(chain) + 1}" if len(twins) > 1 else name
+
+
+def _beyond(size: tuple[int, int], limit: tuple[int, int]) -> bool:
+    return size[0] >= limit[0] or size[1] >= limit[1]
+
+
+def _has_cost(round: Round) -> bool:
+    return any(cost.family != "other" or cost.is_named for cost in own_costs(round))
+
+
+def _may_come(tape: list[Step]) -> bool:
+    """Whether a line that has not run yet looks as if it might work out a cost."""
+    sites = {step.site for step in tape} - {None}
+    run = {(site.text, site.node.lineno) for site in sites if site}
+    return any(
+        COST_SIGNS.search(line) and (text, number) not in run
+        for text in {text for text, _ in run}
+        for number, line in enumerate(text.split("\n"), 1)
+    )
+
+
+def _crash_message(error: BaseException) -> str:
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
+    where = f" on line {frames[-1].lineno} of {Path(frames[-1].filename).name}" if frames else ""
+    return f"The program stopped{where} with {type(error).__name__}: {error}"
+
+
+@contextlib.contextmanager
+def _unattended() -> Iterator[None]:
+    """No output, no windows and no waiting for input."""
+    stdin, backend = sys.stdin, os.environ.get("MPLBACKEND")
+    sys.stdin, os.environ["MPLBACKEND"] = io.StringIO(), "agg"
+    try:
+        with (
+            open(os.devnull, "w", encoding="utf-8") as nowhere,
+            contextlib.redirect_stdout(nowhere),
+            contextlib.redirect_stderr(nowhere),
+            warnings.catch_warnings(),
+            np.errstate(**np.geterr()),
+        ):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        sys.stdin = stdin
+        os.environ.pop("MPLBACKEND")
+        os.environ.update({"MPLBACKEND": backend} if backend else {})

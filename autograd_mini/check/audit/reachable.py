@@ -1,0 +1,157 @@
+"""Walks the user's objects: to name the arrays in them, and to put them back as they were."""
+
+import functools
+import random
+from collections.abc import Callable, Iterator, Mapping
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ...source import is_users
+from .tracking import is_numeric, is_table
+
+
+def reachable(roots: Mapping[str, object], longest: float = np.inf) -> Iterator[tuple[str, Any]]:
+    """Each object under `roots`, with how a user would spell it. Long lists are not entered."""
+    seen, stack = set(), list(roots.items())[::-1]
+    while stack:
+        name, item = stack.pop()
+        if not isinstance(item, float | int):
+            if id(item) in seen:
+                continue
+            seen.add(id(item))
+        yield name, item
+        if not isinstance(item, list | tuple | dict) or len(item) <= longest:
+            stack += reversed(_members(name, item))
+
+
+def _members(name: str, item: Any) -> list[tuple[str, object]]:
+    if isinstance(item, dict):
+        return [(f"{name}[{key!r}]", member) for key, member in item.items()]
+    if isinstance(item, list | tuple):
+        return [(f"{name}[{k}]", member) for k, member in enumerate(item)]
+    if isinstance(item, MethodType):
+        return [("self", item.__self__), (name, item.__func__)]
+    if isinstance(item, FunctionType):
+        return _surroundings(item) if is_users(item.__code__.co_filename) else []
+    if not has_own_attributes(item):
+        return []
+    slots = [(k, getattr(item, k, None)) for k in getattr(type(item), "__slots__", ())]
+    attributes = [*getattr(item, "__dict__", {}).items(), *slots]
+    classes = item.__bases__ if isinstance(item, type) else [type(item)]
+    return [(f"{name}.{key}", member) for key, member in attributes if key != "__builtins__"] + [
+        (kind.__name__, kind) for kind in classes
+    ]
+
+
+def has_own_attributes(item: object) -> bool:
+    """Whether it is a module, a class or an object that the user wrote, or a bag of attributes."""
+    if isinstance(item, ModuleType):
+        return is_users(getattr(item, "__file__", None) or "<>")
+    return _is_own_class(item if isinstance(item, type) else type(item))
+
+
+@functools.lru_cache(maxsize=256)
+def _is_own_class(kind: type) -> bool:
+    functions = [f for k in kind.__mro__ for f in vars(k).values() if isinstance(f, FunctionType)]
+    return (
+        kind.__module__ == "__main__"
+        or kind.__name__ in ("SimpleNamespace", "Namespace")
+        or hasattr(kind, "__dataclass_fields__")
+        or any(is_users(function.__code__.co_filename) for function in functions)
+    )
+
+
+def _surroundings(function: FunctionType) -> list[tuple[str, object]]:
+    """The variables outside a function that it may read."""
+    names = [name for name in _names(function.__code__) if name in function.__globals__]
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    found = [(name, function.__globals__[name]) for name in names]
+    return found + [
+        (name, cell.cell_contents) for name, cell in cells if _has(cell, "cell_contents")
+    ]
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = [name for c in code.co_consts if isinstance(c, CodeType) for name in _names(c)]
+    return [*code.co_names, *inner]
+
+
+def checkpoint(roots: Mapping[str, object]) -> Callable[[], None]:
+    """A function that puts everything under `roots` back as it is now, in place."""
+    undo = [_saved(np.random), _saved(random)]
+    for _, item in reachable(roots):
+        undo.append(_saved(item))
+        if isinstance(item, FunctionType) and is_users(item.__code__.co_filename):
+            undo.append(_saved_keys(item.__globals__, _names(item.__code__)))
+            undo += [_saved_attributes(c, ["cell_contents"]) for c in item.__closure__ or ()]
+
+    def restore() -> None:
+        for action in filter(None, undo):
+            action()
+
+    return restore
+
+
+def _saved(item: Any) -> Callable[[], object] | None:
+    if isinstance(item, np.ndarray) and item.flags.writeable:
+        array = item.copy()
+        return lambda: np.copyto(item, array)
+    if is_table(item):
+        table = item.copy()
+        return lambda: item.equals(table) or item.__init__(table.copy())
+    if isinstance(item, list):
+        members = item[:]
+        return lambda: item.__setitem__(slice(None), members)
+    if isinstance(item, dict | set):
+        contents = item.copy()
+        return lambda: (item.clear(), item.update(contents))
+    if item is np.random or isinstance(item, np.random.RandomState):
+        state = item.get_state()
+        return lambda: item.set_state(state)
+    if item is random or isinstance(item, random.Random):
+        state = item.getstate()
+        return lambda: item.setstate(state)
+    if isinstance(item, np.random.Generator):
+        return _saved_attributes(item.bit_generator, ["state"])
+    if is_numeric(item) or isinstance(item, FunctionType) or not has_own_attributes(item):
+        return None
+    return _saved_attributes(item, getattr(type(item), "__slots__", ()))
+
+
+def _saved_keys(space: dict[str, object], names: list[str]) -> Callable[[], None]:
+    before = {name: space[name] for name in names if name in space}
+
+    def restore() -> None:
+        for name in set(names) - before.keys():
+            space.pop(name, None)
+        space.update(before)
+
+    return restore
+
+
+def _saved_attributes(item: Any, slots: Any) -> Callable[[], None]:
+    def attributes() -> dict[str, object]:
+        return {
+            **getattr(item, "__dict__", {}),
+            **{k: getattr(item, k) for k in slots if _has(item, k)},
+        }
+
+    def restore() -> None:
+        now = attributes()
+        for name in now.keys() - before.keys():
+            delattr(item, name)
+        for name, value in before.items():
+            if name not in now or now[name] is not value:
+                setattr(item, name, value)
+
+    before = attributes()
+    return restore
+
+
+def _has(item: object, name: str) -> bool:
+    try:
+        return hasattr(item, name)
+    except ValueError:  # a closure's variable that has no value yet
+        return False

@@ -1,0 +1,350 @@
+"""Turns what a rewritten program reports into steps on the tape."""
+
+import ast
+import builtins
+import copy
+import functools
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from ...source import Recorder, Site, is_users
+from .tape import Step, Value, kind_of
+from .tracking import NUMBERS, WHOLE_NUMBERS, Tracker, is_array, is_numeric, is_table
+
+Function = Callable[..., Any]
+# Calls into these packages can be made again without harm, to replay them.
+PURE = {"numpy", "scipy", "math", "statistics", "_operator", "builtins", "pandas", "autograd_mini"}
+NUMERIC_BUILTINS = {"abs", "bool", "float", "int", "max", "min", "pow", "round", "sum"}
+LOOPING_BUILTINS = {"enumerate", "iter", "list", "map", "reversed", "sorted", "tuple", "zip"}
+REDUCING = {"fsum", "max", "min", "prod", "sum"}
+WRITING = {"at", "copyto", "fill", "fill_diagonal", "place", "put", "putmask", "shuffle"}
+SHAPE_ONLY = {"empty_like", "ndim", "ones_like", "shape", "size", "zeros_like"}
+WAITING = {"show", "pause", "sleep", "waitforbuttonpress"}
+IN_PLACE = {
+    getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__")
+    for name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
+}
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+
+    def __call__(self, owner: Value, *args: Value, **options: Value) -> Value:
+        return getattr(owner, self.name)(*args, **options)
+
+
+@dataclass(frozen=True)
+class OnCopy:
+    """A function that changes its first argument, made to return the changed array instead."""
+
+    function: Function
+
+    def __call__(self, array: Value, *args: Value, **options: Value) -> Value:
+        self.function(array := array.copy(), *args, **options)
+        return array
+
+
+class TapeRecorder(Recorder):
+    """`on_progress` is called all the time, and may raise to stop the program."""
+
+    def __init__(self, on_progress: Callable[[], None]) -> None:
+        self.tracker, self.on_progress = Tracker(), on_progress
+        self.paused = False
+
+    def proceed(self) -> None:
+        self.on_progress()
+
+    def assigned(self, site: Site, name: str, value: Value) -> None:
+        if is_numeric(value) and not self.paused:
+            step = self.tracker.step_of(value, site, verify=False)
+            step.name = step.name or name
+        self.on_progress()
+
+    def result(self, site: Site, value: Value) -> Value:
+        if type(value) is float and type(site.node) is ast.Constant:
+            return value * 1.0  # in `w = 0.0; b = 0.0` Python makes one object for two variables
+        if is_numeric(value) and not self.paused:
+            step = self.tracker.step_of(value, site, verify=False)
+            if not step.site or step.site.statement is not site.statement or step.kind == "getitem":
+                step.aliases.append((self.tracker.count, site))
+        return value
+
+    def operate(self, site: Site, function: Function, *operands: Value) -> Value:
+        first = operands[0]
+        if self.paused or (type(first) is int is type(operands[-1]) and function is not _DIVIDE):
+            return function(*operands)
+        if function is getattr:
+            if not (is_numeric(first) or id(first) in self.tracker.known):
+                return getattr(*operands)
+            name = operands[1]
+            return self._call(site, name, operator.attrgetter(name), (first,), {})
+        plain = IN_PLACE.get(function, function)
+        if not (is_numeric(first) or is_numeric(operands[-1]) or plain is _DIVIDE):
+            return function(*operands)
+        parents: list[Step] = []
+        args = tuple(
+            self._operand(site, item, node, parents)
+            for item, node in zip(operands, _operand_nodes(site.node), strict=True)
+        )
+        if plain is not function:
+            self.tracker.protect(first)
+        result = function(*operands)
+        kind = kind_of(plain.__name__.strip("_"))
+        if plain is not function and result is first and is_numeric(first):
+            step = self.tracker.note(site, kind, plain, args, {}, parents, result)
+            step.name = args[0].name
+            self.tracker.wrote(first, step)
+            return result
+        if not all(map(_is_plain, operands)):  # the operator was a method of the user's
+            return result
+        return self._keep(site, kind, plain, args, {}, parents, result)
+
+    def _operand(self, site: Site, item: Value, node: ast.expr, parents: list[Step]) -> Value:
+        if type(node) is ast.Constant:
+            return item
+        if type(item) is int:  # a variable such as `b = 0` may be a parameter, or a label
+            parents.append(self.tracker.step_of(item))
+            return parents[-1]
+        return self.tracker.refer(item, parents, site)
+
+    def indexed(self, site: Site, container: Value) -> Value:
+        tracked = isinstance(container, np.ndarray) or id(container) in self.tracker.known
+        return _Indexed(self, site, container) if tracked and not self.paused else container
+
+    def get(self, site: Site, array: Value, index: Value) -> Value:
+        result = array[index]
+        parents = [self.tracker.step_of(array, site, verify=False)]
+        args = parents[0], self.tracker.refer(index, parents, site)
+        return self._keep(site, "getitem", operator.getitem, args, {}, parents, result)
+
+    def set(self, site: Site, array: Value, index: Value, new: Value) -> None:
+        if not is_array(array):
+            array[index] = new
+            return
+        old, parents = self.tracker.step_of(array, site, verify=False), list[Step]()
+        if is_array(new) and np.may_share_memory(new, array) and _is_view(new, array[index]):
+            return  # the second half of `a[i] += x`, which has changed the view already
+        args = self.tracker.refer((index, new), parents, site)
+        self.tracker.protect(array)
+        array[index] = new
+        self.tracker.wrote(array, self.tracker.note_write(site, old, args[0], args[1], parents))
+
+    def iterated(self, site: Site, iterable: Value) -> Value:
+        if self.paused:
+            return iterable
+        if is_array(iterable) and iterable.ndim:
+            return _Indexed(self, site, iterable)
+        if id(iterable) in self.tracker.known and not is_table(iterable):
+            parents = [self.tracker.step_of(iterable)]
+            return (self._keep(site, "loop", None, (), {}, parents, item) for item in iterable)
+        return iterable
+
+    def callee(self, site: Site, function: Any) -> Any:
+        code = getattr(getattr(function, "__func__", function), "__code__", None)
+        if self.paused or (code and is_users(code.co_filename)):
+            return function
+        name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
+        if isinstance(function, functools.partial):
+            inner = self.callee(site, function.func)
+            return functools.partial(inner, *function.args, **function.keywords)
+        if function is copy.deepcopy:
+            return functools.partial(self._deep_copy, site)
+        if function is copy.copy:
+            return lambda x: self.callee(site, x.copy)() if is_numeric(x) else copy.copy(x)
+        if function is functools.reduce or vars(builtins).get(name) is function:
+            if name in LOOPING_BUILTINS or name == "reduce":
+                return functools.partial(self._loop, site, function)
+            if name not in NUMERIC_BUILTINS:
+                return function
+        elif is_numeric(owner):
+            method = Method(name)
+            return lambda *args, **options: self._call(site, name, method, (owner, *args), options)
+        elif name in SHAPE_ONLY or isinstance(owner, list | dict | set | str) or _is_own(function):
+            return function
+        elif name in WAITING:
+            return lambda *args, **options: None
+        return lambda *args, **options: self._call(site, name, function, args, options)
+
+    def _loop(self, site: Site, function: Any, *args: Value, **options: Value) -> Value:
+        if function in (map, functools.reduce):
+            args = self.callee(site, args[0]), *args[1:]
+        return function(*[self.iterated(site, arg) for arg in args], **options)
+
+    def _deep_copy(self, site: Site, item: Value, memo: Any = None) -> Value:
+        memo = {} if memo is None else memo
+        result = copy.deepcopy(item, memo)
+        for key in memo.keys() & self.tracker.known.keys():
+            if is_numeric(memo[key]):
+                old = self.tracker.step_of(self.tracker.known[key][0], site)
+                self._keep(site, "copy", Method("copy"), (old,), {}, [old], memo[key])
+        return result
+
+    def _call(
+        self, site: Site, name: str, function: Function, args: tuple, options: dict[str, Value]
+    ) -> Value:
+        """Call a library's function, and note the call."""
+        if name in REDUCING and args and isinstance(args[0], Iterator):
+            args = list(args[0]), *args[1:]
+        pure, parents = _is_pure(function) and not callable(options.get("key")), list[Step]()
+        kept, out = _without_out(name, function, args, options)
+        shown = kept if pure else (tuple(map(_shortened, kept[0])), kept[1])
+        step_args, step_options = self.tracker.refer(shown, parents, site)
+        if id(owner := getattr(function, "__self__", None)) in self.tracker.known:
+            parents.append(self.tracker.step_of(owner))
+        in_place = name in WRITING or (name == "sort" and isinstance(function, Method))
+        target = args[0] if in_place and args else out
+        self.tracker.protect(target)
+        self.paused = pure  # so np.vectorize(f) is one step, whatever f does
+        try:
+            result = function(*args, **options)
+        finally:
+            self.paused = False
+        if not pure and parents:
+            self.tracker.suspects = parents
+        again = (OnCopy(function) if in_place else function) if pure else None
+        notes = site, kind_of(name), again, step_args, step_options, parents
+        if is_array(target):
+            step = self.tracker.note(*notes, target)
+            step.name = self.tracker.step_of(target, verify=False).name
+            self.tracker.wrote(target, step)
+            return result
+        return self._keep(*notes, result)
+
+    def _keep(
+        self,
+        site: Site,
+        kind: str,
+        function: Function | None,
+        args: tuple,
+        options: dict[str, Value],
+        parents: list[Step],
+        result: Value,
+    ) -> Value:
+        """Note a step, and return its result, as an object that stands for nothing else."""
+        tracker, notes = self.tracker, (site, kind, function, args, options, parents)
+        if isinstance(result, NUMBERS):
+            if id(result) in tracker.known:
+                if function is None:
+                    return result  # as from random.choice
+                result = result * type(result)(1)
+            tracker.bind(result, tracker.note(*notes, result))
+        elif is_numeric(result):
+            if id(result) not in tracker.known:
+                tracker.bind(result, tracker.note(*notes, result))
+        elif not parents or result is None or isinstance(result, str | type):
+            pass
+        elif isinstance(result, WHOLE_NUMBERS):
+            # A decision, such as the test of an `if`. Python shares these objects.
+            step = tracker.note(*notes, result)
+            if kind in ("max", "min") and type(result) is int and any(p.is_float for p in parents):
+                step.snapshot = result = float(result)  # max(0, x) has a slope, be it zero
+                tracker.bind(result, step)
+        elif type(result) in (list, tuple):
+            whole = tracker.note(*notes, type(result)(result))
+            if len(result) <= 10_000:
+                members = [
+                    self._keep(site, "getitem", function and operator.getitem, (whole, k), {}, [whole], member)  # noqa: E501
+                    for k, member in enumerate(result)
+                ]  # fmt: skip
+                if isinstance(result, list):
+                    result[:] = members
+        elif id(result) not in tracker.known:  # whatever comes out of this object is unseen
+            tracker.bind(result, tracker.note(site, kind, None, (), {}, parents, result))
+        return result
+
+
+class _Indexed:
+    """Stands in for an array between the brackets, or in a loop."""
+
+    def __init__(self, recorder: TapeRecorder, site: Site, array: Value) -> None:
+        self.recorder, self.site, self.array = recorder, site, array
+
+    def __getitem__(self, index: Value) -> Value:
+        return self.recorder.get(self.site, self.array, index)
+
+    def __setitem__(self, index: Value, new: Value) -> None:
+        self.recorder.set(self.site, self.array, index, new)
+
+    def __delitem__(self, index: Value) -> None:
+        del self.array[index]
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __iter__(self) -> Iterator[Value]:
+        return map(self.__getitem__, range(len(self)))
+
+
+_DIVIDE = operator.truediv
+
+
+def _operand_nodes(node: Any) -> tuple[ast.expr, ...]:
+    if isinstance(node, ast.BinOp):
+        return node.left, node.right
+    if isinstance(node, ast.AugAssign):
+        return node.target, node.value
+    return (node.left, node.comparators[0]) if isinstance(node, ast.Compare) else (node.operand,)
+
+
+def _is_plain(item: object) -> bool:
+    return isinstance(item, (np.ndarray, np.generic, int, float, list, tuple)) or is_table(item)
+
+
+def _is_view(a: np.ndarray, b: object) -> bool:
+    return is_array(b) and a.__array_interface__ == b.__array_interface__  # type: ignore
+
+
+def _is_own(function: object) -> bool:
+    """Whether it is a class of the user's, or an object of one."""
+    kind = function if isinstance(function, type) else type(function)
+    module = sys.modules.get(kind.__module__)
+    return kind is not FunctionType and (
+        kind.__module__ == "__main__" or is_users(getattr(module, "__file__", None) or "<>")
+    )
+
+
+def _is_pure(function: object) -> bool:
+    if isinstance(function, Method):
+        return function.name not in ("sample", "tofile", "to_csv", "plot", "hist")
+    if isinstance(function, np.ufunc | np.vectorize | operator.attrgetter):
+        return True
+    owner = getattr(function, "__self__", None)
+    module = getattr(function, "__module__", None) or type(owner).__module__
+    name = getattr(function, "__name__", "")
+    impure = (
+        "random",
+        "optimize",
+        "integrate",
+        ".io",
+        "load",
+        "save",
+        "read",
+        "from",
+        "rvs",
+        "empty",
+    )
+    return module.partition(".")[0] in PURE and not any(part in module + name for part in impure)
+
+
+def _shortened(item: Value) -> Value:
+    """Of a long list, the end is enough to tell whether a call depends on the parameters."""
+    return item[-100:] if isinstance(item, list) else item
+
+
+def _without_out(
+    name: str, function: Function, args: tuple, options: dict[str, Value]
+) -> tuple[tuple[tuple, dict[str, Value]], Value]:
+    """The arguments that give the same result as a new array, and the array written otherwise."""
+    count = function.nin if isinstance(function, np.ufunc) else {"clip": 3, "dot": 2}.get(name)
+    if "where" in options:
+        return (args, options), None
+    if count is not None and len(args) == count + 1:
+        return (args[:count], options), args[count]
+    return (args, {key: options[key] for key in options if key != "out"}), options.get("out")

@@ -1,0 +1,165 @@
+"""Computes a round's steps again on plain arrays: in float64, and for any parameters."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from .rounds import Round
+from .tape import Step, Unclear, Value, filled, in_order, place, recorded
+from .tracking import is_table
+
+GUARD = 1e-4  # a constant up to this size is only there to keep log() and division finite
+ROUNDED = {"add", "subtract", "multiply", "divide", "exp", "tanh", "expit"}
+SINGLE = (np.float32, np.float16, np.longdouble)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a program leaves open. A gradient is right if it is right under any reading."""
+
+    ties: str = "shared"  # who gets the gradient of maximum(x, 0) at 0; or "constant", "variable"
+    guards: bool = True  # if not, log(p + 1e-8) means log(p)
+    decay: bool = True  # if not, terms that only shrink a parameter are left out
+    rounding: bool = False  # whether to disturb the last bit of each value, to see what that does
+
+
+class Replay:
+    """`replay(step)` is the step's value. `changes` compute some steps in another way."""
+
+    def __init__(
+        self,
+        round: Round,
+        starts: Mapping[Step, Value],
+        reading: Reading = Reading(),  # noqa: B008
+        changes: Mapping[Step, Callable[["Replay"], Value]] | None = None,
+    ) -> None:
+        self.round, self.starts, self.reading = round, starts, reading
+        self.values, self.changes = dict(starts), changes or {}
+        self.unchanged: Replay | None = None
+        self.affected = round.live
+
+    def edited(
+        self, changes: Mapping[Step, Callable[["Replay"], Value]], affected: set[Step]
+    ) -> "Replay":
+        """A replay with more changes, which takes all steps but the `affected` from this one."""
+        other = Replay(self.round, self.starts, self.reading, {**self.changes, **changes})
+        other.unchanged, other.affected = self, affected
+        return other
+
+    def __call__(self, wanted: Step) -> Value:
+        values, stack = self.values, [wanted]
+        while stack:
+            step = stack[-1]
+            if step in values:
+                pass
+            elif step not in self.affected:
+                values[step] = self.unchanged(step) if self.unchanged else widened(step.value)
+            elif step in self.changes:
+                values[step] = self.changes[step](self)
+            elif missing := [parent for parent in step.parents if parent not in values]:
+                stack += missing
+                continue
+            else:
+                values[step] = self._computed(step)
+            stack.pop()
+        return values[wanted]
+
+    def _computed(self, step: Step) -> Value:
+        if step.function is None:
+            raise Unclear(
+                f"The audit cannot see into `{step.kind}` on {place(step)}, "
+                "which takes values that depend on the parameters."
+            )
+        args, options = self.arguments(step, self.values.__getitem__)
+        value = widened(
+            (np.float64 if step.function in SINGLE else step.function)(*args, **options)
+        )
+        return value * self.disturbance(step, value) if self.reading.rounding else value
+
+    def arguments(self, step: Step, value_of: Callable[[Step], Value]) -> tuple[list, dict]:
+        args = [filled(arg, value_of) for arg in step.args]
+        options = filled(step.options, value_of) if step.options else {}
+        if step.kind == "astype" or "dtype" in options or step.kind in ("array", "asarray"):
+            args, options = (
+                list(map(_wide_type, args)),
+                {k: _wide_type(options[k]) for k in options},
+            )
+        if not self.reading.guards and step.kind in ("add", "clip", "maximum", "minimum"):
+            args = [
+                arg
+                if isinstance(given, Step) and given in self.round.live
+                else _unguarded(arg, step)
+                for given, arg in zip(step.args, args, strict=True)
+            ]
+        return args, options
+
+    def disturbance(self, step: Step, value: Value) -> Value:
+        """A factor within rounding of 1. Equal values get equal factors, so that ties remain."""
+        if step.kind not in ROUNDED or not step.is_float or isinstance(value, np.matrix):
+            return 1
+        return 1 + 4e-16 * np.sin(1e5 * np.frexp(np.asarray(value))[0])
+
+
+def widened(value: Value) -> Value:
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.type in SINGLE:
+        return value.astype(float)
+    return np.float64(value) if type(value) is float else value  # which cannot raise on overflow
+
+
+def _wide_type(item: Value) -> Value:
+    is_type = isinstance(item, str | type | np.dtype)
+    return float if is_type and item in (*SINGLE, "float32", "float16", "f", "f4") else item
+
+
+def _unguarded(constant: Value, step: Step) -> Value:
+    if not isinstance(constant, int | float):
+        return constant
+    if abs(constant) <= GUARD:
+        return 0.0
+    if step.kind != "add" and abs(constant) >= 30:  # keeps exp() from overflowing
+        return constant * np.inf
+    return 1.0 if step.kind != "add" and 1 - GUARD <= constant < 1 else constant
+
+
+def verify(round: Round, steps: set[Step]) -> None:
+    """Make sure that the steps, done again, give what the program got."""
+    for step in in_order(steps - round.starts):
+        if step.function and step.shape and step.kind != "setitem":
+            again = step.function(*filled(step.args, recorded), **filled(step.options, recorded))
+            got = np.asarray(step.value, float)
+            slack = 1e-4 * np.abs(got[np.isfinite(got)]).max(initial=0) + 1e-7
+            if np.shape(again) != got.shape or not np.allclose(again, got, 0, slack, True):
+                raise Unclear(
+                    f"The step on {place(step)} gives another result when it is repeated: "
+                    "it is random, or its arrays were changed where the audit cannot see."
+                )
+
+
+def nudged_starts(round: Round) -> dict[Step, Value] | None:
+    """Parameters near the program's, at which each `if` on the way goes as it did.
+
+    Zero weights can hide a fault, and so can a wrong factor that is common to one sample's
+    gradients. Neither survives a second point.
+    """
+    last = max(parameter.new.number for parameter in round.parameters)
+    decisions = [s for s in round.live if not s.shape and not s.is_float and s.number < last]
+    for distance in (1e-3, 1e-5):
+        random, starts = np.random.default_rng(0), {}
+        for start in in_order(round.starts):
+            value = widened(start.value)
+            scale = np.abs(np.asarray(value)).mean() or 1
+            starts[start] = value + distance * scale * random.standard_normal(start.shape or None)
+        replay = Replay(round, starts)
+        try:
+            if all(step.function is None or replay(step) == step.value for step in decisions):
+                for parameter in round.parameters:
+                    replay(parameter.new)
+                return starts
+        except (ValueError, IndexError, Unclear):  # a mask that picks another number of entries
+            pass
+    return None
+
+
+def plain(value: Value) -> np.ndarray:
+    return np.asarray(value.to_numpy() if is_table(value) else value, float)

@@ -1,0 +1,113 @@
+"""Puts a verdict, and the fixes that were found, into words and into a picture."""
+
+import re
+import textwrap
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ... import Tensor
+from ..report import Report
+from .case import Case
+from .judging import Verdict
+from .locating import find_suspects
+from .mistakes import Change, Mistake
+from .repairing import Fix
+from .replay import Reading, Replay
+from .truth import Graph
+
+if TYPE_CHECKING:
+    from ...show import Diagram
+
+MOST_STEPS_DERIVED, MOST_FORMULAS = 300, 20
+
+
+@dataclass(repr=False)
+class AuditReport(Report):
+    case: Case | None = field(default=None, compare=False)
+
+    def draw(self, **options: object) -> "Diagram":
+        """The program's forward pass in its own names, with the wrong gradients marked."""
+        from ... import draw
+
+        if self.case is None:
+            raise ValueError(f"there is no graph to draw: {self.title}")
+        return draw(_named_cost(self.case), self, **options)  # type: ignore[arg-type]
+
+
+def passed(verdict: Verdict) -> AuditReport:
+    """Also for a verdict that is inconclusive."""
+    case, count = verdict.case, len(verdict.rows)
+    title = f"{'the' if count == 1 else f'all {count}'} {_claim(case, count == 1, '')}"
+    if verdict.status != "pass":
+        title = f"it is not certain that {title}"
+    return AuditReport(title, verdict.rows, verdict.notes, case=case)
+
+
+def failed(verdict: Verdict, fixes: list[Fix]) -> AuditReport:
+    case, rows = verdict.case, verdict.rows
+    wrong = sum(row.status == "fail" for row in rows)
+    title = f"{wrong} of {len(rows)} {_claim(case, False, 'not ')}"
+    notes, mistakes = [], []
+    for number, fix in enumerate(fixes):
+        found = [change.mistake() for change in fix]
+        mistakes += found
+        notes += [_described(mistake, "Or " if number else "") for mistake in found]
+        these = "this change" if len(fix) == 1 else f"these {len(fix)} changes"
+        outcome = "it is" if len(rows) == 1 else f"all {len(rows)} are"
+        notes.append(f"Run again with {these}, {outcome} right.")
+    if not fixes:
+        suspects = find_suspects(case)[:3]
+        mistakes = [Change(s, s.statement, "").mistake() for s in suspects]
+        notes += [_unmended(case, mistakes[0])] if suspects else []
+        if mistakes[1:]:
+            notes.append(
+                f"No small edit mends it. See also {' and '.join(m.place for m in mistakes[1:])}."
+            )
+    if not case.cost.is_own:
+        notes.append("The program computes no cost from these samples, so that one is assumed.")
+    return AuditReport(title, rows, [*notes, *verdict.notes], mistakes, case)
+
+
+def _claim(case: Case, is_one: bool, negation: str) -> str:
+    if case.round.updates:
+        verb = "update follows" if is_one else f"updates {'do not ' * bool(negation)}follow"
+        return f"{verb} the gradient of {case.cost.title}"
+    verb = "gradient is that" if is_one else f"gradients are {negation}those"
+    return f"{verb} of {case.cost.title}"
+
+
+def _described(mistake: Mistake, lead: str) -> str:
+    name = re.match(r"([\w.\[\]'\" +-]+?) *[-+*/]?=", mistake.source)
+    finding = f": {name[1]} is the first wrong value" if name and not lead else ""
+    lines = [f"{lead}{mistake.place}{finding}", _code("yours", mistake.source)]
+    lines += [_code("right", mistake.fix)] if mistake.fix else []
+    return "\n".join([*lines, *filter(None, [mistake.remark])])
+
+
+def _code(label: str, source: str) -> str:
+    return f"  {label}:  {textwrap.indent(source, ' ' * 10).lstrip()}"
+
+
+def _unmended(case: Case, mistake: Mistake) -> str:
+    """The likeliest line, with the true formulas from there on."""
+    from ... import derive
+
+    text = _described(mistake, "").replace(" is the first", " seems to be the first", 1)
+    if len(case.forward) > MOST_STEPS_DERIVED:
+        return text
+    backward = str(derive(_named_cost(case))).rpartition("\nBackward")[2].splitlines()[1:]
+    return "\n".join([text, "The true gradients are:", *backward[:MOST_FORMULAS]])
+
+
+@np.errstate(all="ignore")
+def _named_cost(case: Case) -> Tensor:
+    replay = Replay(case.round, case.starts[0], replace(Reading(), guards=case.reading.guards))
+    graph = Graph(replay, case.cost.outputs, named=True)
+    for name, group in case.round.groups.items():
+        for parameter in group:
+            graph(parameter.old).named(name if len(group) == 1 else parameter.name)
+    cost = case.cost.total(graph)
+    cost.named(cost.name or (case.cost.is_own and case.cost.outputs[-1].name) or "J").backward()
+    return cost

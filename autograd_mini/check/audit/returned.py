@@ -1,0 +1,133 @@
+"""Pairs the gradients that a function returns, or stores, with the inputs that they belong to."""
+
+import re
+
+import numpy as np
+
+from .case import Case
+from .costs import COST_WORDS, own_costs, standard_costs
+from .replay import Reading, plain
+from .rounds import Round
+from .tape import Span, Step, Unclear, ancestors
+from .updates import Parameter
+
+AFFIXES = re.compile(r"^(d[LJEC]_?d|nabla_?|grad(ient)?s?_?|delta_?|d_?|g_?)|_?grad(ient)?s?$")
+
+
+def returned_round(
+    inputs: dict[Step, str], outputs: dict[Step, str], stored: dict[Step, str]
+) -> Round:
+    """The dicts spell the steps: in the arguments, in the result, and in attributes."""
+    read = ancestors([*outputs, *stored], Span())
+    inputs = {step: name for step, name in inputs.items() if step in read and step.users}
+    everything = Round([Parameter(name, s, s, []) for s, name in inputs.items()], np.inf)
+    numbers = [
+        s for s in [*outputs, *stored] if s.size == 1 and s in everything.live - everything.starts
+    ]
+    numbers = [s for s in numbers if not _named_input(s, outputs.get(s, ""), inputs)]
+    named = [s for s in numbers if COST_WORDS.search(f"{s.name} {outputs.get(s, '')}")]
+    cost = next(
+        iter(named or [s for s in numbers if s in outputs and _is_smooth(s, everything)]), None
+    )
+    forward = everything.upstream([cost]) if cost else set()
+
+    pairs: dict[Step, Step] = {}
+    rest = []
+    for step, path in {**stored, **outputs}.items():
+        if step in forward or step in inputs or not step.is_float:
+            continue
+        if (owner := _named_input(step, path, inputs)) and owner not in pairs:
+            pairs[owner] = step
+        elif step in outputs:
+            rest.append(step)
+    if rest:
+        free = {step: name for step, name in inputs.items() if step not in pairs and step.is_float}
+        pairs |= _by_value(rest, free, list(pairs.values()), cost, outputs)
+    if not pairs:
+        raise Unclear(
+            "The call neither updated a parameter nor returned a gradient. To audit a single "
+            "layer, write a function that also computes a cost from its output."
+        )
+    parameters = [Parameter(inputs[s], s, pairs[s], []) for s in inputs if s in pairs]
+    return Round(parameters, np.inf, cost)
+
+
+def _is_smooth(step: Step, round: Round) -> bool:
+    return bool(ancestors([step], {s for s in round.live if s.is_float}) & round.starts)
+
+
+def _last_words(path: str) -> list[str]:
+    """As ["W1"] for `grads['W1']`, and ["nabla_w", "0"] for `nabla_w[0]`."""
+    words = re.findall(r"\w+", path)
+    while len(words) > 1 and not words[1].isdigit():
+        words.pop(0)
+    return words
+
+
+def _named_input(gradient: Step, path: str, inputs: dict[Step, str]) -> Step | None:
+    """The one input that a gradient is named after, as `dW1` or `grads["W1"]` is after `W1`."""
+    owner, _, last = path.rpartition(".")
+    wanted = [f"{owner}.{AFFIXES.sub('', last)}"] if owner and AFFIXES.search(last) else []
+    found = [step for step, name in inputs.items() if name in wanted]
+    for spelling in (path, gradient.name):
+        if not found and (words := _last_words(spelling)) and words[0] != "result":
+            is_marked = AFFIXES.search(words[0]) or (spelling is path and path.startswith("result"))
+            stems = [[word.lower(), *words[1:]] for word in (words[0], AFFIXES.sub("", words[0]))]
+            found = [
+                step
+                for step, name in inputs.items()
+                if (is_marked or "grad" in spelling) and _last_words(name.lower()) in stems
+            ]
+    return found[0] if len(found) == 1 else None
+
+
+def _by_value(
+    rest: list[Step],
+    free: dict[Step, str],
+    paired: list[Step],
+    cost: Step | None,
+    paths: dict[Step, str],
+) -> dict[Step, Step]:
+    """Give each result to the input whose true gradient is most like it."""
+    pairs: dict[Step, Step] = {}
+    if not cost:  # standard costs need data that is no parameter, so only shapes can decide
+        free = {
+            s: name for s, name in free.items() if any(_fits(s, g) for g in rest) or "[" in name
+        }
+    trial = Round([Parameter(f"{k}.", s, s, []) for k, s in enumerate(free)], np.inf, cost)
+    trial.needed = trial.upstream([*rest, *paired])
+    costs = (own_costs(trial) or standard_costs(trial)) if free else []
+    graph = Case(trial, costs[0], Reading()).graphs[0] if costs else None
+    forward = trial.upstream(costs[0].outputs) if costs else set()
+    rest = [step for step in rest if step not in forward]
+
+    def likeness(pair: tuple[Step, Step]) -> float:
+        true = graph.gradient(pair[0]).ravel() if graph else np.zeros(pair[0].size)
+        given = plain(pair[1].value).ravel()
+        cosine = abs(true @ given) / (np.linalg.norm(true) * np.linalg.norm(given) or 1)
+        return float(cosine > 1 - 1e-6) - 1e-3 * abs(
+            np.log((abs(true).sum() or 1) / (abs(given).sum() or 1))
+        ) * (true.size == 1)
+
+    fitting = [(s, g) for g in rest for s in free if _fits(s, g)]
+    for owner, gradient in sorted(fitting, key=likeness, reverse=True):  # stable: else in order
+        if owner not in pairs and gradient not in pairs.values():
+            pairs[owner] = gradient
+    for gradient in rest:
+        if gradient not in pairs.values() and gradient.size > 1:
+            owners = [s for s in free if s not in pairs and s in forward and _is_added(s)]
+            if not owners:
+                raise Unclear(
+                    f"`{paths[gradient]}`, of shape {gradient.shape}, is no value of the forward "
+                    "pass, and has the shape of no input, so the audit cannot tell what it is."
+                )
+            pairs[owners[0]] = gradient  # a bias whose gradient was summed wrongly
+    return pairs
+
+
+def _fits(owner: Step, gradient: Step) -> bool:
+    return [n for n in owner.shape if n > 1] == [n for n in gradient.shape if n > 1]
+
+
+def _is_added(step: Step) -> bool:
+    return any(user.kind == "add" for user in step.users)

@@ -1,0 +1,70 @@
+"""One round of training: the parameters, and the steps that depend on them."""
+
+import re
+from collections import defaultdict
+from functools import cached_property
+
+import numpy as np
+
+from .tape import Span, Step, ancestors, descendants, in_order
+from .updates import Parameter
+
+
+class Round:
+    """`horizon` is the number of the last step that may belong to it, such as a printed cost."""
+
+    def __init__(self, parameters: list[Parameter], horizon: float, cost: Step | None = None):
+        self.parameters, self.returned_cost = parameters, cost
+        self.starts = {parameter.old for parameter in parameters}
+        self.updates = [update for parameter in parameters for update in parameter.updates]
+        self.live = descendants(self.starts, Span(last=horizon))
+        self.needed = self.upstream([parameter.new for parameter in parameters])
+
+    def upstream(self, steps: list[Step]) -> set[Step]:
+        """The steps that lie between the parameters and `steps`, both included."""
+        inner = ancestors([step for step in steps if step in self._inner], self._inner)
+        return inner | {p for step in inner for p in step.parents if p in self.starts}
+
+    @cached_property
+    def _inner(self) -> set[Step]:
+        return self.live - self.starts
+
+    @cached_property
+    def alone(self) -> dict[Step, Step]:
+        """Steps made of one parameter and constant numbers, such as `λ * W`; and that parameter."""
+        found = {start: start for start in self.starts}
+        for step in in_order(self._inner):
+            sources = {found.get(p) for p in step.parents if p in self.live or p.size > 1}
+            if len(sources) == 1 and (source := sources.pop()):
+                found[step] = source
+        return found
+
+    @cached_property
+    def groups(self) -> dict[str, list[Parameter]]:
+        """The parameters by name. The numbers in a list count as one array."""
+        found = defaultdict(list)
+        for parameter in self.parameters:
+            is_entry = not parameter.old.shape
+            found[
+                re.sub(r"(\[\d+\]| #\d+)+$", "", parameter.name) if is_entry else parameter.name
+            ].append(parameter)
+        return found
+
+    @cached_property
+    def precision(self) -> str:
+        kinds = {str(getattr(step.snapshot, "dtype", "")) for step in self.needed}
+        return "float32" if kinds & {"float32", "float16"} else "float64"
+
+
+def fingerprint(step: Step) -> tuple[object, ...]:
+    """Equal for two steps that did the same to the same values, as in a repeated forward pass."""
+    return step.kind, *(_summary(s) for s in (step, *step.parents))
+
+
+def _summary(step: Step) -> object:
+    if not step.shape:
+        return f"{step.snapshot:.9g}" if isinstance(step.snapshot, float | np.number) else None
+    if step.snapshot is None:
+        return step.shape
+    sample = np.ravel(np.asarray(step.snapshot))[:: 1 + step.size // 1000]
+    return step.size, f"{np.abs(sample.astype(float)).sum():.9g}"

@@ -1,0 +1,176 @@
+"""Knows which step each of the program's arrays and numbers came from.
+
+The program keeps its real values, which are told apart by identity. Arrays that share memory
+have one owner: a write through a view is a write to the owner, and other views are read anew.
+"""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...source import Site
+from .tape import Step, Value, setitem
+
+LARGE = 1 << 20  # entries. A larger array is copied only when the program is about to change it
+NUMBERS = (float, np.floating)
+WHOLE_NUMBERS = (int, np.integer, np.bool_)
+
+
+def is_array(item: object) -> bool:
+    return isinstance(item, np.ndarray) and item.dtype.kind in "fiub"
+
+
+def is_table(item: object) -> bool:
+    """Whether it is a pandas Series or DataFrame."""
+    return hasattr(type(item), "iloc")
+
+
+def is_numeric(item: object) -> bool:
+    return isinstance(item, NUMBERS) or is_array(item) or is_table(item)
+
+
+@dataclass(eq=False)
+class Memory:
+    owner: np.ndarray
+    version: Step  # of the owner
+    borrowers: list[Step] = field(default_factory=list)  # their snapshots are no copies
+
+
+class Tracker:
+    def __init__(self) -> None:
+        self.tape: list[Step] = []
+        self.count = self.bytes = 0
+        self.suspects: list[Step] = []  # what the last library call was given
+        # By id. Each entry holds its object, so that the id is not used again.
+        self.known: dict[int, tuple[object, Step, Step | None]] = {}
+        self.memories: dict[int, Memory] = {}
+
+    def forget(self) -> None:
+        """Start afresh. What exists by now will count as input."""
+        self.tape, self.known, self.memories, self.bytes = [], {}, {}, 0
+
+    def note(
+        self,
+        site: Site | None,
+        kind: str,
+        function: Callable[..., Value] | None,
+        args: tuple[Value, ...],
+        options: dict[str, Value],
+        parents: list[Step],
+        value: Value,
+    ) -> Step:
+        self.count += 1
+        shape = getattr(value, "shape", ()) if is_numeric(value) else ()
+        step = Step(self.count, site, kind, function, args, options, parents, shape, value)
+        if shape and not (is_array(value) and step.size > LARGE):
+            step.snapshot = value.copy()
+        if shape and (step.size <= LARGE or getattr(value, "base", None) is None):
+            self.bytes += 16 * step.size
+        for parent in parents:
+            parent.users.append(step)
+        self.tape.append(step)
+        return step
+
+    def bind(self, item: object, step: Step) -> Step:
+        """From now on, `item` is the result of `step`."""
+        version = None
+        if isinstance(item, np.ndarray):
+            memory = self.memories.setdefault(id(_base(item)), Memory(item, step))
+            if memory.owner is item:
+                memory.version = step
+            if step.snapshot is item:
+                memory.borrowers.append(step)
+            version = memory.version
+        self.known[id(item)] = item, step, version
+        return step
+
+    def step_of(self, item: Value, site: Site | None = None, verify: bool = True) -> Step:
+        """The step that gave `item` its present value; an input if there was none."""
+        _, step, version = self.known.get(id(item), (None, None, None))
+        if not isinstance(item, np.ndarray):
+            if step and is_table(item) and verify and not item.equals(step.snapshot):
+                return self._unseen(item, step, site)
+            return step or self.bind(item, self.note(None, "input", None, (), {}, [], item))
+        memory = self.memories.get(id(base := _base(item)))
+        if memory is None and base is not item and _is_dense(base):
+            self.step_of(base, site)
+            memory = self.memories[id(base)]
+        if step is None or memory is None or version is not memory.version:
+            index = memory and _index_in(memory.owner, item)
+            if not memory or not index:
+                return self.bind(item, self.note(None, "input", None, (), {}, [], item))
+            args = memory.version, index
+            read = self.note(site, "getitem", operator.getitem, args, {}, [args[0]], item)
+            read.name = step.name if step else ""
+            return self.bind(item, read)
+        if verify and item.size <= LARGE and not _same(step.value, item):
+            return self._unseen(item, step, site)
+        return step
+
+    def _unseen(self, item: Value, old: Step, site: Site | None) -> Step:
+        parents = [old, *self.suspects]
+        return self.bind(item, self.note(site, "unseen write", None, (), {}, parents, item))
+
+    def refer(self, item: Value, parents: list[Step], site: Site, depth: int = 0) -> Value:
+        """`item` with a Step in the place of each value, all of which are added to `parents`."""
+        if is_numeric(item) or (id(item) in self.known and type(item) is not int):
+            parents.append(self.step_of(item, site))
+            return parents[-1]
+        if isinstance(item, list | tuple) and depth < 5:
+            members = [self.refer(member, parents, site, depth + 1) for member in item]
+            return members if isinstance(item, list) else tuple(members)
+        if type(item) is dict and depth < 2:
+            return {key: self.refer(item[key], parents, site, depth + 1) for key in item}
+        return item
+
+    def protect(self, array: Value) -> None:
+        """Copy the snapshots that a write to `array` would change."""
+        if is_array(array) and (memory := self.memories.get(id(_base(array)))):
+            while memory.borrowers:
+                step = memory.borrowers.pop()
+                step.snapshot = step.snapshot.copy()
+
+    def wrote(self, array: Value, step: Step) -> None:
+        """`array` was changed in place, and now holds the result of `step`."""
+        memory = self.memories.get(id(_base(array))) if is_array(array) else None
+        if memory and memory.owner is not array and (index := _index_in(memory.owner, array)):
+            whole = self.note_write(step.site, memory.version, index, step, [step])
+            self.bind(memory.owner, whole)
+        self.bind(array, step)
+
+    def note_write(
+        self, site: Site | None, old: Step, index: Value, new: Value, parents: list[Step]
+    ) -> Step:
+        step = self.note(site, "setitem", setitem, (old, index, new), {}, [old, *parents], None)
+        step.shape, step.name = old.shape, old.name
+        return step
+
+
+def _base(array: np.ndarray) -> np.ndarray:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def _is_dense(array: np.ndarray) -> bool:
+    return is_array(array) and (array.flags.c_contiguous or array.flags.f_contiguous)
+
+
+def _same(snapshot: Value, array: np.ndarray) -> bool:
+    return snapshot.shape == array.shape and snapshot.tobytes() == array.tobytes()
+
+
+def _index_in(owner: np.ndarray, view: np.ndarray) -> tuple[np.ndarray, ...] | None:
+    """The index for which `owner[index]` has the entries of `view`, if there is one."""
+    if view.dtype != owner.dtype or not owner.ndim or min(owner.strides) <= 0 or not view.size:
+        return None
+    offsets = np.full(view.shape, view.ctypes.data - owner.ctypes.data)
+    grids: Value = np.indices(view.shape, sparse=True)
+    for grid, stride in zip(grids, view.strides, strict=True):
+        offsets += grid * stride
+    axes = list(zip(owner.strides, owner.shape, strict=True))
+    index = tuple(offsets // stride % length for stride, length in axes)
+    found = sum(part * stride for part, stride in zip(index, owner.strides, strict=True))
+    return index if np.array_equal(found, offsets) else None

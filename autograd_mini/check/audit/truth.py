@@ -1,0 +1,180 @@
+"""Computes the forward pass again on Tensors, for the engine to differentiate."""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from ... import Tensor, primitive
+from .recording import Method
+from .replay import Replay, plain
+from .tape import Step, Unclear, Value, filled, in_order, place
+
+MOST_DIFFERENCES = 20_000  # entries of an argument to a function that the engine has no rule for
+OPERATORS = {operator.add, operator.sub, operator.mul, operator.truediv, operator.neg}
+UNCHANGED = {
+    "array", "asarray", "asanyarray", "ascontiguousarray", "asmatrix", "matrix", "copy", "float",
+    "float32", "float64", "item", "tolist", "nan_to_num", "values", "to_numpy", "A", "A1", "astype",
+}  # fmt: skip
+JOINING = {"concatenate", "stack", "hstack", "vstack", "dstack", "column_stack"}
+
+
+class Graph:
+    """`graph(step)` is the step as a Tensor, or its plain value if no gradient flows through it."""
+
+    def __init__(self, replay: Replay, outputs: list[Step], named: bool = False) -> None:
+        self.replay, self.is_exact = replay, True
+        self.tensors: dict[Step, Tensor] = {}
+        steps, starts = replay.round.upstream(outputs), replay.round.starts
+        data = _data(steps - starts, replay.round.live) if named else set()
+        for step in in_order(steps | starts | data):
+            if step in starts or (step in data and step.name):
+                tensor = Tensor(plain(replay(step)), requires_grad=step in starts)
+            elif step.is_float and any(parent in self.tensors for parent in step.parents):
+                tensor = self._tensor(step)
+            else:
+                continue
+            if isinstance(tensor, Tensor):
+                is_new = named and step.name and not tensor.name
+                self.tensors[step] = tensor.named(step.name) if is_new else tensor
+
+    def __call__(self, step: Step) -> Value:
+        if step in self.tensors:
+            return self.tensors[step]
+        value = self.replay(step)
+        return np.asarray(value) if step.shape else value
+
+    def gradient(self, step: Step) -> np.ndarray:
+        found = self.tensors[step].grad if step in self.tensors else None
+        return np.zeros(step.shape) if found is None else np.asarray(found)
+
+    def _tensor(self, step: Step) -> Value:
+        expected = self.replay(step)
+        if step.function in OPERATORS and isinstance(expected, float):
+            result = step.function(*self.replay.arguments(step, self)[0])
+        else:
+            try:
+                result = self.apply(step, self)
+                if isinstance(result, Tensor) and not isinstance(expected, list | tuple):
+                    result = _like(result, expected)
+            except (TypeError, ValueError, AttributeError, IndexError, NotImplementedError):
+                result = self._by_differences(step)
+        if self.replay.reading.rounding and isinstance(result, Tensor):
+            return result * self.replay.disturbance(step, expected)
+        return _stacked(result)
+
+    def apply(self, step: Step, value_of: Callable[[Step], Value]) -> Value:
+        """What the step's function means for Tensors."""
+        args, options = self.replay.arguments(step, value_of)
+        kind, function, ties = step.kind, step.function, self.replay.reading.ties
+        assert function is not None
+        if kind in ("max", "min") and function in (
+            max,
+            min,
+        ):  # Python's own take the first of a tie
+            members = args if len(args) > 1 else args[0]
+            if len(args) != 2 or ties == "shared":
+                return function(members, key=lambda x: x.data if isinstance(x, Tensor) else x)
+            kind += "imum"
+        if kind not in JOINING:
+            args = list(map(_stacked, args))
+        if kind in UNCHANGED:
+            return args[0]
+        if kind == "setitem":
+            return _written(*args)
+        if kind in ("maximum", "minimum") and ties != "shared":
+            return _chosen(kind, ties, *args)
+        if kind == "clip" and ties != "shared" and len(args) == 3:
+            bounds = [
+                b for b in zip(("maximum", "minimum"), args[1:], strict=True) if b[1] is not None
+            ]
+            return reduce(lambda x, bound: _chosen(bound[0], ties, x, bound[1]), bounds, args[0])
+        if function is sum:
+            return np.sum(args[0], axis=0) + sum(args[1:])
+        if function is operator.mul and _is_matrix_product(step):
+            return args[0] @ args[1]
+        if isinstance(function, Method) and not isinstance(args[0], Tensor):
+            args[0] = Tensor(args[0])
+        if getattr(function, "__module__", "") in ("math", "statistics"):
+            function = getattr(np, kind)
+        return function(*args, **options)
+
+    def _by_differences(self, step: Step) -> Tensor:
+        """A function with no rule gets central differences, for this one step."""
+        inputs = [parent for parent in dict.fromkeys(step.parents) if parent in self.tensors]
+        is_entrywise = isinstance(step.function, np.ufunc | np.vectorize)
+        if not is_entrywise and sum(parent.size for parent in inputs) > MOST_DIFFERENCES:
+            raise Unclear(f"The engine has no rule for `{step.kind}` on {place(step)}.")
+        self.is_exact = False
+
+        def slope(parent: Step, direction: Value) -> np.ndarray:
+            h = 1e-6 * (np.abs(plain(self.replay(parent))).max() or 1)
+            ends = [
+                Replay(self.replay.round, {**known, parent: known[parent] + side * direction})(step)
+                for side in (h, -h)
+            ]
+            return (plain(ends[0]) - plain(ends[1])) / (2 * h)
+
+        def rule(parent: Step) -> Callable[..., np.ndarray]:
+            def gradient(g: np.ndarray, *_: Value) -> np.ndarray:
+                if is_entrywise and parent.shape == step.shape:
+                    return g * slope(parent, 1.0)
+                units = (
+                    np.eye(1, parent.size, k).reshape(parent.shape) for k in range(parent.size)
+                )
+                return np.reshape([np.vdot(g, slope(parent, unit)) for unit in units], parent.shape)
+
+            return gradient
+
+        known = {parent: self.replay(parent) for parent in step.parents}
+        op = primitive(lambda *_: plain(self.replay(step)), *map(rule, inputs), name=step.kind)
+        return op(*map(self, inputs))
+
+
+def _data(steps: set[Step], live: set[Step]) -> set[Step]:
+    """The arrays that `steps` read, back to those that have a name, so that `1 - Y` shows."""
+    found = {p for step in steps for p in step.parents if p not in live and p.shape}
+    for _ in range(3):
+        found |= {p for s in found if not s.name and s.function for p in s.parents if p.shape}
+    return {
+        step for step in found if step.is_float or not any(u.kind == "getitem" for u in step.users)
+    }
+
+
+def _like(tensor: Tensor, expected: Value) -> Tensor:
+    """The tensor in the program's shape (np.matrix keeps two axes), if it has the same values."""
+    wanted = plain(expected)
+    if tensor.shape != wanted.shape:
+        tensor = tensor.reshape(wanted.shape)
+    if not np.array_equal(tensor.data, wanted):
+        slack = 1e-9 * np.abs(wanted[np.isfinite(wanted)]).max(initial=0) + 1e-12
+        if not np.allclose(tensor.data, wanted, 0, slack, True):
+            raise ValueError("this function means something else for Tensors")
+    return tensor
+
+
+def _stacked(item: Value) -> Value:
+    """Lists that hold Tensors as one Tensor; parts of unequal shape stay in their list."""
+    if not isinstance(item, list | tuple):
+        return item
+    members = list(map(_stacked, item))
+    has_tensor = any(isinstance(member, Tensor) for member in members)
+    return np.stack(members) if has_tensor and len(set(map(np.shape, members))) == 1 else item
+
+
+def _written(array: Value, index: Value, new: Value) -> Value:
+    sources = np.arange(np.size(array)).reshape(np.shape(array))
+    sources[index] = np.size(array) + np.arange(np.size(new)).reshape(np.shape(new))
+    return np.concatenate([np.ravel(array), np.ravel(new)])[sources]
+
+
+def _chosen(kind: str, ties: str, a: Value, b: Value) -> Value:
+    variable, other = (a, b) if isinstance(a, Tensor) else (b, a)
+    wins = variable > other if kind == "maximum" else variable < other
+    return np.where(wins | (variable == other) if ties == "variable" else wins, variable, other)
+
+
+def _is_matrix_product(step: Step) -> bool:
+    values = filled(step.args, lambda parent: parent.snapshot)
+    return any(isinstance(v, np.matrix) for v in values) and all(np.ndim(v) for v in values)

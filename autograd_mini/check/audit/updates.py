@@ -1,0 +1,285 @@
+"""Finds the parameters on a tape, and cuts the training into rounds.
+
+P is a parameter if the program computes `P ± U`, with U computed from P, and goes on to treat the
+result as it treated P. Running totals, momentum, residual layers and centred data all look a
+little like that, and each is told apart below.
+"""
+
+import ast
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .tape import REARRANGING, Span, Step, ancestors, descendants
+
+MOST_HOPS = 12  # between one update of a parameter and the next, not counting writes
+
+
+@dataclass(eq=False)
+class Update:
+    total: Step  # P ± U
+    change: Step  # U
+    sign: int
+    path: list[Step]  # P, and then what it was copied, scaled or sliced from
+    new: Step  # the whole parameter afterwards: `total`, or the array that it was written into
+    is_fed_back: bool = False  # whether U was computed from P
+    previous: "Update | None" = None
+    following: list["Update"] = field(default_factory=list)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.new is self.total
+
+    @property
+    def old(self) -> Step:
+        """The version of the parameter that the forward pass read."""
+        return next((step for step in reversed(self.path) if len(step.users) > 1), self.path[-1])
+
+
+@dataclass(eq=False)
+class Parameter:
+    """One array or number in one round, and what the program made of it."""
+
+    name: str
+    old: Step
+    new: Step  # its next value, or its gradient if it has no updates
+    updates: list[Update]
+
+
+Chain = list[Update]  # the life of one parameter
+
+
+def find_chains(tape: list[Step], has_ended: bool) -> list[Chain]:
+    updates = _additions(tape)
+    _mark_feedback(tape, updates)
+    sites = set()
+    for update in updates:
+        earlier, between = update.previous, [update]
+        while earlier and len(between) < 4:
+            if earlier.total.site is update.total.site and len(update.old.users) > 1:
+                sites |= {step.total.site for step in between}
+            between.append(earlier)
+            earlier = earlier.previous
+    chains = _without_impostors(_chains([u for u in updates if u.total.site in sites]))
+    if has_ended and not chains:
+        return _only_step(updates)
+    return chains
+
+
+def _source(step: Step) -> Step | None:
+    """The value that `step` is a copy, a part or a multiple of."""
+    first = step.args[0] if step.args and step.function else None
+    if step.kind in REARRANGING or step.kind in ("setitem", "clip", "round"):
+        return first if isinstance(first, Step) else None
+    if step.kind == "multiply" and step.parents:
+        # Of two numbers, the factor is the one that was worked out last, as in (1 - rate) * w.
+        scaled = max(step.parents, key=lambda p: (p.size, p.kind != "subtract" or _is_update(p)))
+        return scaled if sum(p.size > 1 for p in step.parents) < 2 else None
+    return None
+
+
+def _is_update(step: Step) -> bool:
+    return isinstance(step.args[0], Step)
+
+
+def _additions(tape: list[Step]) -> list[Update]:
+    """Each sum and difference, as if it were an update."""
+    made: dict[Step, list[Update]] = {}
+    for step in tape:
+        if step.kind == "setitem" and isinstance(new := step.args[2], Step):
+            for update in made.get(new, [])[:]:
+                target = step.args[0]
+                is_row = target.kind == "getitem" and target.args[0] in update.path  # W[i][j] = …
+                if target in update.path or is_row:  # written back to where it was read
+                    made[new].remove(update)
+                    start = update.path.index(target.args[0] if is_row else target)
+                    update.new, update.path = step, update.path[start:]
+                    made.setdefault(step, []).append(update)
+        elif step.kind in ("add", "subtract") and len(step.parents) == 2 == len(step.args):
+            for side in (0, 1) if step.kind == "add" else (0,):
+                path = [step.parents[side]]
+                while not made.get(path[-1]) and len(path) < MOST_HOPS:
+                    if not (source := _source(path[-1])):
+                        break
+                    path.append(source)
+                sign = 1 if step.kind == "add" else -1
+                made.setdefault(step, []).append(
+                    Update(step, step.parents[1 - side], sign, path, step)
+                )
+    updates = sorted((u for found in made.values() for u in found), key=lambda u: u.total.number)
+    for update in updates:
+        if update.new is update.total:  # a slice that is not written back is a value of its own
+            cut = [k for k, s in enumerate(update.path) if s.kind in ("getitem", "setitem")]
+            if cut and not made.get(update.path[-1]):
+                del update.path[cut[0] + 1 :]
+        if earlier := made.get(update.path[-1]):
+            same = [u for u in earlier if u.total.args.index(u.change) == _side(update)]
+            update.previous = (same or earlier)[0]
+    return updates
+
+
+def _side(update: Update) -> int:
+    return update.total.args.index(update.change)
+
+
+def _mark_feedback(tape: list[Step], updates: list[Update]) -> None:
+    """One pass over the tape, in which each step has a bit for each P that it depends on."""
+    asked = [u for u in updates if len(u.old.users) > 1 and u.change.number > u.old.number]
+    bits = {old: 1 << k for k, old in enumerate(dict.fromkeys(u.old for u in asked))}
+    asking = defaultdict(list)
+    for update in asked:
+        asking[update.change].append(update)
+    masks: dict[Step, int] = {}
+    for step in tape:
+        mask = bits.get(step, 0)
+        for parent in step.parents:
+            mask |= masks.get(parent, 0)
+        for parent in step.parents:
+            if parent.users[-1] is step:
+                masks.pop(parent, None)
+        masks[step] = mask
+        for update in asking.get(step, ()):
+            update.is_fed_back = bool(mask & bits[update.old])
+
+
+def _chains(updates: list[Update]) -> list[Chain]:
+    """The longest line of updates from each first one."""
+    length, best = dict.fromkeys(updates, 1), dict[Update, Update]()
+    for update in reversed(updates):
+        if (earlier := update.previous) in length and length[update] + 1 > length[earlier]:
+            length[earlier], best[earlier] = length[update] + 1, update
+    chains = [[update] for update in updates if update.previous not in length]
+    for chain in chains:
+        while chain[-1] in best:
+            chain.append(best[chain[-1]])
+    return chains
+
+
+def _without_impostors(chains: list[Chain]) -> list[Chain]:
+    # Momentum also feeds back on itself, through the weights, but not in its first update.
+    sure = [c for c in chains if c[0].is_fed_back and (len(c) > 1 or not c[0].is_whole)]
+    early = ancestors([chain[0].change for chain in sure], Span())
+    later = ancestors([update.change for chain in sure for update in chain], Span()) - early
+
+    def is_used(chain: Chain) -> bool:
+        """Its new value goes into later updates, even if a fault keeps it out of its own."""
+        if chain in sure and not chain[0].is_whole:
+            return True
+        is_input = type(chain[0].old.value) is int or _is_read(chain[0], early)
+        return is_input and any(
+            _is_read(u, later) for u in (chain[1:2] if chain[0].is_whole else chain)
+        )
+
+    chains = list(filter(is_used, chains))
+    # A residual stream starts from the parameters, or moves twice before their first update.
+    derived = descendants([user for chain in chains for user in chain[0].old.users], Span())
+    velocities = {step for chain in chains for step in _terms(chain[0].change)}
+    return [
+        chain
+        for chain in chains
+        if chain[0].old not in derived
+        and chain[0].total not in velocities
+        and not (chain[0].is_whole and chain[1].total in early)
+        and (chain[0].old.size > 1 or any(update.change in derived for update in chain))
+    ]
+
+
+def _is_read(update: Update, steps: set[Step]) -> bool:
+    """Whether P goes into one of `steps` by another way than this update."""
+    own = {update.total, update.new, *update.path}
+    ways = [user for user in update.old.users if user not in own and user in steps]
+    return any(update.total not in way.users or way.kind != "getitem" for way in ways)
+
+
+def _terms(change: Step, depth: int = 3) -> list[Step]:
+    """What a change is a weighted sum of."""
+    is_scaled = change.kind == "multiply" and (
+        change.size > 1 or len(change.parents) == 1 or change.parents[0].kind == "input"
+    )
+    if not depth or not (is_scaled or change.kind in ("add", "subtract", "negative")):
+        return [change]
+    return [
+        change,
+        *(
+            term
+            for parent in change.parents
+            for term in _terms(parent, depth - 1)
+            if term.size == change.size
+        ),
+    ]
+
+
+def _only_step(updates: list[Update]) -> list[Chain]:
+    """The updates of a program that ends after one step."""
+    steps = [update for update in updates if _is_stepped(update)]
+    used = ancestors([update.change for update in steps if update.is_fed_back], Span())
+    last = [u for u in steps if u.total not in used or _is_deliberate(u) or u.new is not u.total]
+    sure = [update for update in last if update.is_fed_back]
+    derived = descendants([user for u in sure for user in u.old.users], Span())
+    sure = [update for update in sure if update.old not in derived]
+    sites, used = {u.total.site for u in sure}, ancestors([u.change for u in sure], Span())
+    last = [
+        u
+        for u in last
+        if u.total.site in sites
+        or (u.change in derived and u.change.kind == "multiply" and _is_read(u, used))
+    ]
+    return [c for c in _chains(last) if c[0].old not in derived and _is_read(c[0], used)]
+
+
+def _is_stepped(update: Update) -> bool:
+    """Whether it reads as `P ± rate * something`, and not as a gradient plus `λ * P`."""
+    site, first = update.total.site, update.path[0]
+    is_in_place = site is not None and isinstance(site.node, ast.AugAssign)
+    is_multiple = first.kind == "multiply" and first.shape == update.old.shape
+    if is_multiple and not np.allclose(first.value, update.old.value, 0.1):
+        return False
+    is_scaled = update.change.kind in ("multiply", "divide", "dot")
+    is_squared = any(user.kind in ("power", "square") for user in update.total.users)  # an error
+    return _side(update) == 1 and (
+        is_in_place or (is_scaled and (update.is_fed_back or not is_squared))
+    )
+
+
+def _is_deliberate(update: Update) -> bool:
+    """Whether it is `P -= rate * something`, even though later gradients use its result."""
+    site = update.total.site
+    is_in_place = site is not None and isinstance(site.node, ast.AugAssign)
+    return is_in_place and update.change.kind in ("multiply", "dot") and update.is_fed_back
+
+
+def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[Update]]]:
+    """For each round of training, the updates that it made to each chain (by position).
+
+    A round may update a parameter piece by piece. The next begins when an update is repeated
+    with something that was computed from the new values.
+    """
+    at = {update.total: (k, update) for k, chain in enumerate(chains) for update in chain}
+    rounds: list[dict[int, list[Update]]] = [{}]
+    changed: dict[Step, Step] = {}  # a new version -> the one that the round started from
+    renewed: set[Step] = set()
+    for step in tape:
+        if step in at:
+            k, update = at[step]
+            earlier = rounds[-1].get(k, [])
+            is_whole = update.new is step
+            is_repeated = any(u.total.site is step.site for u in earlier[:3])
+            if is_repeated and (update.change in renewed or (is_whole and step.size == 1)):
+                rounds.append({})
+                changed, renewed = {}, set()
+            rounds[-1].setdefault(k, []).append(update)
+            changed[update.new] = rounds[-1][k][0].old
+        elif step not in changed and any(
+            parent in renewed or (parent in changed and _reads_change(step, changed[parent]))
+            for parent in step.parents
+        ):
+            renewed.add(step)
+    return rounds
+
+
+def _reads_change(step: Step, start: Step) -> bool:
+    """False for a step that only picks entries which no update has touched yet."""
+    if step.kind != "getitem" or len(step.parents) > 1 or start.shape != step.parents[0].shape:
+        return True
+    return bool((start.value[step.args[1]] != step.value).any())
