@@ -188,6 +188,11 @@ class _Rewriter(ast.NodeTransformer):
 
     visit_GeneratorExp = visit_ListComp
 
+    def visit_DictComp(self, node: ast.DictComp) -> ast.AST:
+        node.key, node.value = self.visit(node.key), self.result(node.value)
+        node.generators = [self.visit(generator) for generator in node.generators]
+        return node
+
     def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
         node.body = self.result(node.body)
         return node

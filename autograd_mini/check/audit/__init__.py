@@ -17,7 +17,7 @@ from pathlib import Path
 
 from .judging import judge_rounds
 from .mistakes import Mistake
-from .programs import Call, Program, Run, Script
+from .programs import Call, Program, Run, Script, unattended
 from .repairing import Repair
 from .reporting import AuditReport, failed, passed
 from .tape import Unclear
@@ -38,6 +38,15 @@ def audit(
     To prove a fix, the program is run again with it. No file is edited.
     """
     subject = _program(program, args, options)
+    restore = subject.checkpoint()
+    try:
+        with unattended():
+            return _audited(subject)
+    finally:
+        restore()
+
+
+def _audited(subject: Program) -> AuditReport:
     try:
         run = Run(subject)
         verdict = judge_rounds(run.rounds)

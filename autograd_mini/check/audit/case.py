@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ... import Tensor
+from ...core.tensor import Tensor
 from ..report import Row
 from ..verdict import EPSILONS, Truth, judge, largest, rounding_floor
 from .costs import Cost
@@ -65,8 +65,8 @@ class Case:
             if intake.step is not update.change
         }
         if not reading.decay:
-            for step, factor in decay_terms(self.round, self.forward).items():
-                changes[step] = _multiple(factor, self.round.alone[step], step.shape)
+            for step, (factor, version) in decay_terms(self.round, self.forward).items():
+                changes[step] = _multiple(factor, version, step.shape)
         return [Replay(self.round, starts, reading, changes) for starts in self.starts]
 
     def _differentiated(self, replay: Replay) -> Graph:

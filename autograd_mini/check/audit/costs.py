@@ -103,7 +103,7 @@ def _own_cost(round: Round, steps: list[Step]) -> Cost:
     return Cost(
         f"the cost on {place(_origin(round, last))}",
         steps,
-        lambda graph: _sum([np.sum(graph(step)) for step in steps]),
+        lambda graph: _sum([np.sum(graph(step)) if step.shape else graph(step) for step in steps]),
         family,
         is_own=True,
         rules=(family != "other" or is_hinge) and _is_same_pass(round, upstream),
@@ -278,13 +278,15 @@ def _logit(round: Round, output: Step) -> Callable[[Graph], Value] | None:
             way.append(top)
             top = top.args[0]
         logit: Step | None = top.parents[0]
+        sign = 1
     else:
         near = in_order(round.upstream([output]))[-2:-16:-1] if output.kind != "dot" else []
-        logit = next((s for s in near if _is_sigmoid_of(round, output, s)), None)
+        signs = ((step, _sigmoid_sign(round, output, step)) for step in near)
+        logit, sign = next((pair for pair in signs if pair[1]), (None, 0))
 
     def rearranged(graph: Graph) -> Value:
         assert logit is not None
-        value = graph(logit)
+        value = sign * graph(logit)
         for step in reversed(way):
             value = graph.apply(step, lambda s: value if s is step.args[0] else graph(s))  # noqa: B023
             value = value.reshape(step.shape) if step.shape else value
@@ -298,12 +300,13 @@ def _is_guard(step: Step) -> bool:
     return any(isinstance(term, float) and 0 < term <= 1e-4 for term in terms[1:])
 
 
-def _is_sigmoid_of(round: Round, output: Step, step: Step) -> bool:
+def _sigmoid_sign(round: Round, output: Step, step: Step) -> int:
+    """1 if `output` is the sigmoid of `step`, −1 if of its negative, and otherwise 0."""
     if step.shape != output.shape or not step.is_float:
-        return False
+        return 0
     starts = {start: start.value for start in round.starts}
     try:
-        got = Replay(round, {**starts, step: step.value * 0 + 0.7})(output)
+        got = plain(Replay(round, {**starts, step: step.value * 0 + 0.7})(output))
     except (ValueError, TypeError, IndexError, Unclear):
-        return False
-    return bool(np.allclose(plain(got), 1 / (1 + np.exp(-0.7))))
+        return 0
+    return sum(sign for sign in (1, -1) if np.allclose(got, 1 / (1 + np.exp(-0.7 * sign))))

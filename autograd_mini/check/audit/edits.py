@@ -18,6 +18,7 @@ OTHER_FUNCTIONS = {
     "outer": ["dot"], "maximum": ["minimum"], "minimum": ["maximum"], "exp": ["log"],
     "sin": ["cos"], "cos": ["sin"], "abs": ["sign"], "add": ["subtract"], "subtract": ["add"],
 }  # fmt: skip
+POINTLESS = re.compile(r"[*/] \(1\)|\(1\) \* |[+-] \(0\)")  # the term is dropped instead
 HOLE = re.compile(r"\b_\b")
 SLOPES = ["{0} * (1 - {0})", "1 - {0} ** 2", "{0} > 0"]
 SUMS = ["axis=1, keepdims=True", "axis=0, keepdims=True", "axis=0", "axis=1", ""]
@@ -51,7 +52,9 @@ def edits(expression: ast.expr, words: Vocabulary, size: int, role: str = "whole
         old = ast.unparse(part)
         for new in changes(part, part_role, words):
             text = HOLE.sub(lambda _: f"({old})", new) if isinstance(new, str) else ast.unparse(new)  # noqa: B023
-            yield before + (text if isinstance(part, ast.Slice) else f"({text})") + after
+            whole = before + (text if isinstance(part, ast.Slice) else f"({text})") + after
+            if not POINTLESS.search(whole):
+                yield whole
 
 
 def tidy(text: str) -> str:

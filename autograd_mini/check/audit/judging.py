@@ -12,7 +12,7 @@ from .costs import Cost, own_costs, standard_costs
 from .optimizers import decay_terms
 from .replay import GUARD, Reading, plain, verify
 from .rounds import Round
-from .tape import REARRANGING, Step, Unclear, ancestors, in_order, place
+from .tape import REARRANGING, Step, Unclear, descendants, in_order, place
 from .updates import Parameter
 
 ROUNDS_JUDGED = 3
@@ -42,7 +42,6 @@ class Verdict:
         return self
 
 
-@np.errstate(all="ignore")
 def judge_rounds(rounds: dict[int, Round]) -> Verdict:
     """The first failure in the first few rounds, or else the pass that took least on trust."""
     own = {number: own_costs(round) for number, round in rounds.items()}
@@ -58,12 +57,11 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
             problems.append(problem)
             continue
         verdict.number = number
-        if verdict.status == "fail" and (verdict.case.cost.is_own or not with_cost):
-            return verdict
-        if verdict.status == "fail" and verdicts and _is_standard(verdicts[0].case):
-            return verdict
+        # A failure against an assumed cost counts, unless the program's own is a different one.
         if verdict.status != "fail":
             verdicts.append(verdict)
+        elif verdict.case.cost.is_own or not verdicts or _is_standard(verdicts[0].case):
+            return verdict
     if not verdicts:
         raise problems[0]
     best = min(
@@ -282,26 +280,31 @@ def _across_rounds(verdict: Verdict, cases: list[Case]) -> Verdict:
                 f"The gradient of {parameter.name} was zero throughout, which shows nothing."
             )
     for first, later in zip(cases, cases[1:], strict=False):
-        backward = first.round.live - first.forward - later.round.live
-        results = (
-            ancestors([u.change for u in first.round.updates], first.round.live) - first.forward
-        )
-        read = later.forward & later.round.needed
-        for step in in_order(s for s in _inputs(later) & backward if read.intersection(s.users)):
-            sources = in_order(ancestors([step], backward) - first.round.needed)
-            # The velocity that Nesterov's method adds in the forward pass is part of the update.
-            if sources and ancestors([step], first.round.live) & results:
-                sites = {s.site for s in first.forward}
-                step = next((s for s in reversed(sources) if s.site not in sites), step)
-                finding = "it changes with the gradients, but not by a step from its old value"
-                verdict.rows.append(
-                    Row(step.name or place(step), step.shape, 0, None, "fail", [finding])
-                )
-                verdict.culprit, verdict.is_guess = step.site, True
-                return verdict
+        if step := _overwritten(first, later):
+            finding = "it changes with the gradients, but not by a step from its old value"
+            verdict.rows.append(
+                Row(step.name or place(step), step.shape, 0, None, "fail", [finding])
+            )
+            verdict.culprit, verdict.is_guess = step.site, True
+            return verdict
     if len(cases) > 1 and (frozen := _frozen(cases[0]) & _frozen(cases[1])):
         verdict.notes.append(f"Never updated: {', '.join(s.name for s in in_order(frozen))}.")
     return verdict
+
+
+def _overwritten(first: Case, later: Case) -> Step | None:
+    """A value that one round's backward pass makes, and the next reads as it does a parameter."""
+    forward = first.round.upstream(first.cost.outputs)
+    made = descendants(first.round.needed - forward, first.round.live) - later.round.live
+    used = later.forward & later.round.needed
+    sites = {step.site for step in forward | _inputs(first)}
+    for step in in_order(_inputs(later) & made):
+        if used.intersection(step.users):
+            while step.site in sites and (sources := made.intersection(step.parents)):
+                step = sources.pop()
+            if step not in first.round.needed:  # as the velocity is, which Nesterov's method adds
+                return step
+    return None
 
 
 def _line(parameter: Parameter) -> Site | None:

@@ -57,6 +57,9 @@ def find_suspects(case: Case) -> list[Site]:
                 )
                 if begun < number < step.number and not is_cached:
                     found[site.statement].append((rank(step), number + 0.5, step, site))
+    for step in (parameter.new for parameter in round.parameters if not parameter.updates):
+        for number, site in step.aliases:
+            found[site.statement].append((min(rank(step), IN_OPTIMIZER), number + 0.5, step, site))
     in_forward = {step.site.statement for step in forward if step.site}
 
     def order(statement: ast.stmt) -> tuple[object, ...]:

@@ -16,6 +16,7 @@ BENDING = {
     "where", "gt", "lt", "ge", "le",
 }  # fmt: skip
 PRODUCTS = {"multiply", "divide", "negative", "dot", "outer", "sum", *REARRANGING}
+SCALING = {"multiply", "divide", "negative", "sign", *REARRANGING}
 RATE_WORDS = re.compile(r"lr|rate|eta|alpha|step", re.IGNORECASE)
 
 
@@ -131,19 +132,29 @@ def _rate_in(factor: Value, round: Round, forward: set[Step], earlier: list[Step
     return rate
 
 
-def decay_terms(round: Round, forward: set[Step]) -> dict[Step, float]:
-    """Multiples of a parameter that are added into its own update, and what to make of each.
+def decay_terms(round: Round, forward: set[Step]) -> dict[Step, tuple[float, Step]]:
+    """Multiples of a parameter that go into its own update, and the multiple that undoes each.
 
     To leave the decay out, `λ * W` becomes 0 * W, and the c * W in `c * W - step` becomes 1 * W.
     """
-    found: dict[Step, float] = {}
+    found = {}
     for parameter in round.parameters:
         own = round.upstream([parameter.new]) if parameter.old.shape else round.needed
         kept = {update.path[0] for update in parameter.updates}
-        near = [parameter.old]
-        for step in near:
-            near += [u for u in step.users if u in round.alone and u in own and u not in forward]
-            is_term = any(u.kind in ("add", "subtract") and u in own for u in step.users)
-            if is_term and step.kind in ("multiply", "divide") and step.size == parameter.old.size:
-                found[step] = float(step in kept)
+        for version in {parameter.old, *(update.new for update in parameter.updates)}:
+            near = [version]
+            for step in near:
+                near += [
+                    user
+                    for user in step.users
+                    if user in own
+                    and user not in forward
+                    and user.kind in SCALING
+                    and all(
+                        p is step or (p.size == 1 and p not in round.live) for p in user.parents
+                    )
+                ]
+                is_term = any(u.kind in ("add", "subtract") and u in own for u in step.users)
+                if is_term and step.kind in ("multiply", "divide") and step.size == version.size:
+                    found[step] = float(step in kept), version
     return found

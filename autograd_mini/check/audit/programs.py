@@ -82,10 +82,12 @@ class Call:
             for _ in range(ROUNDS - 1 if any(chain[-1].new in now for chain in chains) else 0):
                 self.function(*self.bound.args, **self.bound.kwargs)
             return
+        for name, item in reachable({"result": result}, 1000):
+            if item is None and name != "result" and "." not in name:
+                raise Unclear(f"`{name}` is None. If it is meant as a gradient, it is missing.")
         outputs = run.spellings({"result": result}, add=True)
         stored = {s: name for s, name in run.spellings(self.roots).items() if s not in inputs}
-        with np.errstate(all="ignore"):
-            run.rounds = {0: returned_round(inputs, outputs, stored)}
+        run.rounds = {0: returned_round(inputs, outputs, stored)}
 
     def checkpoint(self) -> Callable[[], None]:
         return checkpoint(self.roots)
@@ -116,7 +118,7 @@ class Run:
         self.problem = "The program ended without updating a parameter, as in `W -= rate * dW`."
         restore = program.checkpoint()
         try:
-            with _unattended(), Session(self.recorder, edited) as session:
+            with Session(self.recorder, edited) as session:
                 program.run(session, self)
         except (Stop, SystemExit, Exception) as error:
             if isinstance(error, Unclear):
@@ -164,8 +166,7 @@ class Run:
         if _beyond(size, PATIENCE) or len(self.rounds) < ROUNDS:
             return _beyond(size, PATIENCE) and (len(self.rounds) > 1 or size[1] > PATIENCE[1])
         self.next_look = min(5 * size[0], PATIENCE[0]), min(5 * size[1] + LEAST[1], PATIENCE[1])
-        with np.errstate(all="ignore"):
-            has_cost = any(map(_has_cost, self.rounds.values()))
+        has_cost = any(map(_has_cost, self.rounds.values()))
         return has_cost or not _may_come(self.recorder.tracker.tape)
 
     def _stop(self) -> None:
@@ -262,7 +263,7 @@ def _crash_message(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def _unattended() -> Iterator[None]:
+def unattended() -> Iterator[None]:
     """No output, no windows and no waiting for input."""
     stdin, backend = sys.stdin, os.environ.get("MPLBACKEND")
     sys.stdin, os.environ["MPLBACKEND"] = io.StringIO(), "agg"
@@ -272,7 +273,7 @@ def _unattended() -> Iterator[None]:
             contextlib.redirect_stdout(nowhere),
             contextlib.redirect_stderr(nowhere),
             warnings.catch_warnings(),
-            np.errstate(**np.geterr()),
+            np.errstate(all="ignore"),
         ):
             warnings.simplefilter("ignore")
             yield

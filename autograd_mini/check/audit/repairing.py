@@ -8,8 +8,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ...source import Site
 from .case import Case
 from .costs import own_costs, standard_costs
@@ -44,7 +42,6 @@ class Repair:
     def has_time(self) -> bool:
         return time.monotonic() < self.deadline
 
-    @np.errstate(all="ignore")
     def fixes(self, verdict: Verdict, edited: dict[str, str], depth: int = 1) -> list[Fix]:
         """Fixes on different lines, likeliest first. A gain that is no fix yet is built upon."""
         suspects = (
@@ -118,12 +115,15 @@ class Repair:
 
     def _promising(self, slots: list[Slot], size: int, gains: list[tuple[int, Fix]]) -> list[Fix]:
         """Edits that make everything right on the tape. Those that only help go into `gains`."""
-        found: list[tuple[bool, Fix]] = []
+        found: list[tuple[int, Fix]] = []
         for slot in slots:
             if size and slot.is_cleared:
                 continue
             texts, enough = edits(slot.site.node, slot.words, size), len(found) + (1 if size else 3)
-            for text in sorted(texts, key=_length) if size == 0 else texts:
+            length = _length(ast.unparse(slot.site.node))
+            for text in (
+                texts if size else sorted(texts, key=lambda t: _change(_length(t) - length))
+            ):
                 if not self.has_time:
                     break
                 if score := slot.score(text):
@@ -131,7 +131,7 @@ class Repair:
                     if score < len(slot.case.truths):
                         gains.append((score, [change]))
                         continue
-                    found.append((_length(change.new) > _length(_old(change)), [change]))
+                    found.append((_change(_length(text) - length) if not size else 0, [change]))
                     if len(found) >= enough:
                         break
             if len(found) >= (MOST_FIXES if size else 12):
@@ -187,8 +187,9 @@ def _length(text: str) -> int:
     return sum(map(bool, (isinstance(n, ast.expr) for n in ast.walk(ast.parse(text)))))
 
 
-def _old(change: Change) -> str:
-    return ast.unparse(change.statement)
+def _change(growth: int) -> int:
+    """To swap or drop one symbol is the least; to drop a whole term may only suit this data."""
+    return 0 if growth in (0, -1) else 1 if growth in (1, -2) else 2
 
 
 def _merged(first: Fix, later: Fix) -> Fix:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ... import Tensor
+from ...core.tensor import Tensor
 from ..report import Report
 from .case import Case
 from .judging import Verdict
@@ -29,7 +29,7 @@ class AuditReport(Report):
 
     def draw(self, **options: object) -> "Diagram":
         """The program's forward pass in its own names, with the wrong gradients marked."""
-        from ... import draw
+        from ...show import draw
 
         if self.case is None:
             raise ValueError(f"there is no graph to draw: {self.title}")
@@ -92,7 +92,7 @@ def _code(label: str, source: str) -> str:
 
 def _unmended(case: Case, mistake: Mistake) -> str:
     """The likeliest line, with the true formulas from there on."""
-    from ... import derive
+    from ...show import derive
 
     text = _described(mistake, "").replace(" is the first", " seems to be the first", 1)
     if len(case.forward) > MOST_STEPS_DERIVED:

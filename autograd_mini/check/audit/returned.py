@@ -1,6 +1,8 @@
 """Pairs the gradients that a function returns, or stores, with the inputs that they belong to."""
 
+import itertools
 import re
+from collections import defaultdict
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from .case import Case
 from .costs import COST_WORDS, own_costs, standard_costs
 from .replay import Reading, plain
 from .rounds import Round
-from .tape import Span, Step, Unclear, ancestors
+from .tape import REARRANGING, Span, Step, Unclear, ancestors
 from .updates import Parameter
 
 AFFIXES = re.compile(r"^(d[LJEC]_?d|nabla_?|grad(ient)?s?_?|delta_?|d_?|g_?)|_?grad(ient)?s?$")
@@ -59,9 +61,8 @@ def _is_smooth(step: Step, round: Round) -> bool:
 def _last_words(path: str) -> list[str]:
     """As ["W1"] for `grads['W1']`, and ["nabla_w", "0"] for `nabla_w[0]`."""
     words = re.findall(r"\w+", path)
-    while len(words) > 1 and not words[1].isdigit():
-        words.pop(0)
-    return words
+    last = max((k for k, word in enumerate(words) if not word.isdigit()), default=0)
+    return words[last:]
 
 
 def _named_input(gradient: Step, path: str, inputs: dict[Step, str]) -> Step | None:
@@ -81,6 +82,29 @@ def _named_input(gradient: Step, path: str, inputs: dict[Step, str]) -> Step | N
     return found[0] if len(found) == 1 else None
 
 
+def _by_position(results: dict[Step, str], inputs: dict[Step, str]) -> dict[Step, Step]:
+    """Pair a list of results with the list of inputs that has the same shapes."""
+
+    def lists(spelled: dict[Step, str]) -> list[list[Step]]:
+        found = defaultdict(list)
+        for step, path in spelled.items():
+            found[re.sub(r"\[\d+\]$", "[]", path)].append(step)
+        return [steps for name, steps in found.items() if len(steps) > 1 and name != "result[]"]
+
+    pairs: dict[Step, Step] = {}
+    for gradients, owners in itertools.product(lists(results), lists(inputs)):
+        is_free = owners[0] not in pairs and gradients[0] not in pairs.values()
+        if is_free and len(owners) == len(gradients) and all(map(_fits, owners, gradients)):
+            pairs |= zip(owners, gradients, strict=True)
+    return pairs
+
+
+def _is_target(step: Step) -> bool:
+    if all(user.kind in REARRANGING for user in step.users):
+        return any(map(_is_target, step.users))
+    return not any(user.kind in ("dot", "add", "multiply", "einsum") for user in step.users)
+
+
 def _by_value(
     rest: list[Step],
     free: dict[Step, str],
@@ -89,14 +113,14 @@ def _by_value(
     paths: dict[Step, str],
 ) -> dict[Step, Step]:
     """Give each result to the input whose true gradient is most like it."""
-    pairs: dict[Step, Step] = {}
-    if not cost:  # standard costs need data that is no parameter, so only shapes can decide
-        free = {
-            s: name for s, name in free.items() if any(_fits(s, g) for g in rest) or "[" in name
-        }
+    pairs = _by_position({step: paths[step] for step in rest}, free)
+    rest = [step for step in rest if step not in pairs.values()]
+    paired = [*paired, *pairs.values()]
+    free = {s: name for s, name in free.items() if s not in pairs and (cost or not _is_target(s))}
+    free = dict(sorted(free.items(), key=lambda item: item[1].isidentifier()))  # data comes last
     trial = Round([Parameter(f"{k}.", s, s, []) for k, s in enumerate(free)], np.inf, cost)
     trial.needed = trial.upstream([*rest, *paired])
-    costs = (own_costs(trial) or standard_costs(trial)) if free else []
+    costs = (own_costs(trial) or standard_costs(trial)) if free and rest else []
     graph = Case(trial, costs[0], Reading()).graphs[0] if costs else None
     forward = trial.upstream(costs[0].outputs) if costs else set()
     rest = [step for step in rest if step not in forward]

@@ -138,7 +138,9 @@ class Tracker:
         if memory and memory.owner is not array and (index := _index_in(memory.owner, array)):
             whole = self.note_write(step.site, memory.version, index, step, [step])
             self.bind(memory.owner, whole)
-        self.bind(array, step)
+            self.known[id(array)] = array, step, None  # out of date, so read through the owner
+        else:
+            self.bind(array, step)
 
     def note_write(
         self, site: Site | None, old: Step, index: Value, new: Value, parents: list[Step]

@@ -6,7 +6,8 @@ from functools import reduce
 
 import numpy as np
 
-from ... import Tensor, primitive
+from ...core.tensor import Tensor
+from ...ops.own import primitive
 from .recording import Method
 from .replay import Replay, plain
 from .tape import Step, Unclear, Value, filled, in_order, place

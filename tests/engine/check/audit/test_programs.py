@@ -1,7 +1,9 @@
 """Correct programs in many styles pass, and faults planted in their source are found and mended."""
 
+import random
+
 import pytest
-from mutants import PROGRAMS
+from mutants import PROGRAMS, mutants, outcome, with_fixes
 
 import autograd_mini as ag
 
@@ -11,3 +13,25 @@ def test_a_correct_program_passes(path):
     report = ag.audit(path)
     assert report
     assert not report.mistakes
+
+
+# Here no mutant is the same program at another learning rate, so each must be caught.
+@pytest.mark.parametrize(
+    "name", ["columns_l2", "layers_adam", "recurrent_adagrad", "per_sample_lists", "attention"]
+)
+def test_planted_faults_never_pass_and_fixes_work(name, tmp_path):
+    path = next(path for path in PROGRAMS if path.stem == name)
+    planted = list(mutants(path))
+    random.Random(0).shuffle(planted)
+    running = (mutant for mutant in planted if outcome(mutant.text) is not None)
+    found = 0
+    for mutant, _ in zip(running, range(3), strict=False):
+        (tmp_path / "mutant.py").write_text(mutant.text)
+        report = ag.audit(tmp_path / "mutant.py")
+        assert not report.ok, mutant.statement
+        for mistake in report.mistakes[:2]:
+            if mistake.line == mutant.line and mistake.fix:
+                (tmp_path / "mended.py").write_text(with_fixes(mutant.text, [mistake]))
+                assert ag.audit(tmp_path / "mended.py")
+                found += 1
+    assert found

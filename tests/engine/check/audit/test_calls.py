@@ -1,0 +1,186 @@
+"""`audit(f, *args)`: functions that return gradients, and methods that update their object."""
+
+import copy
+import runpy
+
+import numpy as np
+import pytest
+from mutants import PROGRAMS
+
+import autograd_mini as ag
+
+RANDOM = np.random.default_rng(0)
+X, Y = RANDOM.normal(size=(5, 3)), RANDOM.normal(size=(5, 3))
+
+
+def weights():
+    random = np.random.default_rng(1)
+    return {
+        name: random.normal(size=size) for name, size in [("W", (3, 3)), ("b", 3), ("V", (3, 3))]
+    }
+
+
+def loss_and_grads(p, X, Y, slip=None):
+    h = np.tanh(X @ p["W"] + p["b"])
+    out = h @ p["V"]
+    loss = np.mean((out - Y) ** 2) + 0.1 * np.sum(p["W"] ** 2)
+    dout = 2 * (out - Y) / Y.size
+    dh = dout @ p["V"].T
+    if slip == "transpose":
+        dh = dout @ p["V"]
+    dz = dh * (1 - h**2)
+    grads = {"W": X.T @ dz + 0.2 * p["W"], "b": dz.sum(0), "V": h.T @ dout}
+    if slip == "halved":
+        grads = {name: g / 2 for name, g in grads.items()}
+    if slip == "swapped":
+        grads["W"], grads["V"] = grads["V"], grads["W"]
+    if slip == "unsummed":
+        grads["b"] = dz
+    if slip == "zeros":
+        grads["b"] = np.zeros(3)
+    if slip == "none":
+        grads["b"] = None
+    return loss, grads
+
+
+def test_returned_gradients_pass():
+    report = ag.audit(loss_and_grads, weights(), X, Y=Y)
+    assert report
+    assert [row.name for row in report.rows] == ["p['W']", "p['b']", "p['V']"]
+
+
+@pytest.mark.parametrize(
+    "slip, fix",
+    [("transpose", "dh = dout @ p['V'].T"), ("unsummed", None),
+     ("halved", "grads = {name: g for name, g in grads.items()}"), ("swapped", None), ("zeros", None)],
+)  # fmt: skip
+def test_returned_gradients_fail(slip, fix):
+    report = ag.audit(loss_and_grads, weights(), X, Y, slip=slip)
+    assert report.status == "fail"
+    assert report.mistakes[0].file == __file__
+    assert fix is None or report.mistakes[0].fix == fix
+
+
+def test_a_missing_gradient_is_no_pass():
+    assert not ag.audit(loss_and_grads, weights(), X, Y, "none").ok
+
+
+def test_unnamed_results_are_paired_by_value_and_other_results_are_left_out():
+    def f(X, Y, a, c):
+        h = np.maximum(X @ a, 0)
+        out = h @ c
+        hits = np.mean(out.argmax(1) == Y.argmax(1))
+        return (
+            out,
+            hits,
+            np.sum((out - Y) ** 2) / 2,
+            h.T @ (out - Y),
+            X.T @ ((out - Y) @ c.T * (h > 0)),
+        )
+
+    report = ag.audit(f, X, Y, weights()["W"], weights()["V"])
+    assert report
+    assert [row.name for row in report.rows] == ["a", "c"]
+
+
+def test_zero_weights_hide_nothing():
+    def ridge(w, b, factor):
+        r = X @ w + b - Y[:, 0]
+        return r @ r + 0.5 * w @ w, 2 * X.T @ r + factor * w, 2 * r.sum()
+
+    assert ag.audit(ridge, np.zeros(3), 0.0, 1)
+    assert ag.audit(ridge, np.zeros(3), 0, 1)
+    assert ag.audit(ridge, np.zeros(3), 0.0, 2).status == "fail"
+
+
+def test_a_function_of_single_numbers():
+    def valley(x, y, sign):
+        value = (1 - x) ** 2 + 100 * (y - x**2) ** 2
+        return value, -2 * (1 - x) - 400 * x * (y - x**2), sign * 200 * (y - x**2)
+
+    assert ag.audit(valley, 0.3, 0.7, 1)
+    assert ag.audit(valley, 0.3, 0.7, -1).status == "fail"
+
+
+class Model:
+    def __init__(self):
+        self.W, self.b, self.V = weights().values()
+        self.history, self.random = [], np.random.default_rng(0)
+
+    def step(self, X, Y, rate=0.1, early=False):
+        h = np.tanh(X @ self.W + self.b)
+        error = h @ self.V - Y + 0 * self.random.random()
+        self.history.append(np.sum(error**2) / 2)
+        self.dV = h.T @ error
+        if early:
+            self.V -= rate * self.dV
+        dz = error @ self.V.T * (1 - h**2)
+        if not early:
+            self.V -= rate * self.dV
+        self.W = self.W - rate * X.T @ dz
+        self.b -= rate * dz.sum(0)
+
+    def fit(self):
+        while True:
+            self.step(X, Y)
+
+    def backward(self, X, Y):
+        out = X @ self.W + self.b
+        self.dW, self.db = X.T @ (out - Y), (out - Y).mean(0)
+        return np.sum((out - Y) ** 2) / 2
+
+
+def test_a_method_is_checked_and_its_object_left_as_it_was():
+    model = Model()
+    before, V, code = copy.deepcopy(model), model.V, Model.step.__code__
+    assert ag.audit(model.step, X, Y)
+    assert ag.audit(model.fit)
+    report = ag.audit(model.step, X, Y, early=True)
+    assert [row.status for row in report.rows] == ["fail", "fail", "pass"]
+    assert report.mistakes[0].fix == "dz = error @ (self.V + rate * self.dV).T * (1 - h ** 2)"
+    assert "updated by then" in repr(report)
+    assert model.V is V and vars(model).keys() == vars(before).keys() and not model.history
+    assert all(np.array_equal(vars(model)[k], vars(before)[k]) for k in "WbV")
+    assert model.random.random() == before.random.random() and Model.step.__code__ is code
+
+
+def test_gradients_that_are_stored_in_attributes():
+    report = ag.audit(Model().backward, X, Y)
+    assert [row.status for row in report.rows] == ["pass", "fail"]
+    assert ".sum(0)" in report.mistakes[0].fix
+
+
+shared = np.ones((3, 3))
+
+
+def test_globals_are_put_back_and_new_weights_may_be_returned():
+    def in_place():
+        global shared
+        shared = shared - 0.01 * X.T @ (X @ shared - Y)
+
+    def functional(W, sign):
+        return W - sign * 0.01 * X.T @ (X @ W - Y)
+
+    before = shared
+    assert ag.audit(in_place)
+    assert shared is before
+    assert ag.audit(functional, shared, 1)
+    assert ag.audit(functional, shared, -1).status == "fail"
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_functions_of_the_sample_programs():
+    paths = {path.stem: path for path in PROGRAMS}
+    unrolled = runpy.run_path(str(paths["unrolled_vector"]))
+    assert ag.audit(unrolled["cost_and_gradient"], unrolled["theta"])
+    lists = runpy.run_path(str(paths["per_sample_lists"]))
+    report = ag.audit(lists["net"].gradients, *lists["data"][0])
+    assert report and len(report.rows) == 6
+    assert ag.audit(lists["net"].learn, lists["data"][:3], 3.0)
+
+
+def test_a_function_without_source_or_gradients_is_inconclusive():
+    assert "source" in repr(ag.audit(eval("lambda w: (w @ w, 2 * w)"), np.ones(3)))
+    assert "nor returned a gradient" in repr(ag.audit(lambda w: w @ w, np.ones(3)))
+    with pytest.raises(TypeError, match="path or a function"):
+        ag.audit(3)

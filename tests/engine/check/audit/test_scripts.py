@@ -1,0 +1,216 @@
+"""Whole files: their imports and arguments, what cannot be seen, and the limits."""
+
+import json
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+from mutants import with_fixes
+
+import autograd_mini as ag
+from autograd_mini.check.audit import programs
+
+SLIPS = Path(__file__).parents[4] / "examples" / "slips"
+START = """import numpy as np
+rng = np.random.default_rng(0)
+X, Y = rng.normal(size=(6, 3)), rng.random((6, 3))
+W, V, b = rng.normal(size=(3, 3)), rng.normal(size=(3, 3)), np.zeros(3)
+"""
+STEP = dict(
+    before="pass",
+    forward="h = np.tanh(X @ W + b); out = h @ V",
+    cost="loss = np.sum((out - Y) ** 2) / 2",
+    error="d = out - Y",
+    hidden="e = d @ V.T * (1 - h**2)",
+    update="W -= 0.01 * X.T @ e; V -= 0.01 * h.T @ d; b -= 0.01 * e.sum(0)",
+)
+SIGMOID = "h = np.tanh(X @ W + b); out = 1 / (1 + np.exp(-h @ V))"
+
+
+@pytest.fixture
+def audited(tmp_path):
+    """Audits a two-layer network in which some lines are replaced."""
+
+    def audit(before="pass", **lines):
+        _, *body = {**STEP, **lines}.values()
+        loop = textwrap.indent("\n".join(body).replace("; ", "\n"), "    ")
+        (tmp_path / "train.py").write_text(f"{START}{before}\nfor step in range(300):\n{loop}\n")
+        return ag.audit(tmp_path / "train.py")
+
+    return audit
+
+
+@pytest.mark.parametrize(
+    "name, line, fix",
+    [
+        ("neuron", 19, "dz = da * a * (1 - a)"),
+        ("image_network", 26, "error = weights[k].T @ delta"),
+        ("classifier", 31, "db = delta.sum(axis=1, keepdims=True)"),
+    ],
+)
+def test_the_tutorials_slips_are_mended(name, line, fix, tmp_path):
+    path = SLIPS / f"{name}.py"
+    text = path.read_text(encoding="utf-8")
+    report = ag.audit(path)
+    mistake = next(mistake for mistake in report.mistakes[:2] if mistake.line == line)
+    assert (report.status, mistake.file, mistake.fix) == ("fail", str(path), fix)
+    assert path.read_text(encoding="utf-8") == text
+    mended = with_fixes(text, [mistake]).replace("__file__", repr(str(path)))
+    (tmp_path / "mended.py").write_text(mended, encoding="utf-8")
+    assert ag.audit(tmp_path / "mended.py")
+
+
+RIGHT = {
+    "two rates": dict(update="W -= 0.1 * X.T @ e; V -= 0.01 * h.T @ d; b -= 0.5 * e.sum(0)"),
+    "a mean is printed": dict(cost="loss = np.mean((out - Y) ** 2)"),
+    "a root is printed": dict(cost="print(np.sqrt(np.mean((out - Y) ** 2)))"),
+    "a test of convergence": dict(before="last = 0", cost=STEP["cost"] + "; change = abs(last - loss); last = loss"),
+    "the cost of other samples": dict(cost="loss = np.sum((np.tanh(2 * X @ W + b) @ V - Y) ** 2)"),
+    "the cost of one sample": dict(cost="loss = np.sum((np.tanh(X[0] @ W + b) @ V - Y[0]) ** 2)"),
+    "absolute error": dict(cost="loss = np.abs(out - Y).sum()", error="d = np.sign(out - Y)"),
+    "hinge": dict(cost="loss = np.maximum(0, 1 - out * Y).sum()", error="d = -Y * (out * Y < 1)"),
+    "cross-entropy, no cost": dict(forward=SIGMOID, cost="pass"),
+    "saturated": dict(before="V *= 40", forward=SIGMOID, cost="loss = -np.sum(Y * np.log(out + 1e-9) + (1 - Y) * np.log(1 - out + 1e-9))"),
+    "vectorize": dict(before="import math\nf = np.vectorize(lambda z: math.tanh(z))", forward="h = f(X @ W + b); out = h @ V"),
+    "a function with no rule": dict(before="from scipy.special import erf", forward="z = X @ W + b; h = erf(z); out = h @ V", hidden="e = d @ V.T * np.exp(-z * z) * 2 / np.pi**0.5"),
+    "out= and views": dict(forward="h = X @ W; h += b; np.tanh(h, out=h); out = np.empty((6, 3)); top = out[:3]; top[...] = h[:3] @ V; out[3:] = h[3:] @ V"),
+    "weights in one buffer": dict(before="theta = rng.normal(size=21)\nW, V, b = theta[:9].reshape(3, 3), theta[9:18].reshape(3, 3), theta[18:]", update="theta -= 0.01 * np.concatenate([(X.T @ e).ravel(), (h.T @ d).ravel(), e.sum(0)])"),
+    "views of one buffer": dict(before="theta = rng.normal(size=21)\nW, V, b = theta[:9].reshape(3, 3), theta[9:18].reshape(3, 3), theta[18:]"),
+    "shuffled in place": dict(forward="np.random.shuffle(X); " + STEP["forward"]),
+    "Nesterov": dict(before="v = np.zeros((3, 3))", forward="h = np.tanh(X @ (W + 0.9 * v) + b); out = h @ V", update="v = 0.9 * v - 0.01 * X.T @ e; W += v; V -= 0.01 * h.T @ d; b -= 0.01 * e.sum(0)"),
+    "RMSprop on one": dict(before="s = 0", update="g = X.T @ e; s = 0.9 * s + 0.1 * g**2; W -= 0.01 * g / (np.sqrt(s) + 1e-8); V -= 0.01 * h.T @ d; b -= 0.01 * e.sum(0)"),
+    "decay afterwards": dict(update=STEP["update"] + "; W -= 0.001 * W; V *= 0.99"),
+    "residual layers": dict(forward="x = X; xs = []\nfor k in range(3):\n    xs.append(x)\n    x = x + np.tanh(x @ W)\nout = x @ V", hidden="e = d @ V.T; dW = 0\nfor u in xs[::-1]:\n    g = e * (1 - np.tanh(u @ W) ** 2)\n    dW = dW + u.T @ g\n    e = e + g @ W.T", update="W -= 0.01 * dW; V -= 0.01 * x.T @ d"),
+    "simulated data first": dict(before="u = 0.1\nfor k in range(2000):\n    u = u + 0.01 * u * (1 - u)\nY = Y * u"),
+    "a bare except": dict(update="try:\n    W -= 0.01 * X.T @ e\nexcept:\n    pass; V -= 0.01 * h.T @ d"),
+    "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
+}  # fmt: skip
+WRONG = {
+    "one mean among sums": (dict(update=STEP["update"].replace("e.sum", "e.mean")), "e.sum(0)"),
+    "one count": (dict(update=STEP["update"].replace("h.T @ d", "h.T @ d / len(X)")), "V -= 0.01 * h.T @ d"),
+    "ascent without a cost": (dict(cost="pass", error="d = Y - out"), "d = out - Y"),
+    "one sign": (dict(update=STEP["update"].replace("V -=", "V +=")), "V -="),
+    "the sign behind momentum": (dict(before="v = 0", update="v = 0.9 * v + X.T @ e; W += 0.01 * v; V -= 0.01 * h.T @ d"), "-"),
+    "no slope": (dict(hidden="e = d @ V.T"), "(1 - h ** 2)"),
+    "no slope, no cost": (dict(cost="pass", hidden="e = d @ V.T"), "(1 - h ** 2)"),
+    "no output slope": (dict(forward=SIGMOID), "(1 - out)"),
+    "no output slope, other samples": (dict(forward=SIGMOID, cost="loss = np.sum((1 / (1 + np.exp(-np.tanh(X[:2] @ W + b) @ V)) - Y[:2]) ** 2)"), "(1 - out)"),
+    "no penalty": (dict(before="lam = 0.3", cost="data = np.sum((out - Y) ** 2) / 2; loss = data + lam / 2 * np.sum(W**2); print(data)", update="dW = X.T @ e; W -= 0.01 * dW; V -= 0.01 * h.T @ d"), "lam * W"),
+    "never reset": (dict(before="dW = np.zeros((3, 3))", update="dW += X.T @ e; W -= 0.01 * dW; V -= 0.01 * h.T @ d"), "dW = X.T @ e"),
+    "overwritten": (dict(update=STEP["update"].replace("V -=", "V =")), "V -="),
+    "the last sample only": (dict(update="dW = np.zeros((3, 3))\nfor i in range(6):\n    dW = np.outer(X[i], e[i])\nW -= 0.01 * dW; V -= 0.01 * h.T @ d"), "dW += "),
+    "a sample too few": (dict(update="dW = np.zeros((3, 3))\nfor i in range(1, 6):\n    dW += np.outer(X[i], e[i])\nW -= 0.01 * dW; V -= 0.01 * h.T @ d"), "for i in range(0, 6):"),
+    "changed in place": (dict(hidden="s = h; s *= h; e = d @ V.T * (1 - s)"), "s = s * h"),
+    "two faults": (dict(hidden="e = d @ V * (1 - h**2)", update=STEP["update"].replace("e.sum", "d.sum")), "V.T"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_a_choice_is_no_fault(audited, name):
+    assert audited(**RIGHT[name])
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_a_fault_is_mended(audited, name):
+    lines, fix = WRONG[name]
+    report = audited(**lines)
+    assert report.status == "fail"
+    assert any(fix in (mistake.fix or "") for mistake in report.mistakes[:2]), report
+
+
+def test_pandas_data(audited):
+    pytest.importorskip("pandas")
+    before = "import pandas as pd\nX, Y = pd.DataFrame(X), pd.DataFrame(Y)"
+    update = "W -= 0.01 * X.T.dot(e).values; V -= 0.01 * np.dot(h.T, d); b -= 0.01 * e.sum().values"
+    lines = dict(before=before, cost="loss = ((out - Y) ** 2).sum().sum()", update=update)
+    assert audited(**lines)
+    assert audited(**lines, hidden="e = d @ V * (1 - h**2)").status == "fail"
+
+
+def test_a_frozen_bias_gets_a_note(audited):
+    report = audited(update="W -= 0.01 * X.T @ e; V -= 0.01 * h.T @ d")
+    assert report and "Never updated: b." in report.notes
+
+
+def test_without_an_edit_that_fits_the_line_and_the_true_formula_are_given(audited):
+    report = audited(hidden="e = np.cos(d + h) / 7")
+    assert (report.mistakes[0].line, report.mistakes[0].fix) == (11, None)
+    assert "∂loss/∂h" in repr(report)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "h = pickle.loads(pickle.dumps(np.tanh(X @ W + b))); out = h @ V",
+        "h = np.array([v for v in np.nditer(np.tanh(X @ W + b))]).reshape(6, 3); out = h @ V",
+        "h = np.empty((6, 3)); z = np.tanh(X @ W + b); fill(h, z); out = h @ V + 0 * z",
+    ],
+)
+def test_a_step_that_cannot_be_seen_is_never_a_constant(audited, forward):
+    before = "import pickle\nfill = eval('lambda a, b: a.__setitem__(..., b)')"
+    report = audited(before=before, forward=forward)
+    assert report.status == "inconclusive"
+    assert "line" in report.notes[0]
+
+
+def test_crashes_and_limits_get_a_message(audited, monkeypatch):
+    assert "line 11 of train.py with NameError" in audited(hidden="e = missing").notes[0]
+    assert "SyntaxError" in audited(hidden="e = = 1").notes[0]
+    assert "EOFError" in audited(before="input()").notes[0]
+    assert "without updating" in audited(before="raise SystemExit").notes[0]
+    monkeypatch.setattr(programs, "MOST", (3000, 1 << 30))
+    assert "without an update" in audited(before="while True:\n    Y = np.sin(Y)").notes[0]
+    assert audited(before="for k in range(4000):\n    Y = np.sin(Y)")
+    monkeypatch.setattr(programs, "MOST_SECONDS", 0.05)
+    assert "no update in 0.05 seconds" in audited(before="while True:\n    pass").notes[0]
+    with pytest.raises(FileNotFoundError):
+        ag.audit("missing.py")
+
+
+def test_a_fault_in_an_imported_module_with_arguments(tmp_path, capsys):
+    (tmp_path / "utils.py").write_text(
+        "# σ\ndef slope(h):\n    return 1 - h  # σ′\n", encoding="utf-8"
+    )
+    lines = {**STEP, "hidden": "e = d @ V.T * slope(h); print(loss)"}
+    loop = "; ".join(lines.values())
+    main = f"{START}import sys\nfrom utils import slope\nfor _ in range(int(sys.argv[1])): {loop}"
+    (tmp_path / "main.py").write_text(main)
+    state, path = np.random.get_state()[1].copy(), sys.path[:]
+    mistake = ag.audit(tmp_path / "main.py", 5).mistakes[0]
+    assert (Path(mistake.file).name, mistake.line, mistake.fix) == (
+        "utils.py",
+        3,
+        "return 1 - h ** 2",
+    )
+    assert sys.path == path and "utils" not in sys.modules and not capsys.readouterr().out
+    assert (np.random.get_state()[1] == state).all()
+
+
+def cells(hidden):
+    body = "\n    ".join({**STEP, "hidden": hidden}.values()).replace("; ", "\n    ")
+    return [f"%matplotlib inline\n{START}", f"def step():\n    global W, V, b\n    {body}"]
+
+
+def test_a_notebook_file(tmp_path):
+    sources = [*cells("e = d @ V * (1 - h**2)"), "for _ in range(9): step()"]
+    notebook = {"cells": [{"cell_type": "code", "source": source} for source in sources]}
+    (tmp_path / "lesson.ipynb").write_text(json.dumps(notebook))
+    mistake = ag.audit(tmp_path / "lesson.ipynb").mistakes[0]
+    assert (mistake.file, mistake.cell, mistake.line) == (str(tmp_path / "lesson.ipynb"), 2, 8)
+
+
+def test_a_function_in_a_running_notebook(monkeypatch):
+    import nbclient
+    import nbformat
+
+    monkeypatch.setenv("PYTHONPATH", str(Path(ag.__file__).parents[1]))
+    sources = [
+        START,
+        cells("e = d @ V * (1 - h**2)")[1],
+        "import autograd_mini as ag\nag.audit(step)",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    nbclient.NotebookClient(notebook, timeout=60).execute()
+    assert "e = d @ V.T" in notebook.cells[-1].outputs[0].data["text/html"]
