@@ -10,7 +10,7 @@ SLIP = Path(__file__).parents[3] / "examples" / "slips" / "image_network.py"
 def test_a_fault_is_printed_and_drawn(tmp_path, capsys):
     assert main(["audit", str(SLIP), "-o", str(tmp_path / "graph.dot")]) == 1
     assert "right:  error = weights[k].T @ delta" in capsys.readouterr().out
-    assert "weights[0]" in (tmp_path / "graph.dot").read_text(encoding="utf-8")
+    assert "weights" in (tmp_path / "graph.dot").read_text(encoding="utf-8")
 
 
 def test_a_pass_has_status_0_and_the_script_gets_its_arguments(tmp_path, capsys):

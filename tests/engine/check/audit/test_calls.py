@@ -52,7 +52,8 @@ def test_returned_gradients_pass():
 @pytest.mark.parametrize(
     "slip, fix",
     [("transpose", "dh = dout @ p['V'].T"), ("unsummed", None),
-     ("halved", "grads = {name: g for name, g in grads.items()}"), ("swapped", None), ("zeros", None)],
+     ("halved", "grads = {name: g for name, g in grads.items()}"),
+     ("swapped", None), ("zeros", None)],
 )  # fmt: skip
 def test_returned_gradients_fail(slip, fix):
     report = ag.audit(loss_and_grads, weights(), X, Y, slip=slip)

@@ -1,5 +1,8 @@
 """Whole files: their imports and arguments, what cannot be seen, and the limits."""
 
+# The tables read best with one case to a line.
+# ruff: noqa: E501
+
 import json
 import sys
 import textwrap
