@@ -3,6 +3,8 @@
 import functools
 import itertools
 import sys
+import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -27,6 +29,9 @@ ALWAYS_NEEDED += ["__chkstk"] if sys.platform == "win32" else []
 
 Arrays = list[np.ndarray]
 Stretch = Callable[[Arrays], bool]  # says whether it succeeded
+
+# Programs of about one size share their working memory. Each run takes an arena, and puts it back.
+_spare_arenas = weakref.WeakValueDictionary[int, deque[np.ndarray]]()
 
 
 def is_supported(program: Program) -> bool:
@@ -71,7 +76,10 @@ class NativeProgram:
                 self.carried[source.slot] = steps[stage]
         self.steps = list(itertools.chain(*steps.values()))
         self.arena_size = allocate(list(map(_buffers_of, self.steps)), homes, len(own))
-        self.spare_arenas: Arrays = []  # each thread takes one for the time of its call
+        self.spare_arenas: deque[np.ndarray] = deque(maxlen=0)
+        if self.arena_size <= LARGEST_KEPT_ARENA:
+            self.arena_size = 2 ** (self.arena_size - 1).bit_length()
+            self.spare_arenas = _spare_arenas.setdefault(self.arena_size, deque())
         self.code = machine.compiled(s.kernel for s in self.steps if isinstance(s, Launch))
         self.is_shared = False  # among threads
         self.plan = self._planned(self.steps)
@@ -102,7 +110,7 @@ class NativeProgram:
         for stretch in self.plan.stretches:
             if not stretch(arrays):
                 return None
-        self._keep(arena)
+        self.spare_arenas.append(arena)
         return outputs
 
     def repeat(
@@ -131,14 +139,10 @@ class NativeProgram:
         arrays = [*old, *xs, *fixed, *new, *ys, *self.constants, arena]
         is_native = len(plan.words) == 1 == len(plan.stretches)
         done = (_natively if is_native else _in_python)(plan, arrays, swaps, rows, count)
-        self._keep(arena)
+        self.spare_arenas.append(arena)
         if in_place and done < count:
             return self.repeat(state, xs, fixed, ys, done)
         return new if done % 2 else old, done
-
-    def _keep(self, arena: np.ndarray) -> None:
-        if self.arena_size <= LARGEST_KEPT_ARENA:
-            self.spare_arenas.append(arena)
 
     def _begin(self) -> np.ndarray:
         """Get ready for a run, and return its arena."""

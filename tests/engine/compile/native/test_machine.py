@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -36,6 +37,25 @@ def test_new_lengths_reuse_kernels():
     for length in range(1000, 1600):
         kernels |= built(lambda x: [(x * x).sum()], np.ones(length)).code.keys()
     assert len(kernels) <= 8
+
+
+def test_many_lengths_share_their_working_memory_and_free_it():
+    def f(x):
+        return [np.sum((y := x * 2) / y.sum())]
+
+    x, programs = np.ones(400_000), []
+    tracemalloc.start()
+    try:
+        for length in range(300_000, 400_000, 10_000):
+            programs.append(built(f, x[:length]))
+            assert programs[-1]([x[:length]]) == [pytest.approx(1)]
+        gc.collect()
+        assert x.nbytes < tracemalloc.get_traced_memory()[0] < 2 * x.nbytes
+        programs.clear()
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < x.nbytes / 4
+    finally:
+        tracemalloc.stop()
 
 
 def test_code_is_freed_with_its_function(monkeypatch):
