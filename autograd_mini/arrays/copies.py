@@ -1,6 +1,7 @@
 """The copies that keep a graph's values from changing, and the ways to do without them."""
 
 import weakref
+from functools import partial
 from sys import getrefcount
 from types import SimpleNamespace
 
@@ -18,21 +19,17 @@ _copies: "weakref.WeakValueDictionary[tuple, np.ndarray]" = weakref.WeakValueDic
 def secure_plain_data(op: Op, args: tuple, values: list[Array], will_be_kept: bool) -> None:
     """Check the arguments that are not Tensors, and put copies in `values` if a graph keeps it."""
 
-    def secured(item: Array) -> Array:
-        if isinstance(item, np.ndarray):
-            return snapshot(np.asarray(item)) if will_be_kept else item
-        if isinstance(item, Handle):
-            return item._release(f"{op.name}, as a keyword or inside a list,")  # type: ignore
-        return item.as_it_is_now() if isinstance(item, Substitute) else item
-
     for position, arg in enumerate(args):
         kind = type(arg)
         if kind in IMMUTABLE or isinstance(arg, Handle):
             continue
+        is_setting = position >= len(op.rules) or not op.rules[position]
+        if is_setting and kind is tuple and IMMUTABLE.issuperset(map(type, arg)):
+            continue
         if kind is np.ndarray and arg.dtype in FLOATS:
             values[position] = snapshot(arg) if will_be_kept else arg
-        elif position >= len(op.rules) or not op.rules[position]:
-            values[position] = tree_map(secured, arg)
+        elif is_setting:
+            values[position] = tree_map(partial(_secured, op, will_be_kept), arg)
         elif isinstance(arg, Substitute):
             values[position] = arg.as_it_is_now()
         elif isinstance(op.equals, np.ufunc) and has_own_arithmetic(arg):
@@ -41,7 +38,15 @@ def secure_plain_data(op: Op, args: tuple, values: list[Array], will_be_kept: bo
                 "pass a plain array, as from .to_numpy(), .filled() or np.asarray"
             )
         else:
-            values[position] = secured(real_array(arg))
+            values[position] = _secured(op, will_be_kept, real_array(arg))
+
+
+def _secured(op: Op, will_be_kept: bool, item: Array) -> Array:
+    if isinstance(item, np.ndarray):
+        return snapshot(np.asarray(item)) if will_be_kept else item
+    if isinstance(item, Handle):
+        return item._release(f"{op.name}, as a keyword or inside a list,")  # type: ignore
+    return item.as_it_is_now() if isinstance(item, Substitute) else item
 
 
 def snapshot(array: np.ndarray) -> np.ndarray:

@@ -28,10 +28,10 @@ def is_live(item: object) -> bool:
 
 def reaches_outside(nodes: list[Node], start: int, with_new_leaves: bool = True) -> bool:
     """Whether the Nodes come from one that requires a gradient, and is older than `start`."""
-    return any(
-        node.requires_grad and (node.order < start or (with_new_leaves and not node.op))
-        for node in history(nodes, start)
-    )
+    for node in history(nodes, start):  # noqa: SIM110 (a generator would double the time)
+        if (node.order < start or (with_new_leaves and not node.op)) and node.requires_grad:
+            return True
+    return False
 
 
 def constant_of(leaf: Array) -> Array:

@@ -15,7 +15,10 @@ import numpy as np
 from ..core.graph import Node, history
 from ..core.op import Array
 
-WORTH_FORGETTING = 256  # entries
+# The reasons for a Node's `leanness`, and with each the size above which an array is worth
+# forgetting. An array that is filled entry by entry has as many versions as entries.
+FOR_ONE_WALK, AFTER_A_WRITE = 1, 2
+LARGEST_KEPT = {FOR_ONE_WALK: 8192, AFTER_A_WRITE: 256, FOR_ONE_WALK | AFTER_A_WRITE: 256}
 
 
 class Forgotten:
@@ -31,13 +34,13 @@ class Forgotten:
         raise TypeError("this tensor comes from inside a finished `grad`: use its .detach()")
 
 
-def keep_only_what_is_read(node: Node) -> None:
-    node.is_lean = True
-    if _is_large(node.out) or _is_large(node.args[node.parents[0][0]]):
-        unread: set[int] = set(range(-1, len(node.args)))
-        for position, _ in node.parents:
-            unread &= _unread(node.op, position, len(node.args))
-        _forget(node, unread)
+def keep_only_what_is_read(node: Node, leanness: int) -> None:
+    node.leanness = leanness
+    out, first = node.out, node.args[node.parents[0][0]]
+    has_arrays = type(out) is np.ndarray or type(first) is np.ndarray
+    if has_arrays and (_is_large(out, node) or _is_large(first, node)):
+        node.has_large_values = True
+        _forget(node, frozenset.intersection(*[_unread(node, k) for k, _ in node.parents]))
 
 
 def release(node: Node) -> None:
@@ -60,28 +63,30 @@ def _forget(node: Node, positions: Container[int]) -> None:
     """Position -1 is the result. A leaf's value stays, since nothing could give it back."""
     for position, parent in node.parents:
         value = node.args[position]
-        if parent.op and _is_large(value):
+        if parent.op and _is_large(value, node):
             if position in positions:
                 node.args[position] = Forgotten(value)
             elif value.base is not None and value.size < np.size(value.base) // 4:
                 node.args[position] = value.copy()  # one row would keep the whole array alive
-    if -1 in positions and node.op and not node.op.is_own and _is_large(node.out):
+    if -1 in positions and node.op and not node.op.is_own and _is_large(node.out, node):
         node.out = Forgotten(node.out)
 
 
-def _is_large(value: Array) -> bool:
+def _is_large(value: Array, node: Node) -> bool:
+    """A small view counts if it keeps a large array in memory."""
     if type(value) is not np.ndarray:
         return False
-    return value.size > WORTH_FORGETTING or getattr(value.base, "size", 0) > WORTH_FORGETTING
+    owner = value.base if type(value.base) is np.ndarray else value
+    return owner.size > LARGEST_KEPT[node.leanness]
 
 
-def _unread(op: Array, position: int, count: int) -> frozenset[int]:
+def _unread(node: Node, position: int) -> frozenset[int]:
     """The positions of the values that one rule does without."""
-    if op.is_linear:
-        return frozenset(range(-1, count))
-    if op.is_product:
+    if node.op.is_linear:
+        return frozenset(range(-1, len(node.args)))
+    if node.op.is_product:
         return frozenset((-1, position))
-    return _unused_parameters(getattr(op.rules[position], "__code__", None))
+    return _unused_parameters(getattr(node.op.rules[position], "__code__", None))
 
 
 @functools.cache

@@ -67,11 +67,11 @@ def _walk(
         return [pair for pair in backprop(seeds, rule, since) if pair[0].keeps_grad]
     found, passed = [], None
     for node, g in backprop(seeds, rule, since):
-        if passed and is_last_walk:
+        if passed:
             memory.release(passed)
         if node in targets:
             found.append((node, g))
-        passed = node
+        passed = node if is_last_walk and node.has_large_values else None
     return found
 
 

@@ -9,7 +9,7 @@ from ..core.graph import Handle, Node
 from ..core.op import Array, Op
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
-IMMUTABLE = {float, int, bool, str, type(None), np.float64, np.float32, type(...)}
+IMMUTABLE = {float, int, bool, str, type(None), np.float64, np.float32, slice, type(...)}
 
 
 class Substitute:

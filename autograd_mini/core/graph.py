@@ -27,8 +27,9 @@ class Node:
     name: str | None = None
     group: str | None = None
 
-    # Two ways to save memory. Neither changes any gradient; see arrays/memory.py.
-    is_lean = False  # it keeps only the values that its op's rules read
+    # These only save memory, and change no gradient. See arrays/memory.py.
+    leanness = 0  # if above 0, it keeps only the values that its op's rules read
+    has_large_values = False
     keeps_grad = True  # False once no Tensor can ask for its `grad`
 
     def __init__(
@@ -68,7 +69,7 @@ def history(roots: Iterable[Node], since: int = 0, with_constants: bool = False)
     while pending:
         node = pending.pop()
         if node.order >= since:
-            for _, parent in (*node.parents, *node.constants) if with_constants else node.parents:
+            for _, parent in [*node.parents, *node.constants] if with_constants else node.parents:
                 if parent not in found:
                     found.add(parent)
                     pending.append(parent)

@@ -67,13 +67,13 @@ def apply(op: Op, args: tuple[Array, ...]) -> Array:
     values: list[Array] = []
     parents: list[tuple[int, Node]] = []
     constants: list[tuple[int, Node]] = []
-    has_plain_data = is_lean = False
+    has_plain_data, leanness = False, 0
     for arg in args:
         if isinstance(arg, Tensor):
             node = arg.node
             if node.requires_grad and is_recording():
                 parents.append((len(values), node))
-                is_lean = is_lean or node.is_lean
+                leanness |= node.leanness
             else:
                 constants.append((len(values), node))
             arg = arg.value
@@ -96,8 +96,8 @@ def apply(op: Op, args: tuple[Array, ...]) -> Array:
     result = _allocate(Tensor)
     result.value = out
     result.node = Node(True, op, values, out, parents, constants) if parents else Node()
-    if is_lean:
-        memory.keep_only_what_is_read(result.node)
+    if leanness:
+        memory.keep_only_what_is_read(result.node, leanness)
     return result
 
 

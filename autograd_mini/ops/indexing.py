@@ -7,11 +7,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..arrays.dispatch import is_live
-from ..arrays.operators import OPS
+from ..arrays.operators import OPS, ArrayLike
 from ..arrays.tree import tree_map
 from ..arrays.values import concrete
 from ..core.backprop import LazySum
-from ..core.op import Array
+from ..core.op import Array, current_watcher
 from .declare import Axis, implements, op, operand, refuse
 from .views import view_op
 
@@ -27,7 +27,7 @@ def add_into_zeros(shape, dtype, indices, *pieces):  # type: ignore[no-untyped-d
     total = np.zeros(shape, dtype)
     for index, piece in zip(indices, pieces, strict=True):
         parts = index if isinstance(index, tuple) else (index,)
-        if any(isinstance(part, (list, tuple, range, np.ndarray)) for part in parts):
+        if any([isinstance(part, (list, tuple, range, np.ndarray)) for part in parts]):
             np.add.at(total, index, piece)  # an entry may be named twice
         else:
             total[index] += piece
@@ -36,6 +36,8 @@ def add_into_zeros(shape, dtype, indices, *pieces):  # type: ignore[no-untyped-d
 
 def scatter(shape: tuple[int, ...], indices: list[Array], pieces: list[Array]) -> Array:
     """Zeros of this shape, with each piece added at its index."""
+    if not (current_watcher() or any([isinstance(piece, ArrayLike) for piece in pieces])):
+        return add_into_zeros(shape, pieces[0].dtype, indices, *pieces)
     if len(pieces) > MOST_OPERANDS and any(map(is_live, pieces)):
         return scatter(shape, indices[::2], pieces[::2]) + scatter(
             shape, indices[1::2], pieces[1::2]

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays.dispatch import unwrap
-from ..arrays.operators import ArrayLike, Function
+from ..arrays.operators import Function
 from ..arrays.values import Substitute, concrete
+from ..core.graph import Node
 from ..core.op import Array, Rule, recording, set_to
 from ..core.tensor import Primitive, Tensor, apply
 
@@ -24,11 +25,15 @@ class ViewOp(Primitive):
 
     def __call__(self, x: Array, *settings: Array) -> Array:
         result = apply(self, (x, *settings))
-        if not isinstance(x, ArrayLike) or not shares_memory(concrete(result), concrete(x)):
-            return result
-        if isinstance(result, Substitute):
+        if type(result) is Tensor and isinstance(x, Tensor):
+            new, old = result.value, x.value
+            if isinstance(old, Substitute):
+                new, old = concrete(new), old.value
+            return TensorView(result, x, self, settings) if shares_memory(new, old) else result
+        is_traced = isinstance(result, Substitute) and isinstance(x, Substitute)
+        if is_traced and shares_memory(result.value, x.value):
             return result.as_view(x, self, settings)
-        return TensorView(result, x, self, settings) if isinstance(x, Tensor) else result
+        return result
 
 
 def view_op(
@@ -49,6 +54,8 @@ class View:
     """Mixed into a Tensor or a tracer: `op(source, *settings)`, always of the newest source."""
 
     __slots__ = ()
+    _current: Array  # the view as it was last taken
+    _seen: Array  # and the value that the root had then
     _root: Array  # the Tensor or tracer at the start of the chain of views
     SLOTS = ("_current", "_source", "_op", "_settings", "_root", "_seen", "_is_recorded")
 
@@ -77,8 +84,13 @@ class View:
 class TensorView(View, Tensor):
     __slots__ = View.SLOTS
 
-    value = property(lambda self: self._fresh().value)  # type: ignore[assignment]
-    node = property(lambda self: self._fresh().node)  # type: ignore[assignment]
+    @property
+    def value(self) -> Array:  # type: ignore[override]
+        return (self._current if self._seen is self._root.value else self._fresh()).value
+
+    @property
+    def node(self) -> Node:  # type: ignore[override]
+        return (self._current if self._seen is self._root.value else self._fresh()).node
 
     def _set_value(self, new: Array, needs_copy: bool = True) -> None:
         """`view.data = new` changes the source's value, and leaves its Node."""

@@ -158,4 +158,4 @@ def _point_at(tensor: Tensor, new: Array) -> None:
     tensor.value, tensor.node = new.value, new.node
     tensor.node.keeps_grad = True
     if tensor.node.op:
-        memory.keep_only_what_is_read(tensor.node)
+        memory.keep_only_what_is_read(tensor.node, tensor.node.leanness | memory.AFTER_A_WRITE)

@@ -48,7 +48,7 @@ class Variable:
     def like(cls, value: Array, **fields: Array) -> "Variable":
         if isinstance(value, tuple | list):
             return cls(None, None, **fields)
-        array = np.asarray(value)
+        array = value if type(value) is np.ndarray else np.asarray(value)
         return cls(array.shape, array.dtype, type(value) in NUMBERS, **fields)
 
     def is_member(self) -> bool:

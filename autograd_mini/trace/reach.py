@@ -121,31 +121,28 @@ class Reach:
     @contextmanager
     def arrays_replaced(self, replace: Callable[[np.ndarray], object]) -> Iterator[None]:
         """For a while, put something else in each variable, attribute or list that has an array."""
-        places: list[tuple[Array, object]] = [(space, name) for _, space, name, _ in self._entries]
-        for _, holder, _ in self._holders:
-            if isinstance(holder, dict | list):
-                places += [
-                    (holder, key)
-                    for key in (holder if isinstance(holder, dict) else range(len(holder)))
-                ]
-        cells = [cell for _, cell, held in self._holders if type(cell) is types.CellType and held]
-        setters = [
-            (functools.partial(space.__setitem__, key), space[key])
-            for space, key in places
-            if isinstance(space, list) or key in space and "__module__" not in space
-        ]
-        setters += [
-            (functools.partial(setattr, cell, "cell_contents"), cell.cell_contents)
-            for cell in cells
-        ]
-        setters = [(put, old) for put, old in setters if type(old) is np.ndarray]
+        places = [place for place in self._places() if type(place[1]) is np.ndarray]
         try:
-            for put, array in setters:
+            for put, array in places:
                 put(replace(array))
             yield
         finally:
-            for put, array in setters:
+            for put, array in places:
                 put(array)
+
+    def _places(self) -> Iterator[tuple[Callable[[object], None], Array]]:
+        """A way to set each, and what is there now."""
+        for _, space, name, value in self._entries:
+            if "__module__" not in space:  # a class's dict may not be written to
+                yield functools.partial(space.__setitem__, name), value
+        for _, holder, held in self._holders:
+            if isinstance(holder, types.CellType) and held:
+                yield functools.partial(setattr, holder, "cell_contents"), held[0]
+            elif isinstance(holder, list) or (
+                isinstance(holder, dict) and "__module__" not in holder
+            ):
+                for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
+                    yield functools.partial(holder.__setitem__, key), value
 
     def random_state(self) -> bytes:
         """A draw can come out the same twice, so the generators themselves are compared."""

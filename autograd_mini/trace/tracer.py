@@ -77,7 +77,7 @@ class Tracer(ArrayLike, Substitute):
     def _call(self, function: Function, args: tuple, options: Options) -> Array:
         if isinstance(options.get("out"), ArrayLike):
             return call_into(options["out"], function, args, options)
-        for leaf in flatten((args, options))[0]:
+        for leaf in args if isinstance(function, np.ufunc) else flatten((args, options))[0]:
             if isinstance(leaf, Tensor):
                 return leaf._call(function, args, options)
         if not (self.made_in.is_open or watcher.get()):  # it has outlived its trace

@@ -159,7 +159,9 @@ class Trace:
         elif is_known and not step.is_number:
             step = self.variable_of(np.asarray(value))
         elif (simpler := simplified(step)) is step:  # an equal call is made only once
-            step = self.steps.setdefault((function, frozen((step.args, step.options))), step)
+            step = self.steps.setdefault(
+                (function, frozen(step.args), frozen(step.options) if options else None), step
+            )
         else:
             step = simpler
         result = tracer_for(self, step, value)

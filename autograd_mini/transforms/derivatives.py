@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from ..arrays import memory
 from ..arrays.copies import is_sole_owner, own_copy
 from ..arrays.dispatch import (
     LostGradient,
@@ -54,7 +55,7 @@ class Recording:
 
     def _run(self, f: Function, args: tuple) -> Tree:
         for node in self.inputs:
-            node.is_lean |= self.is_for_one_walk
+            node.leanness |= memory.FOR_ONE_WALK * self.is_for_one_walk
         differentiated.update(self.inputs)
         try:
             with enable_grad():

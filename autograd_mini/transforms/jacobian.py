@@ -15,8 +15,8 @@ from .batching import Batch, for_all, run_batched
 from .derivatives import Argnums, Recording, select
 
 TALL = 8  # outputs for each input, from which a Jacobian is built by columns
-FEW_ROWS = 6  # that are sooner pulled back one by one than traced
-MOST_ENTRIES = 2**17  # in one array of a batch; more would no longer fit the processor's cache
+FEW_ROWS = 8  # that are sooner pulled back one by one than traced
+MOST_ENTRIES = 2**16  # in one array of a batch; more would no longer fit the processor's cache
 MOST_COMPILED_ENTRIES = 2**25
 
 

@@ -42,7 +42,7 @@ def test_grad_keeps_only_what_its_rules_read():
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_forgotten_values_come_back_for_nans_and_formulas():
-    x, calls = np.linspace(-1, 1, 1000), []
+    x, calls = np.linspace(-1, 1, 10_000), []
 
     def f(x):
         calls.append(1)

@@ -6,7 +6,7 @@ from op_table import CASES
 from witness import along, assert_same, compiled_result, leaf
 
 import autograd_mini as ag
-from autograd_mini.arrays import operators
+from autograd_mini.arrays import dispatch, operators
 from autograd_mini.arrays.operators import OPS
 from autograd_mini.arrays.tree import flatten
 
@@ -79,7 +79,8 @@ def test_the_table_covers_every_op(monkeypatch):
         def get(self, function):
             return self[function] if function in OPS else None
 
-    monkeypatch.setattr(operators, "OPS", Noting())
+    for module in (dispatch, operators):
+        monkeypatch.setattr(module, "OPS", Noting())
     for f, shapes in CASES.values():
         f(*map(leaf, arguments(shapes)))
     assert set(OPS) - called == set()
