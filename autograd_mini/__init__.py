@@ -21,6 +21,7 @@ from .transforms.derivatives import (
 
 if TYPE_CHECKING:
     from .check import Report, compare, gradcheck
+    from .check.audit import audit
     from .compile import jit
     from .show import Derivation, Diagram, derive, draw
     from .trace.capture import UncompiledWarning
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from .transforms.vmap import vmap
 
 __all__ = [
-    "Derivation", "Diagram", "Report", "Tensor", "add_bias", "bce", "bce_with_logits", "compare",
+    "Derivation", "Diagram", "Report", "Tensor", "add_bias", "audit", "bce", "bce_with_logits", "compare",
     "cross_entropy", "derive", "draw", "elementwise_grad", "enable_grad", "exp", "grad",
     "gradcheck", "hessian", "hvp", "jacobian", "jit", "jvp", "log", "log_softmax", "logsumexp",
     "matmul", "mse", "no_grad", "primitive", "relu", "scan", "sigmoid", "softmax", "tanh",

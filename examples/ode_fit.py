@@ -6,12 +6,13 @@ import autograd_mini as ag
 
 
 def simulate(damping, steps=200, dt=0.02):
-    angle, speed, angles = 1.0, 0.0, []
-    for _ in range(steps):
+    def step(state, _):
+        angle, speed = state
         speed = speed - dt * (9.81 * np.sin(angle) + damping * speed)
         angle = angle + dt * speed
-        angles.append(angle)
-    return np.stack(angles)
+        return (angle, speed), angle
+
+    return ag.scan(step, (1.0, 0.0), length=steps)[1]
 
 
 observed = simulate(0.35) + np.random.default_rng(0).normal(0, 0.02, 200)

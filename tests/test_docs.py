@@ -49,7 +49,7 @@ def test_page(page, capsys):
 def test_the_manual_lists_every_name():
     words = set(re.findall(r"\w+", text_of("docs/reference.md")))
     functions = {getattr(function, "__name__", function) for function in OPS}
-    functions -= {"getitem", "setitem", "iadd"}
+    functions -= {"getitem", "setitem", "iadd"}  # the operators
     assert {*ag.__all__, *nn.__all__, *functions} - words == set()
     assert {slip.name for slip in SLIPS} <= set(re.findall(r"\w+", text_of("docs/comparing.md")))
 
