@@ -30,11 +30,11 @@ if TYPE_CHECKING:
     from .transforms.vmap import vmap
 
 __all__ = [
-    "Derivation", "Diagram", "Report", "Tensor", "add_bias", "audit", "bce", "bce_with_logits", "compare",
-    "cross_entropy", "derive", "draw", "elementwise_grad", "enable_grad", "exp", "grad",
-    "gradcheck", "hessian", "hvp", "jacobian", "jit", "jvp", "log", "log_softmax", "logsumexp",
-    "matmul", "mse", "no_grad", "primitive", "relu", "scan", "sigmoid", "softmax", "tanh",
-    "UncompiledWarning", "stop_gradient", "value_and_grad", "vjp", "vmap",
+    "Derivation", "Diagram", "Report", "Tensor", "UncompiledWarning", "add_bias", "audit", "bce",
+    "bce_with_logits", "compare", "cross_entropy", "derive", "draw", "elementwise_grad",
+    "enable_grad", "exp", "grad", "gradcheck", "hessian", "hvp", "jacobian", "jit", "jvp", "log",
+    "log_softmax", "logsumexp", "matmul", "mse", "no_grad", "primitive", "relu", "scan", "sigmoid",
+    "softmax", "stop_gradient", "tanh", "value_and_grad", "vjp", "vmap",
 ]  # fmt: skip
 
 _LOADED_ON_USE = {
