@@ -186,7 +186,7 @@ for shape in [(2, 4, 2), MATRIX]:
         case(f"np.linalg.{code}", shape)
 for code in codes("""
     np.linalg.svd(x); np.linalg.svd(x.T); np.linalg.svdvals(x); np.linalg.qr(x.T, 'r')
-    np.linalg.qr(x.T, 'complete').Q[:, :3]; np.linalg.lstsq(3 * x, y[:, 0])[::3]
+    np.linalg.qr(x.T, 'complete').R; np.linalg.lstsq(3 * x, y[:, 0])[::3]
     np.linalg.lstsq(3 * x.T, y.T)[:2]; np.cumprod(x); x.cumprod(0); np.median(x); np.ptp(x, 1)
     np.median(x, 0, keepdims=True); np.partition(x, 1, 0); np.partition(x, [2, 7], None)
     np.nansum(np.where(MASK, x, np.nan), 1); np.nanmean(np.where(MASK, x, np.nan), 1)

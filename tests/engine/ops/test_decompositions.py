@@ -38,6 +38,7 @@ def logarithm(a):
         (lambda a: (svd(a).U[:, 0] @ WEIGHTS[0]) ** 2, TIED),
         (lambda a: (svd(a).Vh[-1] @ WEIGHTS[0, :3]) ** 2, DEFICIENT),
         (lambda a: (svd(a).Vh[-1] @ WEIGHTS[0, :3]) ** 2, TALL[:2]),  # a null vector
+        (lambda a: qr(a, "complete").Q[:, :3].sum(), TALL),
         (lambda a: np.sum(pinv(a).T * TALL), TIED),
         (lambda a: lstsq(a, WEIGHTS[0])[0].sum(), TIED),
         (lambda b: lstsq(DEFICIENT, b)[0].sum(), TALL),
