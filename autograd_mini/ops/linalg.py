@@ -8,7 +8,15 @@ from ..core.op import Array
 from .declare import Axis, implements, op, operand
 from .decompositions import singular_values
 from .elementwise import floating, ratio
-from .matrices import each, half_triangle, matrix_op, onto_triangle, triangular_inverse
+from .matrices import (
+    LARGEST_BLOCK,
+    blocks_of,
+    each,
+    from_blocks,
+    half_triangle,
+    matrix_op,
+    triangular_inverse,
+)
 from .reductions import axes_of, euclidean_norm
 
 SlogdetResult: Array = type(np.linalg.slogdet([[1.0]]))  # NumPy does not export it
@@ -50,9 +58,31 @@ def _det_curvature_rule(h: Array, out: Array, a: Array, g: Array) -> Array:
     return sum(~row * det_curvature(np.where(row, h, a), ~row * g) for row in rows)
 
 
+def _cholesky_gradient(lower: Array, g: Array) -> Array:
+    """The symmetric gradient of L Lᵀ, from that of L. By halves, which skips the zeros."""
+    if lower.shape[-1] <= LARGEST_BLOCK:
+        inverse = triangular_inverse(lower)
+        total = inverse.mT @ ((lower.mT @ g) * (half_triangle(g) / 2)) @ inverse
+        return total + total.mT
+    (first, corner, last), (g_first, g_corner, g_last) = blocks_of(lower), blocks_of(g)
+    of_last = _cholesky_gradient(last, g_last)
+    of_corner = (g_corner / 2 - of_last @ corner) @ triangular_inverse(first)
+    of_first = _cholesky_gradient(first, g_first - 2 * (of_corner.mT @ corner))
+    return from_blocks(of_first, of_corner.mT, of_corner, of_last)
+
+
+def _cholesky_change(h: Array, inverse: Array) -> Array:
+    """L times this is how L moves when L Lᵀ moves along `h`."""
+    return (inverse @ (h + h.mT) @ inverse.mT) * (half_triangle(h) / 2)
+
+
+def _cholesky_curvature(h: Array, out: Array, lower: Array, g: Array) -> Array:
+    inverse = triangular_inverse(lower)
+    return np.tril(g @ _cholesky_change(h, inverse).mT - out @ (h + h.mT) @ inverse.mT)
+
+
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
-    inverse = triangular_inverse(out)
-    return onto_triangle(inverse.mT @ ((out.mT @ g) * half_triangle(a)) @ inverse)
+    return cholesky_gradient(out, g) * (2 * half_triangle(a))  # NumPy reads only that triangle
 
 
 def _log_abs_det(a: Array) -> Array:
@@ -66,6 +96,11 @@ cofactors = matrix_op(_cofactors, lambda g, out, a: det_curvature(a, g))
 log_abs_det = matrix_op(_log_abs_det, lambda g, out, a: each(g) * np.linalg.inv(a).mT)
 _inv = matrix_op(np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, equals=np.linalg.inv)
 _det = matrix_op(np.linalg.det, lambda g, out, a: each(g) * cofactors(a), equals=np.linalg.det)
+cholesky_gradient = matrix_op(
+    _cholesky_gradient,
+    _cholesky_curvature,
+    lambda h, out, lower, g: lower @ _cholesky_change(h, triangular_inverse(lower)),
+)
 _cholesky = matrix_op(np.linalg.cholesky, _cholesky_rule, equals=np.linalg.cholesky)
 _solve = matrix_op(
     np.linalg.solve,

@@ -35,17 +35,25 @@ def onto_triangle(g: Array, triangle: str = "L") -> Array:
     return (g + g.mT) * (half_triangle(g) if triangle == "L" else half_triangle(g).T)
 
 
+def blocks_of(lower: Array) -> tuple[Array, Array, Array]:
+    """The three quarters that a lower triangle reaches into."""
+    half = lower.shape[-1] // 2
+    return lower[..., :half, :half], lower[..., half:, :half], lower[..., half:, half:]
+
+
+def from_blocks(first: Array, above: Array, below: Array, last: Array) -> Array:
+    rows = np.concatenate([first, above], -1), np.concatenate([below, last], -1)
+    return np.concatenate(rows, -2)
+
+
 def _triangular_inverse(lower: Array) -> Array:
     """By halves. NumPy has no triangular solver, and `inv` would do many times the work."""
-    size = lower.shape[-1]
-    if size <= LARGEST_BLOCK:
+    if lower.shape[-1] <= LARGEST_BLOCK:
         return np.linalg.inv(lower.mT).mT  # an upper triangle needs no pivoting
-    half = size // 2
-    first = _triangular_inverse(lower[..., :half, :half])
-    last = _triangular_inverse(lower[..., half:, half:])
-    corner = -(last @ (lower[..., half:, :half] @ first))
-    top = np.concatenate([first, np.zeros(corner.mT.shape, corner.dtype)], -1)
-    return np.concatenate([top, np.concatenate([corner, last], -1)], -2)
+    first, corner, last = blocks_of(lower)
+    first, last = _triangular_inverse(first), _triangular_inverse(last)
+    zeros = np.zeros(corner.mT.shape, corner.dtype)
+    return from_blocks(first, zeros, -(last @ (corner @ first)), last)
 
 
 triangular_inverse = matrix_op(

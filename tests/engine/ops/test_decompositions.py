@@ -83,6 +83,7 @@ def test_a_hessian_that_needs_equal_eigenvalues_apart_is_refused():
     "f",
     [
         lambda a: np.sum(eigh(a[:3]).eigenvectors ** 4),
+        lambda a: np.sum(np.linalg.cholesky(a.T @ a) ** 3),
         lambda a: np.sum(svd(a, False).U ** 4) + norm(a, "nuc") * norm(a, 2),
         lambda a: np.sum(qr(a).Q ** 4) + np.sum(pinv(a) ** 2) + lstsq(a, WEIGHTS[0])[1][0],
     ],

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from witness import assert_same
+from witness import along, assert_same
 
 import autograd_mini as ag
 
@@ -45,3 +45,10 @@ def test_a_cholesky_factor_that_is_inverted_in_blocks(random):
 
     assert_same(ag.grad(log_det)(a), np.linalg.inv(a))
     assert_same(ag.hvp(log_det, a, a), -np.linalg.inv(a))
+
+    def weighted(a):
+        return np.sum(np.linalg.cholesky(a) * x[..., :141])
+
+    direction = random.normal(size=a.shape)
+    slope = np.sum(ag.grad(weighted)(a) * direction)
+    assert slope == pytest.approx(along(weighted, [a], [direction], 1e-2), rel=1e-8)
