@@ -9,6 +9,7 @@ from ..arrays.dispatch import unwrap
 from ..arrays.values import is_violated
 from ..core.op import Array
 from .declare import Axis, implements, op, operand, refuse
+from .indexing import getitem
 from .reductions import axes_of
 
 
@@ -94,7 +95,9 @@ def partition(
     return _partition(a.swapaxes(axis, -1), places, -1, kind).swapaxes(axis, -1)
 
 
-_bincount = op(np.bincount, None, lambda g, out, x, weights, minlength: g[x], equals=np.bincount)
+_bincount = op(
+    np.bincount, None, lambda g, out, x, weights, minlength: getitem(g, x), equals=np.bincount
+)
 
 
 @implements(np.bincount)

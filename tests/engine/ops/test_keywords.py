@@ -132,3 +132,9 @@ def test_windows_are_read_only_and_nan_to_num_can_write():
         view[0][0] = 1
     assert np.nan_to_num(x, copy=False) is x
     assert view.tolist() == [[1, 0], [0, 3]]
+
+
+def test_bincount_of_traced_positions():
+    counts = ag.grad(lambda weights, x: np.bincount(x, weights) @ [1.0, 2, 3])
+    found = compiled_result(counts, np.ones(3), np.array([2, 0, 2]), backend="numpy")
+    assert found[0].tolist() == [3, 1, 3]
