@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from .check.audit import audit
     from .compile import jit
     from .show import Derivation, Diagram, derive, draw
-    from .trace.capture import UncompiledWarning
+    from .trace.cache import UncompiledWarning
     from .transforms.jacobian import hessian, jacobian
     from .transforms.scan import scan
     from .transforms.vmap import vmap
@@ -41,7 +41,7 @@ _LOADED_ON_USE = {
     "check": ("Report", "compare", "gradcheck"),
     "check.audit": ("audit",),
     "compile": ("jit",),
-    "trace.capture": ("UncompiledWarning",),
+    "trace.cache": ("UncompiledWarning",),
     "transforms.jacobian": ("hessian", "jacobian"),
     "transforms.scan": ("scan",),
     "transforms.vmap": ("vmap",),

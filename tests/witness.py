@@ -7,7 +7,8 @@ import numpy as np
 import autograd_mini as ag
 from autograd_mini.arrays.tree import flatten
 from autograd_mini.compile.backends import build
-from autograd_mini.trace.capture import Call, TraceCache
+from autograd_mini.trace.cache import TraceCache
+from autograd_mini.trace.calls import Call
 
 
 def leaf(value, name=None):
@@ -36,12 +37,12 @@ def assert_same(found, expected, tolerance=1e-12):
 
 def compiled_result(f, *args, backend):
     """The compiled program's own result: unlike a call, it cannot fall back on `f`."""
-    cache, call = TraceCache(f, is_whole=False), Call(args, {}, is_whole=False)
+    cache, call = TraceCache(f), Call(args, {}, is_whole=False)
     with warnings.catch_warnings():
         warnings.simplefilter("error", ag.UncompiledWarning)
-        traced = cache.learn(call, cache.find(call))[1]
+        traced = cache.find_or_learn(call)[1]
     run = build(traced.program, backend)
     assert (type(run).__name__ == "NativeProgram") == (backend == "native")
-    outputs = run(cache.inputs(call, traced))
+    outputs = run(call.program_inputs(traced))
     assert outputs is not None
     return outputs

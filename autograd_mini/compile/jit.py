@@ -1,7 +1,6 @@
 """`jit`: trace a function once for each kind of call, and from then on run the compiled program."""
 
 import functools
-from contextlib import nullcontext
 from contextvars import Context, copy_context
 from typing import NamedTuple
 
@@ -16,16 +15,10 @@ from ..arrays.values import bare
 from ..core.graph import next_order
 from ..core.op import Array, recording, set_to, watcher
 from ..core.tensor import Tensor
-from ..trace.capture import (
-    Call,
-    Entry,
-    TraceCache,
-    Traced,
-    awaits_backward,
-    holding,
-    tensors_lock,
-)
+from ..trace.cache import Entry, TraceCache, locked
+from ..trace.calls import Call, Traced
 from ..trace.reach import Reach, Wrapper
+from ..trace.witness import awaits_backward, holding
 from .backends import Runner, build, chosen_backend
 from .shortcut import Matcher, matcher
 from .standalone import standalone
@@ -51,7 +44,7 @@ class Jit(Wrapper):
     def __init__(self, function: Function, backend: str | None = None) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function, self.backend = function, chosen_backend(backend)
-        self._cache = TraceCache(function, is_whole=False)
+        self._cache = TraceCache(function)
         self._shortcut: Shortcut | None = None
         self._debt, self._compiled_calls = 0.0, 0
         self._rest, self._next_rest, self._has_looked = 0, 16, False
@@ -77,24 +70,30 @@ class Jit(Wrapper):
 
     def _call(self, args: tuple, options: Options) -> Tree:
         call = Call(args, options, is_whole=False)
-        entry = self._cache.find(call)
-        if recording.get() and any(tensor.node.op for tensor in call.tensors):
+        entry = self._cache.entry_for(call)
+        if recording.get() and any([tensor.node.op for tensor in call.tensors]):
             return _as_results(self.function(*args, **options))  # it extends a graph
-        if entry.traced is None:
-            return _as_results(self._learn(call, entry))
-        traced = entry.traced
-        with tensors_lock if traced.updates else nullcontext():
-            if traced.program is not None:
-                traced.compiled = traced.compiled or build(traced.program, self.backend)
-                outputs = traced.compiled(self._cache.inputs(call, traced))
-                if outputs is not None:
-                    self._compiled_calls += 1
-                    self._prepare_shortcut(call, entry.reach, traced)
-                    return _finish(call, traced, outputs)
-                if traced.program.guards and not careful.get():  # a NaN, which may be harmless
-                    with set_to(careful, True):
-                        return self._call(args, options)
-            return _as_results(self.function(*args, **options))
+        with locked(call):
+            traced = self._cache.find(call, entry)
+            if traced is None:
+                return _as_results(self._learn(call, entry))
+            inputs = call.program_inputs(traced)
+            if traced.updates:  # no other thread may come between the reading and the writing
+                return self._run(call, entry, traced, inputs)
+        return self._run(call, entry, traced, inputs)
+
+    def _run(self, call: Call, entry: Entry, traced: Traced, inputs: list[Array]) -> Tree:
+        if traced.program is not None:
+            traced.compiled = traced.compiled or build(traced.program, self.backend)
+            outputs = traced.compiled(inputs)
+            if outputs is not None:
+                self._compiled_calls += 1
+                self._prepare_shortcut(call, entry.reach, traced)
+                return _finish(call, traced, outputs)
+            if traced.program.guards and not careful.get():  # a NaN, which may be harmless
+                with set_to(careful, True):
+                    return self._call(call.args, call.options)
+        return _as_results(self.function(*call.args, **call.options))
 
     def _learn(self, call: Call, entry: Entry) -> Tree:
         was_unused = self._compiled_calls == 0
@@ -132,8 +131,8 @@ class Jit(Wrapper):
     def source(self, *args: Tree, **options: Tree) -> str:
         """The program for such arguments, as a Python module that needs only NumPy."""
         call = Call(tree_map(bare, args), tree_map(bare, options), is_whole=False)
-        cache = TraceCache(self.function, is_whole=False, unrolls_loops=True)
-        entry = cache.find(call)
+        cache = TraceCache(self.function, unrolls_loops=True)
+        entry = cache.entry_for(call)
         with holding(call.tensors):
             traced = cache.learn(call, entry)[1]
         if traced.program is None or traced.updates:
@@ -141,7 +140,7 @@ class Jit(Wrapper):
                 "source needs a function that compiles, and neither updates Tensors nor extends "
                 "a graph"
             )
-        return standalone(self.function, call, traced, cache.inputs(call, traced))
+        return standalone(self.function, call, traced, call.program_inputs(traced))
 
 
 def _is_current(context: Context) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ..arrays.operators import Function
 from ..arrays.tree import Structure, leaves_like
 from ..core.op import Array
-from ..trace.capture import Call, Traced, varies
+from ..trace.calls import Call, Traced, varies
 from .source import HELPERS, Writer, function_text, is_name, result_texts
 
 TAKEN = re.compile(

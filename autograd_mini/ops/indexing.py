@@ -78,8 +78,8 @@ def with_entries(x, index, new):  # type: ignore[no-untyped-def]
 
 def _gradient_of_new(g: Array, out: Array, x: Array, index: Array, new: Array) -> Array:
     taken = +g[index]  # a new array: a view would keep all of g in memory
-    kinds = [np.asarray(part) for part in tree_map(concrete, parts_of(index)) if np.ndim(part)]
-    if not any(part.dtype.kind in "iu" for part in kinds):
+    parts = [concrete(part) for part in parts_of(index) if type(part) not in (int, slice)]
+    if not any(np.ndim(part) and np.asarray(part).dtype.kind in "iu" for part in parts):
         return taken
     # If the index names an entry twice, only the last value stays there.
     numbers = np.arange(taken.size).reshape(taken.shape)
@@ -99,7 +99,9 @@ _with_entries: Array = op(
 
 def assign(x: Array, index: Array, new: Array) -> Array:
     """A copy of `x` with `x[index] = new`."""
-    if np.ndim(new) and new.shape[0] == 1:  # NumPy drops leading axes of length 1 that do not fit
+    if getattr(new, "shape", ())[:1] == (
+        1,
+    ):  # NumPy drops leading axes of length 1 that do not fit
         fitting = np.ndim(concrete(x)[tree_map(concrete, index)])
         new = new.reshape(new.shape[new.ndim - fitting :]) if new.ndim > fitting else new
     return _with_entries(x, index, new)

@@ -5,19 +5,12 @@ for changes, or is known to be pure. This is an allow-list: anything unknown is 
 """
 
 import builtins
-import collections
 import dis
 import functools
 import gc
-import operator
 import pickle
-import random
 import sys
 import types
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -26,48 +19,26 @@ from ..arrays.data import Data
 from ..core.op import Array
 from ..core.tensor import Tensor
 from ..ops.own import OwnOp
+from .purity import (
+    FIXED_HOLDERS,
+    HOLDERS,
+    IMPURE_MODULES,
+    IMPURE_NAMES,
+    IS_WRITTEN_IN_C,
+    UNCHANGING,
+    is_generator,
+    is_holder,
+    is_pure,
+    is_trusted,
+    package_of,
+)
 from .tracer import Tracer
+from .watch import Watch, member_path
 
-# fmt: off
-PURE_PACKAGES = {
-    "numpy", "scipy", "math", "cmath", "operator", "_operator", "functools", "_functools",
-    "itertools", "collections", "dataclasses", "typing", "abc", "enum", "numbers", "contextlib",
-    "copy", "fractions", "types",
-}
-PURE_BUILTINS = {
-    "abs", "all", "any", "bool", "bytes", "callable", "complex", "dict", "divmod", "enumerate",
-    "filter", "float", "format", "frozenset", "getattr", "hasattr", "hash", "int", "isinstance",
-    "issubclass", "iter", "len", "list", "map", "max", "min", "next", "object", "pow", "property",
-    "range", "repr", "reversed", "round", "set", "setattr", "slice", "sorted", "staticmethod",
-    "classmethod", "str", "sum", "super", "tuple", "type", "vars", "zip", "__build_class__",
-}
-# The parts of those packages, and of ours, that draw random numbers, or read or write the world.
-IMPURE_MODULES = (
-    "numpy.random", "numpy.ctypeslib", "scipy.io", "scipy.datasets", "scipy.stats.qmc",
-)
-IMPURE_NAMES = {
-    "load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "open_memmap", "load_npz",
-    "save", "savez", "savez_compressed", "savetxt", "save_npz", "seterr", "datetime64",
-    "read_table", "read_features", "audit",
-}
-UNCHANGING = (
-    int, float, complex, str, bytes, range, type(None), type(...), type(NotImplemented),
-    np.number, np.bool_, np.dtype, np.ufunc, types.MemberDescriptorType, collections._tuplegetter,  # type: ignore[attr-defined]
-)
-# Types whose whole state is the objects that they hold. So is that of a class written in Python.
-FIXED_HOLDERS = (tuple, frozenset, slice, types.MethodType, types.UnionType, types.GenericAlias)
-HOLDERS = (
-    *FIXED_HOLDERS, object, list, set, dict, collections.OrderedDict, collections.defaultdict,
-    collections.deque, types.CellType, types.SimpleNamespace, types.MappingProxyType,
-    functools.partial, property, staticmethod, classmethod, operator.itemgetter,
-)
-# fmt: on
 READ_ANY_NAME = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "__getattribute__"}
 TEST_TYPES = {"isinstance", "issubclass", "type", "MATCH_CLASS"}
 CONSTRUCTORS = {"__init__", "__new__", "__post_init__"}
-IS_WRITTEN_IN_C = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
-_HOME = Path(__file__).parents[2]
-_BOUNDARY = [object()]
+_ARRAY_TYPES = (np.ndarray, np.float64, np.float32, np.int64, np.bool_, bool)
 
 
 class Wrapper:
@@ -76,19 +47,17 @@ class Wrapper:
     function: Array
 
 
-class Reach:
+class Reach(Watch):
     """A picture of everything within reach of the `roots`, which are given with their names."""
 
     def __init__(self, roots: list[tuple[str, object]]) -> None:
+        super().__init__()
         self.obstacle: str | None = None
         self.tensors: list[Tensor] = []  # their values become inputs of the Program instead
-        self.arrays: list[tuple[str, np.ndarray, tuple, bytearray]] = []
         self.names: set[str] = set()  # of the attributes that the code in reach mentions
         self._generators: list[object] = []
         self._array_types: list[str] = []
-        self._entries: list[tuple[str, dict, str, object]] = []
-        self._functions: list[tuple[str, Array, types.CodeType, object]] = []
-        self._holders: list[tuple[str, object, list[object]]] = []
+        # Modules, classes and functions; names to look up in any case; and those that are done.
         self._by_name: list[tuple[str, Array, set[str], set[str]]] = []
         self._seen: dict[object, object] = {}
         self._pending = list(roots)
@@ -99,68 +68,13 @@ class Reach:
                 self._look_up_attributes(path, owner, always, done)
         if self._array_types and self.names & TEST_TYPES:
             self._refuse(f"it tests types, and a traced array is no {self._array_types[0]}")
-        self._held_by = [x for _, holder, _ in self._holders for x in (holder, _BOUNDARY)]
-        self._dicts = [holder for _, holder, _ in self._holders if isinstance(holder, dict)]
-        self._held = _contents(self._held_by, self._dicts)
-
-    def change(self) -> str | None:
-        """The name of something that has changed since the picture was taken."""
-        for path, space, name, value in self._entries:
-            if space.get(name, self) is not value:
-                return path
-        for path, function, code, defaults in self._functions:  # reloading a module swaps these
-            if function.__code__ is not code or function.__defaults__ is not defaults:
-                return path
-        if self._held and not _are_same(_contents(self._held_by, self._dicts), self._held):
-            return self._changed_holder()
-        for path, array, form, saved in self.arrays:
-            if (array.shape, array.dtype) != form or saved != _memory(array):
-                return path
-        return None
-
-    @contextmanager
-    def arrays_replaced(self, replace: Callable[[np.ndarray], object]) -> Iterator[None]:
-        """For a while, put something else in each variable, attribute or list that has an array."""
-        places = [place for place in self._places() if type(place[1]) is np.ndarray]
-        try:
-            for put, array in places:
-                put(replace(array))
-            yield
-        finally:
-            for put, array in places:
-                put(array)
-
-    def _places(self) -> Iterator[tuple[Callable[[object], None], Array]]:
-        """A way to set each, and what is there now."""
-        for _, space, name, value in self._entries:
-            if "__module__" not in space:  # a class's dict may not be written to
-                yield functools.partial(space.__setitem__, name), value
-        for _, holder, held in self._holders:
-            if isinstance(holder, types.CellType) and held:
-                yield functools.partial(setattr, holder, "cell_contents"), held[0]
-            elif isinstance(holder, list) or (
-                isinstance(holder, dict) and "__module__" not in holder
-            ):
-                for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
-                    yield functools.partial(holder.__setitem__, key), value
+        self.close()
 
     def random_state(self) -> bytes:
         """A draw can come out the same twice, so the generators themselves are compared."""
         numpy_random = sys.modules.get("numpy.random")
         numpy_state = numpy_random.get_state(legacy=False) if numpy_random else None
         return pickle.dumps((numpy_state, self._generators))
-
-    def _changed_holder(self) -> str:
-        for path, holder, before in reversed(self._holders):
-            if isinstance(holder, dict):
-                old = dict(zip(before[len(before) // 2 :], before, strict=False))
-                for key in [
-                    k for k in (*old, *holder) if old.get(k, self) is not holder.get(k, self)
-                ]:
-                    return _member_path(path, key)
-            elif not _are_same(gc.get_referents(holder), before):
-                return path
-        return "the order of a dict"
 
     def _refuse(self, reason: str) -> None:
         self.obstacle = self.obstacle or reason
@@ -175,14 +89,14 @@ class Reach:
         if isinstance(item, Tensor):
             self.tensors.append(item)
         elif isinstance(item, Tracer):
-            self._watch_holder(path, getattr(item, "_root", item))
+            self.add_holder(path, getattr(item, "_root", item))
         elif kind in (np.ndarray, Data) and not item.dtype.hasobject:
-            self.arrays.append((path, item, (item.shape, item.dtype), bytearray(_memory(item))))
+            self.add_array(path, item)
         elif isinstance(item, OwnOp):
             self._visit_own_op(path, item)
         elif isinstance(item, Wrapper):
             self._pending.append((path, item.function))
-        elif _package(kind.__module__) == "autograd_mini":
+        elif package_of(kind.__module__) == "autograd_mini":
             pass
         elif kind is types.FunctionType:
             self._visit_function(path, item)
@@ -190,16 +104,16 @@ class Reach:
             self._by_name.append((path, item, set(), set()))
         elif isinstance(item, type):
             self._visit_class(path, item, is_called=True)
-        elif _is_generator(item):
+        elif is_generator(item):
             self._generators.append(item)
-        elif all(base in HOLDERS or not base.__flags__ & IS_WRITTEN_IN_C for base in kind.__mro__):
+        elif is_holder(item):
             self._visit_holder(path, item)
         elif not isinstance(getattr(item, "__self__", None), types.ModuleType | None):
             self.names.add(item.__name__)
             self._pending.append((path, item.__self__))  # a method, such as `table.get`
         elif kind is functools._lru_cache_wrapper:
             self._pending.append((path, item.__wrapped__))
-        elif not (callable(item) and _is_pure(item)):
+        elif not (callable(item) and is_pure(item)):
             self._refuse(f"it uses {path}, which cannot be watched and is not known to be pure")
 
     def _visit_own_op(self, path: str, op: OwnOp) -> None:
@@ -212,17 +126,17 @@ class Reach:
     def _visit_function(self, path: str, function: Array) -> None:
         code, space = function.__code__, function.__globals__
         cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-        if _is_trusted(space.get("__name__")):  # such as `grad`, around a function of the user's
+        if is_trusted(space.get("__name__")):  # such as `grad`, around a function of the user's
             self._pending += [(path, held) for _, cell in cells for held in gc.get_referents(cell)]
             self.names.add(function.__name__)
-            if not _is_pure(function, space["__name__"]):
+            if not is_pure(function, space["__name__"]):
                 self._refuse(f"it uses {path}, which is not pure")
             return
         self._pending += [(name, cell) for name, cell in cells if name != "__class__"]
         self._pending.append(
             (f"a default of {path}", (function.__defaults__, function.__kwdefaults__))
         )
-        self._functions.append((path, function, code, function.__defaults__))
+        self.add_function(path, function)
         self._by_name.append((path, function, set(), set()))
         mentions = _mentions(code)
         is_of_dataclass = code.co_name in ("__setattr__", "__delattr__")
@@ -241,11 +155,11 @@ class Reach:
         if is_called and kind is not object and any(issubclass(x, kind) for x in _ARRAY_TYPES):
             self._array_types.append(kind.__name__)
         for base in kind.__mro__:
-            if base.__flags__ & IS_WRITTEN_IN_C or _is_trusted(base.__module__):
-                if _package(base.__module__) == "nn":  # its methods call those of a subclass
+            if base.__flags__ & IS_WRITTEN_IN_C or is_trusted(base.__module__):
+                if package_of(base.__module__) == "nn":  # its methods call those of a subclass
                     self.names |= {n for n in vars(base) if n[:2] != "__"} - IMPURE_NAMES
                     self._by_name.append((path, base, set(), set()))
-                elif not (_is_pure(base) or base in HOLDERS):
+                elif not (is_pure(base) or base in HOLDERS):
                     self._refuse(f"it uses {path}, which is not known to be pure")
             elif (id(base), is_called) not in self._seen:
                 self._seen[id(base), is_called] = base
@@ -263,10 +177,10 @@ class Reach:
         self._visit_class(path, type(item), is_called=False)
         attributes = getattr(item, "__dict__", None)  # Python makes it on first use
         if type(item) not in FIXED_HOLDERS:
-            self._watch_holder(path, item)
+            self.add_holder(path, item)
         held = [x for x in gc.get_referents(item) if x is not type(item) and x is not attributes]
         if isinstance(item, dict):
-            self._pending += [(_member_path(path, key), item[key]) for key in item]
+            self._pending += [(member_path(path, key), item[key]) for key in item]
             held = [*item, getattr(item, "default_factory", None)]
         if attributes is not None:
             self._pending.append((path + ".", attributes))
@@ -280,7 +194,7 @@ class Reach:
         space: Array = gc.get_referents(vars(owner))[0] if isinstance(owner, type) else vars(owner)
         module = owner.__name__ if isinstance(owner, types.ModuleType) else owner.__module__
         wanted = (self.names | always) - done
-        if _is_trusted(module) and not isinstance(owner, types.FunctionType):
+        if is_trusted(module) and not isinstance(owner, types.FunctionType):
             done |= wanted
             for name in wanted:
                 if f"{module}.{name}" in IMPURE_MODULES or module.startswith(IMPURE_MODULES):
@@ -291,7 +205,7 @@ class Reach:
         if self.names & READ_ANY_NAME:
             wanted |= {name for name in space if not name.startswith(("__", "_abc_"))}
         if self.names & (READ_ANY_NAME | {"hasattr"}) and id(space) not in self._seen:
-            self._watch_holder(path + ".", self._seen.setdefault(id(space), space))  # for new names
+            self.add_holder(path + ".", self._seen.setdefault(id(space), space))  # for new names
         for name in (wanted - done) & space.keys() - {"__dict__"}:
             done.add(name)
             self._watch(f"{path}.{name}", space, name)
@@ -299,15 +213,8 @@ class Reach:
     def _watch(self, path: str, space: dict, name: str, is_checked: bool = True) -> None:
         if is_checked and (id(space), name) not in self._seen:
             self._seen[id(space), name] = space
-            self._entries.append((path, space, name, space.get(name, self)))
+            self.add_name(path, space, name)
         self._pending.append((path, space.get(name)))
-
-    def _watch_holder(self, path: str, holder: object) -> None:
-        now = [*holder.values(), *holder] if isinstance(holder, dict) else gc.get_referents(holder)
-        self._holders.append((path, holder, now))
-
-
-_ARRAY_TYPES = (np.ndarray, np.float64, np.float32, np.int64, np.bool_, bool)
 
 
 class Mentions(NamedTuple):
@@ -340,51 +247,3 @@ def _mentions(code: types.CodeType) -> Mentions:
             for own, inner in zip(found, _mentions(constant), strict=True):
                 own |= inner  # type: ignore[operator]
     return found
-
-
-def _package(module: object) -> str:
-    return str(module).partition(".")[0]
-
-
-@functools.cache
-def _is_trusted(module: object) -> bool:
-    if _package(module) in ("autograd_mini", "nn"):  # unless it is a user's own nn.py
-        return (
-            Path(getattr(sys.modules.get(_package(module)), "__file__", "")).parent.parent == _HOME
-        )
-    return _package(module) in PURE_PACKAGES
-
-
-def _is_pure(item: Array, module: str | None = None) -> bool:
-    """For a function or a class that we do not look into."""
-    owner = getattr(item, "__objclass__", item)
-    module, name = module or getattr(owner, "__module__", ""), getattr(owner, "__name__", "")
-    if module == "builtins":
-        return name in PURE_BUILTINS or (isinstance(item, type) and issubclass(item, BaseException))
-    is_excepted = name in IMPURE_NAMES or str(module).startswith(IMPURE_MODULES)
-    return _is_trusted(module) and not is_excepted
-
-
-def _is_generator(item: object) -> bool:
-    if isinstance(item, random.Random):
-        return not isinstance(item, random.SystemRandom)
-    return type(item).__module__.startswith("numpy.random") and not callable(item)
-
-
-def _member_path(path: str, key: object) -> str:
-    return f"{path}{key}" if path.endswith(".") else f"{path}[{key!r}]"
-
-
-def _contents(holders: list[object], dicts: list[dict]) -> list[object]:
-    return [
-        *gc.get_referents(*holders),
-        *chain(*dicts),
-    ]  # the collector skips keys that are strings
-
-
-def _are_same(these: list[object], those: list[object]) -> bool:
-    return len(these) == len(those) and all(map(operator.is_, these, those))
-
-
-def _memory(values: np.ndarray) -> memoryview:
-    return np.asarray(values).ravel("K").view(np.uint8).data

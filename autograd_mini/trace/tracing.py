@@ -29,8 +29,14 @@ class Trace:
     it stays one step, so that the Program can still be differentiated by that op's own rules.
     """
 
-    def __init__(self, keeps_ops_whole: bool = False, unrolls_loops: bool = False) -> None:
+    def __init__(
+        self,
+        keeps_ops_whole: bool = False,
+        unrolls_loops: bool = False,
+        minds_errstate: bool = False,
+    ) -> None:
         self.keeps_ops_whole, self.unrolls_loops = keeps_ops_whole, unrolls_loops
+        self.minds_errstate = minds_errstate  # compiled code raises no floating-point errors
         self.inputs: list[Variable] = []
         self.guards: list[Variable] = []
         self.steps: dict[Hashable, Variable] = {}
@@ -38,7 +44,6 @@ class Trace:
         self.captured: dict[Variable, tuple[Variable, Tracer]] = {}  # from the traces around it
         self.expanding: set[Function] = set()
         self.is_open = self.has_writes = self.has_unknown_views = False
-        self.minds_errstate = False  # for a user's function
         self.obstacle: str | None = None  # why the Program will not do all that the function does
 
     def __enter__(self) -> "Trace":

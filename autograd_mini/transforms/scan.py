@@ -16,7 +16,8 @@ from ..compile.jit import Jit
 from ..core.op import Array, set_to
 from ..ops.declare import operand
 from ..trace import Program, Variable
-from ..trace.capture import Call, TraceCache, Traced, remember
+from ..trace.cache import TraceCache, remember
+from ..trace.calls import Call, Traced
 from ..trace.program import NUMBERS
 from ..trace.tracing import current_trace
 from .hoisting import run_hoisted
@@ -75,7 +76,7 @@ class _Step:
             return _in_the_form_of(state, result[0]), result[1]
 
         self.function, self.checked = function, checked
-        self.cache = TraceCache(checked, is_whole=True)
+        self.cache = TraceCache(checked)
         self.jitted = functools.cache(functools.partial(Jit, checked))
 
 
@@ -106,11 +107,8 @@ class _Scan:
         x = self.row(self.length - 1 if self.is_reversed else 0)
         while True:
             call = Call((state, x, *self.args), {}, True, varying=len(carried) + len(columns))
-            entry = cache.find(call)
-            first, traced = (None, entry.traced) if entry.traced else cache.learn(call, entry)
+            first, traced = cache.find_or_learn(call)
             if traced.program is None:
-                if call.change and first:
-                    cache.warn(f"it changes {call.change}")
                 step = self.step.jitted(self.backend) if traced.updates_tensors else None
                 return self.in_python(step or self.step.checked, state, first)
             inputs, outputs = traced.program.inputs, traced.program.outputs
@@ -124,7 +122,7 @@ class _Scan:
         varying = len(carried) + len(columns)
         traced.compiled = traced.compiled or _shared_body(traced, varying)
         body, used, constants = traced.compiled
-        given = cache.inputs(call, traced)
+        given = call.program_inputs(traced)
         loop = Loop(body, len(carried), len(columns), self.length, self.is_reversed, self.backend)
         args = [*carried, *columns, *[given[k] for k in used], *constants]
         is_differentiated = any(map(is_live, args)) or getattr(

@@ -10,7 +10,8 @@ from ..arrays.operators import Function
 from ..arrays.tree import Tree, flatten, unflatten
 from ..core.op import Array, set_to
 from ..ops.declare import operand
-from ..trace.capture import Call, TraceCache
+from ..trace.cache import TraceCache
+from ..trace.calls import Call
 from ..trace.program import GuardFailed
 from .batching import Batch, for_all, run_batched
 
@@ -23,7 +24,7 @@ def vmap(f: Function, in_axes: Axes = 0, out_axes: Axes = 0) -> Function:
     `in_axes` gives that axis: one for all arguments, or a tuple with one for each, nested as far as
     needed. None marks an argument that all examples share. `out_axes` does so for the results.
     """
-    cache = TraceCache(f, is_whole=True)
+    cache = TraceCache(f)
 
     @functools.wraps(f, updated=())
     def mapped(*args: Tree, **options: Tree) -> Tree:
@@ -54,10 +55,9 @@ def _run(cache: TraceCache, leaves: list[Array], structure: Tree, size: int) -> 
 
     args, options = example(0)
     call = Call(args, options, is_whole=True)
-    entry = cache.find(call)
-    first, traced = (None, entry.traced) if entry.traced else cache.learn(call, entry)
+    first, traced = cache.find_or_learn(call)
     if traced.program is not None:
-        inputs = cache.inputs(call, traced)
+        inputs = call.program_inputs(traced)
         inputs[: len(call.positions)] = [leaves[position] for position in call.positions]
         try:
             return unflatten(traced.results, run_batched(traced.program, inputs, size))
@@ -65,8 +65,6 @@ def _run(cache: TraceCache, leaves: list[Array], structure: Tree, size: int) -> 
             if traced.program.guards and not careful.get():  # a NaN in a gradient may be harmless
                 with set_to(careful, True):
                     return _run(cache, leaves, structure, size)
-    elif call.change and first is not None:
-        cache.warn(f"it changes {call.change}")
 
     rows = [] if first is None else [first]
     rows += [

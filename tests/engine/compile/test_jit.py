@@ -18,7 +18,7 @@ from witness import assert_same, leaf
 
 import autograd_mini as ag
 import nn
-from autograd_mini.trace.capture import MOST_PROGRAMS
+from autograd_mini.trace.cache import MOST_PROGRAMS
 
 SCALE = 2.0
 pytestmark = pytest.mark.filterwarnings("ignore::autograd_mini.UncompiledWarning")
@@ -497,7 +497,7 @@ def test_source_runs_on_its_own(jit, random):
 def test_the_cache_is_bounded(jit):
     compiled = jit(lambda x, k: x + k)
     assert [compiled(1.0, k) for k in range(40)] == list(range(1, 41))
-    assert len(compiled._cache.known) == MOST_PROGRAMS
+    assert len(compiled._cache.entries) == MOST_PROGRAMS
 
 
 def test_it_stays_differentiable_when_it_also_updates_a_tensor(jit):

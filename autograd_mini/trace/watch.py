@@ -1,0 +1,119 @@
+"""A picture of variables, containers and arrays, that tells quickly whether one has changed."""
+
+import functools
+import gc
+import operator
+import types
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+
+import numpy as np
+
+from ..core.op import Array
+
+_BOUNDARY = [object()]  # so that moving an item from one list to the next is a change too
+
+
+class Watch:
+    """Each thing is added with its path, such as `model.W`: the name to report it by."""
+
+    def __init__(self) -> None:
+        self._entries: list[tuple[str, dict, str, object]] = []
+        self._functions: list[tuple[str, Array, types.CodeType, object]] = []
+        self._holders: list[tuple[str, object, list[object]]] = []
+        self._arrays: list[tuple[str, np.ndarray, tuple, bytearray]] = []
+
+    def add_name(self, path: str, space: dict, name: str) -> None:
+        self._entries.append((path, space, name, space.get(name, self)))
+
+    def add_function(self, path: str, function: Array) -> None:
+        self._functions.append((path, function, function.__code__, function.__defaults__))
+
+    def add_holder(self, path: str, holder: object) -> None:
+        now = [*holder.values(), *holder] if isinstance(holder, dict) else gc.get_referents(holder)
+        self._holders.append((path, holder, now))
+
+    def add_array(self, path: str, array: np.ndarray) -> None:
+        self._arrays.append((path, array, (array.shape, array.dtype), bytearray(_memory(array))))
+
+    def close(self) -> None:
+        """Nothing more will be added. One call of the garbage collector then lists all holders."""
+        self._held_by = [x for _, holder, _ in self._holders for x in (holder, _BOUNDARY)]
+        self._dicts = [holder for _, holder, _ in self._holders if isinstance(holder, dict)]
+        self._held = _contents(self._held_by, self._dicts)
+
+    def arrays(self) -> list[np.ndarray]:
+        return [array for _, array, _, _ in self._arrays]
+
+    def change(self) -> str | None:
+        """The name of something that has changed since the picture was taken."""
+        for path, space, name, value in self._entries:
+            if space.get(name, self) is not value:
+                return path
+        for path, function, code, defaults in self._functions:  # reloading a module swaps these
+            if function.__code__ is not code or function.__defaults__ is not defaults:
+                return path
+        if self._held and not _are_same(_contents(self._held_by, self._dicts), self._held):
+            return self._changed_holder()
+        for path, array, form, saved in self._arrays:
+            if (array.shape, array.dtype) != form or saved != _memory(array):
+                return path
+        return None
+
+    @contextmanager
+    def arrays_replaced(self, replace: Callable[[np.ndarray], object]) -> Iterator[None]:
+        """For a while, put something else in each variable, attribute or list that has an array."""
+        places = [place for place in self._places() if type(place[1]) is np.ndarray]
+        try:
+            for put, array in places:
+                put(replace(array))
+            yield
+        finally:
+            for put, array in places:
+                put(array)
+
+    def _places(self) -> Iterator[tuple[Callable[[object], None], Array]]:
+        """A way to set each, and what is there now."""
+        for _, space, name, value in self._entries:
+            if "__module__" not in space:  # a class's dict may not be written to
+                yield functools.partial(space.__setitem__, name), value
+        for _, holder, held in self._holders:
+            if isinstance(holder, types.CellType) and held:
+                yield functools.partial(setattr, holder, "cell_contents"), held[0]
+            elif isinstance(holder, list) or (
+                isinstance(holder, dict) and "__module__" not in holder
+            ):
+                for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
+                    yield functools.partial(holder.__setitem__, key), value
+
+    def _changed_holder(self) -> str:
+        for path, holder, before in reversed(self._holders):
+            if isinstance(holder, dict):
+                old = dict(zip(before[len(before) // 2 :], before, strict=False))
+                for key in [
+                    k for k in (*old, *holder) if old.get(k, self) is not holder.get(k, self)
+                ]:
+                    return member_path(path, key)
+            elif not _are_same(gc.get_referents(holder), before):
+                return path
+        return "the order of a dict"
+
+
+def member_path(path: str, key: object) -> str:
+    return f"{path}{key}" if path.endswith(".") else f"{path}[{key!r}]"
+
+
+def _contents(holders: list[object], dicts: list[dict]) -> list[object]:
+    return [
+        *gc.get_referents(*holders),
+        *chain(*dicts),
+    ]  # the collector skips keys that are strings
+
+
+def _are_same(these: list[object], those: list[object]) -> bool:
+    return len(these) == len(those) and all(map(operator.is_, these, those))
+
+
+def _memory(values: np.ndarray) -> memoryview:
+    return np.asarray(values).ravel("K").view(np.uint8).data

@@ -1,0 +1,203 @@
+"""The first call of each kind runs the function as it is: that is the witness.
+
+Its result and its effects are the real ones. Only then is the function traced, from the state that
+the witness started in, and the trace counts only if it comes to the same result.
+"""
+
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays.copies import copy_if_array
+from ..arrays.dispatch import is_live, reaches_outside
+from ..arrays.operators import Function
+from ..arrays.tree import Tree, flatten, unflatten
+from ..arrays.values import bare, concrete
+from ..core.graph import Node, next_order
+from ..core.op import Array, recording, set_to
+from ..core.tensor import Tensor, wrap
+from ..ops.views import View
+from .calls import Call, Traced, varies
+from .reach import Reach
+from .tracer import TraceError
+from .tracing import Trace, current_trace
+
+
+class State(NamedTuple):
+    """Of one Tensor."""
+
+    value: Array
+    grad: Array
+    node: Node
+    requires_grad: bool
+
+
+class Witness:
+    """Makes the call, and keeps its `results`. Then `traced` says what can take its place."""
+
+    def __init__(self, function: Function, call: Call, reach: Reach) -> None:
+        self.function, self.call, self.reach = function, call, reach
+        self.start, self.random_state = next_order(), reach.random_state()
+        self.outer_guards = getattr(current_trace(), "guards", [])
+        self.guard_count = len(self.outer_guards)
+        self.tensors = call.tensors + [leaf for leaf in call.inputs if isinstance(leaf, Tensor)]
+        self.before = _states(self.tensors)
+        # Arguments and gradients are plain arrays, which the call may write to.
+        self.inputs = [copy_if_array(concrete(leaf)) for leaf in call.inputs]
+        self.entering = [state._replace(grad=copy_if_array(state.grad)) for state in self.before]
+        self.results = function(*call.args, **call.options)
+        self.after = _states(self.tensors)
+
+    def traced(self, unrolls_loops: bool) -> Traced:
+        if effects := self._effects():
+            return effects
+        try:
+            try:
+                traced, values = self._trace(unrolls_loops, traces_arrays_in_reach=False)
+            except (TraceError, ValueError, IndexError):
+                # In `table[i]` or `W.dot(x)`, a plain array cannot take a traced argument.
+                traced, values = self._trace(unrolls_loops, traces_arrays_in_reach=True)
+        except Exception as error:
+            cause = error.__cause__ if isinstance(error.__cause__, TraceError) else error
+            if isinstance(cause, TraceError) and not self.call.is_whole:
+                _install(self.tensors, self.entering)  # a call that is refused changes nothing
+                raise cause from None
+            return Traced(obstacle=str(cause).removeprefix("this cannot be compiled, because "))
+
+        if self.reach.change():  # it stored a tracer, where the witness stored what was there
+            _install(self.tensors, self.entering)
+            self.results = self.function(*self.call.args, **self.call.options)
+            return Traced()
+        expected = self.results, [state[:2] for state in self.after[: len(self.call.tensors)]]
+        if traced.obstacle or not _agree(values, expected):
+            differs = "a traced call gives another result than a real one"
+            return Traced(obstacle=traced.obstacle or differs)
+        if self.call.is_whole and traced.updates:
+            return Traced(updates_tensors=True)
+        del self.outer_guards[self.guard_count :]  # the Program takes the witness's place
+        return traced
+
+    def _effects(self) -> Traced | None:
+        """The outcome, if the witness did something that a Program could not do."""
+        call, before, after = self.call, self.before, self.after
+        leaves, structure = flatten((call.args, call.options))
+        if self.reach.change():
+            return Traced()
+        if self.random_state != self.reach.random_state():
+            return Traced(obstacle="it draws random numbers; pass them in as an argument")
+        if structure != call.structure or not all(map(operator.is_, leaves, call.leaves)):
+            return Traced(obstacle="it changes a list or dict that it was given")
+        if any(old[2:] != new[2:] for old, new in zip(before, after, strict=True)):
+            return Traced()  # it records on a Tensor, or sets `requires_grad`
+        if not call.is_whole:
+            return Traced() if awaits_backward(self.results, self.start) else None
+        are_same = map(operator.is_, flatten(before)[0], flatten(after)[0])
+        is_reset = [s.grad is None for s in before] != [s.grad is None for s in after]
+        return Traced(updates_tensors=True) if is_reset or not all(are_same) else None
+
+    def _trace(self, unrolls_loops: bool, traces_arrays_in_reach: bool) -> tuple[Traced, Tree]:
+        """What was traced, and the values that it gave the results and the Tensors."""
+        call, start = self.call, next_order()
+        trace = Trace(call.is_whole, unrolls_loops, minds_errstate=True)
+        arrays = self.reach.arrays_replaced(trace.constant)
+        with trace, set_to(recording, call.is_whole or recording.get()):
+            leaves = self._traced_leaves(trace)
+            given = [(leaf, leaf.value) for leaf in leaves if isinstance(leaf, Tensor)]
+            states = [self._traced_state(trace, s) for s in self.entering[: len(call.tensors)]]
+            old = [[trace.variable_of(value) for value in state[:2]] for state in states]
+            with holding(call.tensors, states), arrays if traces_arrays_in_reach else nullcontext():
+                args, options = unflatten(call.structure, leaves)
+                results = self.function(*args, **options)
+                outputs, structure = flatten(results)
+                outputs = [bare(_as_output(out)) for out in outputs]
+                new = [state[:2] for state in _states(call.tensors)]
+                if call.is_whole and awaits_backward(results, start):
+                    trace.give_up("it uses a graph that it was not given")
+            if call.is_whole and any(tensor.value is not value for tensor, value in given):
+                trace.give_up("it writes to a Tensor that it was given")
+
+            values = unflatten(structure, map(concrete, outputs)), new
+            traced = Traced(results=structure, strides=call.strides() if trace.has_writes else None)
+            for k, tensor in enumerate(call.tensors):
+                for field, variable, value in zip(("value", "grad"), old[k], new[k], strict=True):
+                    if trace.variable_of(value) is not variable and not isinstance(tensor, View):
+                        traced.updates.append((k, field, value is not None))
+                        outputs += [] if value is None else [value]
+            traced.program, traced.captured = trace.program(outputs)
+        traced.obstacle = trace.obstacle
+        return traced, values
+
+    def _traced_leaves(self, trace: Trace) -> list[Array]:
+        leaves = list(self.call.leaves)
+        for position, value in zip(self.call.positions, self.inputs, strict=True):
+            tracer = trace.input(value)
+            tracer.is_argument = True
+            is_tensor = isinstance(leaves[position], Tensor)
+            leaves[position] = wrap(tracer, Node()) if is_tensor else tracer
+        return leaves
+
+    def _traced_state(self, trace: Trace, state: State) -> State:
+        """A whole Program is differentiated later, so in its trace every Tensor is a constant."""
+        value, grad = (None if x is None else trace.input(x) for x in state[:2])
+        return State(value, grad, Node() if self.call.is_whole else state.node, False)
+
+
+def _states(tensors: list[Tensor]) -> list[State]:
+    return [State(t.value, t.node.grad, t.node, t.requires_grad) for t in tensors]
+
+
+def _install(tensors: list[Tensor], states: list[State]) -> None:
+    pairs: list[tuple[Array, State]] = list(zip(tensors, states, strict=True))
+    for tensor, state in sorted(pairs, key=lambda pair: isinstance(pair[0], View)):
+        state.node.grad = state.grad
+        if isinstance(tensor, View):
+            tensor._current, tensor._seen = wrap(state.value, state.node), tensor._root.value  # type: ignore
+        else:
+            tensor.value, tensor.node = state.value, state.node
+
+
+@contextmanager
+def holding(tensors: list[Tensor], states: list[State] | None = None) -> Iterator[None]:
+    """Gives the Tensors these states, and at the end those that they had."""
+    saved = _states(tensors)
+    try:
+        _install(tensors, states or saved)
+        yield
+    finally:
+        _install(tensors, saved)
+
+
+def awaits_backward(results: Tree, start: int) -> bool:
+    """Whether a result belongs to a graph. A training step's cost has had its backward pass."""
+    nodes = [leaf.node for leaf in flatten(results)[0] if is_live(leaf)]
+    waiting = [node for node in nodes if not node.op or node.grad is None]
+    return reaches_outside(waiting, start, with_new_leaves=False)
+
+
+def _as_output(result: Array) -> Array:
+    if not (varies(result) or isinstance(result, int)):
+        raise TraceError(
+            "a compiled function returns arrays and numbers, in lists, tuples and dicts, "
+            f"not {type(result).__name__}"
+        )
+    return result
+
+
+@np.errstate(all="ignore")
+def _agree(found: Tree, expected: Tree) -> bool:
+    (found, structure), (expected, expected_structure) = flatten(found), flatten(expected)
+    pairs = [[np.asarray(concrete(x)) for x in pair] for pair in zip(found, expected, strict=False)]
+    if structure != expected_structure or any(
+        (a.shape, a.dtype) != (b.shape, b.dtype) for a, b in pairs
+    ):
+        return False
+    for a, b in pairs:
+        if a.tobytes() != b.tobytes():  # a function composed of ops rounds in its own way
+            digits = np.finfo(a.dtype).eps ** 0.5 if a.dtype.kind in "fc" else 0
+            scale = digits and np.abs(b[np.isfinite(b)]).max(initial=digits)
+            if not np.allclose(a, b, rtol=0, atol=digits * scale, equal_nan=True):
+                return False
+    return True
