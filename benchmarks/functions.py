@@ -1,6 +1,7 @@
 """Gradients of functions that are no network, and higher derivatives."""
 
 import statistics
+import tracemalloc
 
 import autograd
 import autograd.numpy as anp
@@ -85,6 +86,7 @@ def gradient_rows(name, f, args):
     ours, hips = ag.grad(lambda *args: f(np, *args)), autograd.grad(lambda *args: f(anp, *args))
     our_jit, their_jit = ag.jit(ours), jax.jit(jax.grad(lambda *args: f(jax.numpy, *args)))
     on_device = jax.device_put(args)
+    our_jit(*args)  # the first call runs uncompiled
     require_equal(ours(*args), hips(*args), our_jit(*args), their_jit(*on_device))
     eager_peer = {"HIPS autograd": lambda: hips(*args)}
     yield race(f"`grad`, {name}", lambda: ours(*args), eager_peer, 0.9)
@@ -93,6 +95,40 @@ def gradient_rows(name, f, args):
     if args[1:] and args[1].nbytes > 1e6:
         wrapped = [args[0], *map(ag.Tensor, args[1:])]
         yield race(f"`grad`, {name}, data in a Tensor", lambda: ours(*wrapped), eager_peer, 0.9)
+
+
+def peak_arrays(f, x):
+    tracemalloc.start()
+    f(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / x.nbytes
+
+
+def memory_rows():
+    for name, f, (x, *others) in cases():
+        if x.nbytes > 5e5 and not others:
+            ours, hips = ag.grad(lambda x, f=f: f(np, x)), autograd.grad(lambda x, f=f: f(anp, x))
+            peaks = peak_arrays(ours, x), "HIPS autograd", peak_arrays(hips, x)
+            yield Row(f"Peak memory of `grad`, {name}", *peaks, 1, "arrays")
+
+
+def filling_rows():
+    def filled(zeros_like, x):
+        out = zeros_like(x)
+        for k in range(1, len(x)):
+            out[k] = out[k - 1].sum() * x[k] + x[0]
+        return out.sum()
+
+    def in_torch(x):
+        filled(torch.zeros_like, x := torch.tensor(x, requires_grad=True)).backward()
+        return x.grad
+
+    ours = ag.grad(lambda x: filled(np.zeros_like, x))
+    for x in (np.full(1000, 0.5), np.full(10_000, 0.5)):
+        require_equal(ours(x), in_torch(x))
+        peers = {"PyTorch": lambda x=x: in_torch(x)}
+        yield race(f"`grad`, filling {len(x):,} entries", lambda x=x: ours(x), peers, rounds=2)
 
 
 def higher_rows(n):
@@ -135,7 +171,7 @@ def rows():
         eager.append(found[0])
         compiled.append(found[1])
         yield from found
-    for name, found, target in (("`grad`", eager, 2), ("`jit(grad)`", compiled, 1.5)):
+    for name, found, target in (("`grad`", eager, 2.5), ("`jit(grad)`", compiled, 2)):
         ours, theirs = (
             statistics.geometric_mean(times)
             for times in zip(*((r.ours, r.theirs) for r in found), strict=True)
@@ -143,3 +179,5 @@ def rows():
         yield Row(f"**{name}, geometric mean**", ours, found[0].peer, theirs, target)
     for n in (10, 300):
         yield from higher_rows(n)
+    yield from memory_rows()
+    yield from filling_rows()

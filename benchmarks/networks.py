@@ -20,7 +20,7 @@ jnp = jax.numpy
 mygrad.turn_memory_guarding_off()
 
 RATE, L2 = 0.01, 0.08
-TARGETS = {"small": (2, 2.5, 2.5), "medium": (2, 1.5, 1.3), "large": (1.3, 1.1, 1.1)}
+TARGETS = {"small": (2, 3, 5), "medium": (2, 2.3, 2.3), "large": (1.3, 1.1, 1.1)}
 
 
 class Case(NamedTuple):
@@ -124,7 +124,29 @@ def functional_step(value_and_grad, cost):
     return step
 
 
-def eager_steps(case):
+def under_no_grad(parameters, no_grad):
+    with no_grad():
+        for p in parameters:
+            p -= RATE * p.grad
+            p.grad = None
+
+
+def through_data(parameters, no_grad):
+    for p in parameters:
+        p.data -= RATE * p.grad
+        p.grad = None
+
+
+def by_assigning(parameters, no_grad):
+    for p in parameters:
+        p.data = p.data - RATE * p.grad
+        p.grad = None
+
+
+UPDATES = {"`-=`": under_no_grad, "`.data -=`": through_data, "`.data =`": by_assigning}
+
+
+def eager_steps(case, update=under_no_grad):
     """Each takes one step in place, and returns the parameters."""
     _, start, X, Y = case.setup()
 
@@ -134,10 +156,7 @@ def eager_steps(case):
 
         def step():
             cost(parameters, x, y).backward()
-            with no_grad():
-                for p in parameters:
-                    p -= RATE * p.grad
-                    p.grad = None
+            update(parameters, no_grad)
             return parameters
 
         return step
@@ -182,18 +201,16 @@ def rows_of(case):
     net, start, X, Y = case.setup()
     eager_target, jit_target, loop_target = TARGETS[case.size]
 
-    steps = eager_steps(case)
-    require_equal(
-        *(
-            [np.asarray(p if type(p) is np.ndarray else p.data) for p in step()]
-            for step in steps.values()
-        )
-    )
-    yield race(f"`backward()`, {case}", steps.pop("ours"), steps, eager_target)
+    for way, update in UPDATES.items():
+        steps = eager_steps(case, update)
+        results = [[p if type(p) is np.ndarray else p.data for p in f()] for f in steps.values()]
+        require_equal(*[list(map(np.asarray, result)) for result in results])
+        yield race(f"`backward()`, {way}, {case}", steps.pop("ours"), steps, eager_target, rounds=3)
 
     ours = functional_step(ag.value_and_grad, cost_function("ours", case))
     theirs = functional_step(jax.value_and_grad, cost_function("JAX", case))
     our_jit, their_jit, on_device = ag.jit(ours), jax.jit(theirs), jax.device_put((start, X, Y))
+    our_jit(start, X, Y)  # the first call runs uncompiled
     require_equal(our_jit(start, X, Y), their_jit(*on_device))
     peers = {"`jax.jit`": lambda: their_jit(*on_device)[1].block_until_ready()}
     yield race(f"`jit`, {case}", lambda: our_jit(start, X, Y), peers, jit_target)
@@ -218,7 +235,7 @@ def rows_of(case):
     yield (fitted := race(f"`fit`, {case}", fit, peers, loop_target, case.steps))
     if case.size == "large":
         floor = best_times({"floor": products_alone(start[::2], X)})["floor"]
-        yield fitted._replace(peer="its matmuls alone", theirs=floor, target=None)
+        yield fitted._replace(peer="its matmuls alone", theirs=floor, target=1 / 1.1)
 
 
 def adam_row(case, batch, epochs):

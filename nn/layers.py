@@ -1,12 +1,12 @@
 """One dense layer: Z = W A + b, then an activation."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection
 
 import numpy as np
 
 import autograd_mini as ag
 from autograd_mini import Tensor
+from autograd_mini.toolkit import Array
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sigmoid": ag.sigmoid,
@@ -22,7 +22,7 @@ def numbered(letter: str, number: int) -> str:
     return letter + str(number).translate(_SUBSCRIPTS)
 
 
-def require_one_of(choices: Any, value: Any, what: str) -> None:
+def require_one_of(choices: Collection[str], value: object, what: str) -> None:
     if value not in choices:
         raise ValueError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
@@ -30,7 +30,7 @@ def require_one_of(choices: Any, value: Any, what: str) -> None:
 class Dense:
     """`W` is outputs × inputs and `b` is outputs × 1. Both become trainable Tensors."""
 
-    def __init__(self, W: Any, b: Any, activation: str = "sigmoid") -> None:
+    def __init__(self, W: Array, b: Array, activation: str = "sigmoid") -> None:
         require_one_of(ACTIVATIONS, activation, "activation")
         if np.ndim(b) == 1 and not _is_live(b):
             b = np.reshape(b, (-1, 1))
@@ -41,10 +41,10 @@ class Dense:
                 f"{self.W.shape} and {self.b.shape}"
             )
 
-    def __call__(self, a: Any) -> Tensor:
+    def __call__(self, a: Array) -> Tensor:
         return self.forward(a)[1]
 
-    def forward(self, a: Any) -> tuple[Tensor, Tensor]:
+    def forward(self, a: Array) -> tuple[Tensor, Tensor]:
         """Z and A."""
         z = ag.add_bias(self.W @ a, self.b)
         return z, ACTIVATIONS[self.activation](z)
@@ -53,9 +53,9 @@ class Dense:
         return f"Dense({self.W.shape[1]} -> {self.W.shape[0]}, {self.activation})"
 
 
-def _is_live(value: Any) -> bool:
+def _is_live(value: object) -> bool:
     return isinstance(value, Tensor) and value.requires_grad
 
 
-def _parameter(value: Any) -> Tensor:
+def _parameter(value: Array) -> Tensor:
     return value if _is_live(value) else Tensor(value, requires_grad=True)

@@ -4,13 +4,14 @@ import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Array, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import autograd_mini as ag
 from autograd_mini import Tensor
-from autograd_mini.arrays.values import is_violated, real_array
+from autograd_mini.toolkit import Array, is_inside_grad, is_live, is_violated, real_array
 
 from . import storage
 from .data.scaling import Scaling
@@ -90,25 +91,22 @@ class Network:
         sizes = "-".join(map(str, self.sizes))
         return f"Network({sizes}; {activations}; {self.loss}; l2={self.l2:g})"
 
-    def __call__(self, X: Any) -> Tensor:
+    def __call__(self, X: Array) -> Tensor:
         output = self._layers_on(self.inputs(X))[1][-1]
         return self.target_scaling.undo(output) if self.target_scaling else output
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Array) -> np.ndarray:
         """The last layer's output, outputs × m, as a plain array."""
-        if isinstance(X, Tensor) and X.requires_grad and X.copy().requires_grad:  # is recorded
+        if is_live(X):
             raise TypeError(
                 "predict would lose the gradient of X: use net(X) to keep it, or pass X.data"
             )
-        try:  # the engine refuses this cut only inside a transform that needs the gradient
-            for parameter in self.parameters():
-                parameter[:0].requires_grad = False
-        except TypeError:
-            raise TypeError("predict would lose the weights' gradient: use net(X)") from None
+        if any(map(is_inside_grad, self.parameters())):
+            raise TypeError("predict would lose the weights' gradient: use net(X)")
         with ag.no_grad():
             return self(X).data.copy()
 
-    def classify(self, X: Any) -> np.ndarray:
+    def classify(self, X: Array) -> np.ndarray:
         """The number of the most likely class of each sample."""
         with ag.no_grad():
             outputs = self.predict(X)
@@ -117,10 +115,10 @@ class Network:
             raise ValueError(f"sample {sample} has no class: it, or a weight, is NaN or infinite")
         return class_numbers(outputs)
 
-    def cost(self, X: Any, Y: Any) -> Tensor:
+    def cost(self, X: Array, Y: Array) -> Tensor:
         return self.forward(X, Y).cost
 
-    def forward(self, X: Any, Y: Any) -> Pass:
+    def forward(self, X: Array, Y: Array) -> Pass:
         X, Y = self.prepared(X, Y)
         return self.forward_prepared(X, Y, self.penalty(X.shape[1]))
 
@@ -128,7 +126,7 @@ class Network:
         """λ/(2m), or None without L2."""
         return float(self.l2) / (2 * m) or None
 
-    def forward_prepared(self, X: Any, Y: Any, penalty: float | None) -> Pass:
+    def forward_prepared(self, X: Array, Y: Array, penalty: float | None) -> Pass:
         """`forward` on what `prepared` gave. Mini-batches keep the whole set's `penalty`."""
         zs, activations = self._layers_on(X)
         y, m = _named(Y, "y"), X.shape[1]
@@ -143,7 +141,7 @@ class Network:
             cost = cost + penalty * sum(others, first)
         return Pass(zs, activations, cost.named("J"))
 
-    def _layers_on(self, X: Any) -> tuple[list[Tensor], list[Tensor]]:
+    def _layers_on(self, X: Array) -> tuple[list[Tensor], list[Tensor]]:
         zs, activations = [], [_named(X, "x")]
         for number, layer in enumerate(self.layers, 1):
             z, a = layer.forward(activations[-1])
@@ -152,11 +150,11 @@ class Network:
             activations.append(a.named(numbered("a", number), group))
         return zs, activations[1:]
 
-    def inputs(self, X: Any) -> Any:
+    def inputs(self, X: Array) -> Array:
         """Raw `X` as the first layer takes it: checked, scaled, and in the weights' precision."""
         return self._columns(X, "X", self.sizes[0], "inputs", self.scaling)
 
-    def prepared(self, X: Any, Y: Any) -> tuple[Any, Any]:
+    def prepared(self, X: Array, Y: Array) -> tuple[Array, Array]:
         self.validate()
         X, Y = self.inputs(X), self._columns(Y, "Y", self.sizes[-1], "outputs", self.target_scaling)
         if X.shape[1] != Y.shape[1] or not X.shape[1]:
@@ -172,7 +170,9 @@ class Network:
             Y = Y / totals  # shares such as 1/3, rounded to float32, are a little off
         return X, Y
 
-    def _columns(self, array: Any, name: str, rows: int, role: str, scaling: Scaling | None) -> Any:
+    def _columns(
+        self, array: Array, name: str, rows: int, role: str, scaling: Scaling | None
+    ) -> Array:
         array = array if isinstance(array, Tensor) else real_array(array)
         if array.ndim != 2 or array.shape[0] != rows:
             advice = (
@@ -243,7 +243,7 @@ def load(path: str | Path) -> Network:
 
 def mlp(
     sizes: Sequence[int], activation: str = "sigmoid", output: str | None = None, loss: str = "bce",
-    l2: float = 0.0, init: str | None = None, seed: Any = None, dtype: Any = np.float64,
+    l2: float = 0.0, init: str | None = None, seed: int | np.random.Generator | None = None, dtype: DTypeLike = np.float64,
 ) -> Network:  # fmt: skip
     """A network with random weights. `sizes` runs from the inputs to the outputs."""
     init = init or ("he" if activation == "relu" else "xavier")
@@ -272,7 +272,7 @@ def class_numbers(outputs: np.ndarray) -> np.ndarray:
     return outputs.argmax(0) if len(outputs) > 1 else (outputs[0] > 0.5).astype(int)
 
 
-def accuracy(net: Network, X: Any, Y: Any) -> float:
+def accuracy(net: Network, X: Array, Y: Array) -> float:
     """The share of samples whose most likely class is the one marked in `Y`."""
     with ag.no_grad():
         targets = net.prepared(X, Y)[1]
@@ -281,5 +281,5 @@ def accuracy(net: Network, X: Any, Y: Any) -> float:
     return float(np.mean(net.classify(X) == class_numbers(np.asarray(Y))))
 
 
-def _named(array: Any, name: str) -> Tensor:
+def _named(array: Array, name: str) -> Tensor:
     return array if isinstance(array, Tensor) else Tensor(array, name=name)

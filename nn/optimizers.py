@@ -1,9 +1,11 @@
 """Update rules. Each takes a gradient and its memory, and gives a step and the new memory."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from autograd_mini.toolkit import Array
 
 MOMENTUM = 0.9
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
@@ -12,17 +14,17 @@ BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
 class Optimizer(NamedTuple):
     default_rate: float
     start: Callable[[np.ndarray], tuple]
-    step: Callable[..., tuple[Any, tuple]]
+    step: Callable[..., tuple[Array, tuple]]
 
 
-def _momentum(lr: float, g: Any, velocity: Any) -> tuple[Any, tuple]:
+def _momentum(lr: float, g: Array, velocity: Array) -> tuple[Array, tuple]:
     velocity = MOMENTUM * velocity + g
     return lr * velocity, (velocity,)
 
 
 def _adam(
-    lr: float, g: Any, mean: Any, square: Any, weight_1: Any, weight_2: Any
-) -> tuple[Any, tuple]:
+    lr: float, g: Array, mean: Array, square: Array, weight_1: Array, weight_2: Array
+) -> tuple[Array, tuple]:
     """The weights are 1 − βᵗ, kept as running averages of 1, which stays accurate in float32."""
     mean, weight_1 = BETA_1 * mean + (1 - BETA_1) * g, BETA_1 * weight_1 + (1 - BETA_1)
     square, weight_2 = BETA_2 * square + (1 - BETA_2) * g * g, BETA_2 * weight_2 + (1 - BETA_2)

@@ -3,15 +3,16 @@
 import math
 import sys
 import time
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 import autograd_mini as ag
-from autograd_mini.arrays.dispatch import unwrap
-from autograd_mini.compile.backends import chosen_backend
+from autograd_mini.compile import chosen_backend
+from autograd_mini.toolkit import Array, unwrap
 
 from .layers import Dense, require_one_of
 from .limits import require_memory
@@ -20,6 +21,10 @@ from .optimizers import OPTIMIZERS
 
 SECONDS_PER_ROUND = 0.2  # between looks at the weights and updates of the progress bar
 MOST_SHUFFLED_AT_ONCE = 2**18
+
+
+State = tuple[list[Array], list[tuple]]  # the weights, and the optimizer's memory for each
+Step = Callable[[State, Array, "Recipe"], tuple[State, Array]]
 
 
 @dataclass
@@ -44,8 +49,8 @@ class Recipe(NamedTuple):
 
 
 def fit(
-    net: Network, X: Any, Y: Any, lr: float | None = None, epochs: int = 1000,
-    batch_size: int | None = None, optimizer: str = "sgd", seed: Any = None,
+    net: Network, X: Array, Y: Array, lr: float | None = None, epochs: int = 1000,
+    batch_size: int | None = None, optimizer: str = "sgd", seed: int | np.random.Generator | None = None,
     progress: bool | None = None, *, backend: str | None = None,
 ) -> History:  # fmt: skip
     """Train `net` in place. `seed` shuffles the mini-batches.
@@ -61,7 +66,7 @@ def fit(
     random = np.random.default_rng(seed) if recipe.batch_size < m else None
     costs, done = np.empty(epochs), 0
 
-    def advance(orders: Any, count: int) -> bool:
+    def advance(orders: Array, count: int) -> bool:
         nonlocal memories, done
         weights = [np.asarray(parameter.data) for parameter in parameters]
         result = _epochs((weights, memories), orders, count, recipe)
@@ -75,7 +80,7 @@ def fit(
         count = 1
         while done < epochs:
             count, started = min(count, epochs - done), time.perf_counter()
-            orders: Any = random and random.permuted(np.tile(np.arange(m), (count, 1)), axis=1)
+            orders: Array = random and random.permuted(np.tile(np.arange(m), (count, 1)), axis=1)
             # After a failure, go through the same epochs one by one to find where it was.
             singly = (advance(random and orders[k : k + 1], 1) for k in range(count))
             if not (advance(orders, count) or all(singly)):
@@ -98,7 +103,7 @@ def _assign_all(parameters: list[ag.Tensor], values: list[np.ndarray]) -> None:
         raise
 
 
-def _step(state: Any, picked: Any, recipe: Recipe) -> tuple[Any, Any]:
+def _step(state: State, picked: Array, recipe: Recipe) -> tuple[State, Array]:
     """One update, on the picked samples or on all."""
     X, Y = (recipe.X, recipe.Y) if picked is None else (recipe.X[picked].T, recipe.Y[picked].T)
 
@@ -115,7 +120,7 @@ def _step(state: Any, picked: Any, recipe: Recipe) -> tuple[Any, Any]:
     return (weights, memories), cost
 
 
-def _epoch(state: Any, order: Any, recipe: Recipe) -> tuple[Any, Any]:
+def _epoch(state: State, order: Array, recipe: Recipe) -> tuple[State, Array]:
     """One pass over the samples in this order. The last batch is smaller."""
     m, size = len(order), recipe.batch_size
     whole = m - m % size
@@ -124,7 +129,7 @@ def _epoch(state: Any, order: Any, recipe: Recipe) -> tuple[Any, Any]:
     return state, (costs.sum() * size + last * (m - whole)) / m
 
 
-def _epochs(state: Any, orders: Any, count: int, recipe: Recipe) -> Any:
+def _epochs(state: State, orders: Array, count: int, recipe: Recipe) -> tuple[State, Array] | None:
     """The state after `count` epochs and their costs, or None if anything is no longer finite."""
     with np.errstate(all="ignore"):
         if orders is None:
@@ -138,11 +143,13 @@ def _epochs(state: Any, orders: Any, count: int, recipe: Recipe) -> Any:
     return (state, costs) if is_finite else None
 
 
-def _loop(step: Any, state: Any, xs: Any, count: Any, recipe: Recipe) -> Any:
+def _loop(
+    step: Step, state: State, xs: Array, count: int | None, recipe: Recipe
+) -> tuple[State, Array]:
     if recipe.backend != "eager":
         return ag.scan(step, state, xs, count, args=(recipe,), backend=recipe.backend)
     costs = []
-    for x in [None] * count if xs is None else xs:
+    for x in [None] * (count or 0) if xs is None else xs:
         state, cost = step(state, x, recipe)
         costs.append(cost)
     return state, np.array(costs)
@@ -150,10 +157,10 @@ def _loop(step: Any, state: Any, xs: Any, count: Any, recipe: Recipe) -> Any:
 
 def _recipe(
     net: Network,
-    X: Any,
-    Y: Any,
-    lr: Any,
-    batch_size: Any,
+    X: Array,
+    Y: Array,
+    lr: float | None,
+    batch_size: int | None,
     optimizer: str,
     backend: str,
 ) -> Recipe:
@@ -184,7 +191,7 @@ def _recipe(
     )  # fmt: skip
 
 
-def _require_count(value: Any, name: str, least: int) -> None:
+def _require_count(value: object, name: str, least: int) -> None:
     if not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
 

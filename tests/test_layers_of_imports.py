@@ -8,7 +8,7 @@ import autograd_mini
 
 PACKAGE = Path(autograd_mini.__file__).parent
 LEVELS = [
-    {"core", "arrays", "files", "source"}, {"ops"}, {"trace"}, {"compile"}, {"transforms"},
+    {"core", "arrays", "files"}, {"ops", "source", "toolkit"}, {"trace"}, {"compile"}, {"transforms"},
     {"show"}, {"check"},
 ]  # fmt: skip
 

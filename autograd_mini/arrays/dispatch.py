@@ -26,6 +26,11 @@ def is_live(item: object) -> bool:
     return isinstance(item, Handle) and item.node.requires_grad and recording.get()
 
 
+def is_inside_grad(tensor: Handle) -> bool:
+    """Whether it is recorded from an argument of a `grad`, or its kin, that is running now."""
+    return bool(differentiated and is_live(tensor) and history([tensor.node]) & differentiated)
+
+
 def reaches_outside(nodes: list[Node], start: int, with_new_leaves: bool = True) -> bool:
     """Whether the Nodes come from one that requires a gradient, and is older than `start`."""
     for node in history(nodes, start):  # noqa: SIM110 (a generator would double the time)
@@ -180,11 +185,8 @@ class ArrayInterface(Handle, ArrayLike):
             )
         return self.value
 
-    def _is_inside_grad(self) -> bool:
-        return bool(differentiated and is_live(self) and history([self.node]) & differentiated)
-
     def _refuse_inside_grad(self, user: str) -> None:
-        if differentiated and self._is_inside_grad():
+        if differentiated and is_inside_grad(self):
             raise LostGradient(
                 f"inside grad and its kin, {user} would lose the gradient of {self._describe()}. "
                 "Keep it a tensor; or if a constant is meant, take .data or .detach() first"
@@ -229,7 +231,7 @@ class ArrayInterface(Handle, ArrayLike):
 
     def __copy__(self) -> Array:
         """Inside `grad`, a copy is a step like any other. Elsewhere it is an independent leaf."""
-        if self._is_inside_grad():
+        if is_inside_grad(self):
             return self.copy("K")
         make, args, (_, state) = self.__reduce__()
         twin = make(*args)
