@@ -72,12 +72,38 @@ def ten_layers():
     }
 
 
-def recurrence():
-    W = ag.Tensor([[0.6, -0.4], [0.3, 0.8]], True, "W")
-    h = ag.Tensor([0.5, -0.5], True, "h₀")
-    for digit, x in zip("₁₂₃", ([1.0, 0.0], [0.0, 1.0], [-1.0, 0.5]), strict=True):
-        h = ag.tanh(W @ h + ag.Tensor(x, name=f"x{digit}")).named(f"h{digit}")
-    return (h**2).sum().named("J"), {"title": "A recurrence, unrolled for three steps"}
+def recurrence(W, h, xs):
+    for x in xs:
+        h = np.tanh(W @ h + x)
+    J = np.sum(h**2)
+    return J
+
+
+def sigmoid(z):
+    return 1 / (1 + np.exp(-z))
+
+
+def scalar_network(w1, w2, w3, w4, w5, w6, w7, w8, b1, b2, x1, x2):
+    z1, z2 = w1 * x1 + w2 * x2 + b1, w3 * x1 + w4 * x2 + b1
+    h1, h2 = sigmoid(z1), sigmoid(z2)
+    z3, z4 = w5 * h1 + w6 * h2 + b2, w7 * h1 + w8 * h2 + b2
+    o1, o2 = sigmoid(z3), sigmoid(z4)
+    E = ((o1 - 0.1) ** 2 + (o2 - 0.9) ** 2) / 2
+    return E
+
+
+def of_functions(folder):
+    W, xs = np.array([[0.6, -0.4], [0.3, 0.8]]), np.array([[1.0, 0.0], [0.0, 1.0], [-1.0, 0.5]])
+    ag.draw(recurrence, W, np.array([0.5, -0.5]), xs, argnums=(0, 1)).save(
+        folder / "recurrence.png"
+    )
+    numbers = 0.2, -0.3, 0.4, 0.1, 0.7, -0.5, 0.3, 0.6, 0.1, 0.2, 1.0, 0.5
+    diagram = ag.draw(scalar_network, *numbers, argnums=range(10))
+    diagram.save(folder / "scalar-network.png")
+    diagram.steps()[16].save(folder / "step.png")
+    ag.audit(Path(__file__).parents[1] / "examples/slips/neuron.py").draw().save(
+        folder / "audit.png"
+    )
 
 
 def wrong_gradient():
@@ -98,12 +124,15 @@ def main(folder):
         classifier,
         image_network,
         ten_layers,
-        recurrence,
         wrong_gradient,
     ):
         cost, options = graph()
         cost.backward()
         ag.draw(cost, **options).save(folder / f"{graph.__name__.replace('_', '-')}.png")
+
+    of_functions(folder)
+    small = nn.mlp([2, 3, 2], init="normal", seed=0)
+    nn.draw_network(small, [1.0, 0.5], [1.0, 0.0]).save(folder / "unit-numbers.png")
 
     net, table = classifier_and_table()
     nn.plot_cost(nn.fit(net, table.X, table.Y, epochs=10_000)).savefig(folder / "cost.png")

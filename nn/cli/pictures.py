@@ -17,24 +17,33 @@ NETWORK_OPTIONS = ("activation", "loss", "l2", "init")
 def add_commands(command: AddCommand) -> None:
     parser = command("demo", "train on Iris, check the deltas and draw the graph", ["demo"])
     parser.set_defaults(run=demo)
-    parser.add_argument("-o", "--output", help="the diagram's file (default: iris-graph.svg)")
+    parser.add_argument(
+        "-o", "--output", help="the diagram's file (default: iris-graph.svg and iris-steps.html)"
+    )
 
-    examples = ["draw 2-3-2 -o graph.svg", "draw flowers.npz --units -o units.png"]
+    examples = [
+        "draw 2-3-2 -o graph.svg",
+        "draw 2-2-1 -o walk.html",
+        "draw flowers.npz --units -o units.png",
+    ]
     parser = command("draw", "draw one forward and backward pass", examples)
     parser.set_defaults(run=draw)
     add_network_options(parser, from_file=False)
     add = parser.add_argument
-    add("-o", "--output", help=".svg, .png, .pdf or .dot (default: DOT on stdout)")
-    add("--direction", choices=["TB", "LR", "BT", "RL"], default="TB")
+    formats = ".svg, .png, .pdf, .dot, or .html to step through the pass"
+    add("-o", "--output", help=f"{formats} (default: DOT on stdout)")
+    add("--direction", choices=["TB", "LR", "BT", "RL"], help="default: what suits the graph")
     add("--detail", choices=["values", "summary", "formulas", "groups"], default="values")
     add("--every-op", action="store_true", help="fold no steps into the formulas")
     add("--units", action="store_true", help="draw units and weights instead")
+    add("--numbers", action="store_true", help="with --units: the weights, activations and δ too")
 
     examples = ["derive 2-4-4-3 --l2 0.08 --samples 20 --latex"]
     parser = command("derive", "print the forward and backward pass as formulas", examples)
     parser.set_defaults(run=derive)
     add_network_options(parser, from_file=False)
     parser.add_argument("--latex", action="store_true", help="LaTeX instead of Unicode")
+    parser.add_argument("--numbers", action="store_true", help="put the values into each formula")
 
 
 def demo(options: Namespace) -> int:
@@ -52,14 +61,18 @@ def demo(options: Namespace) -> int:
         path = path.with_suffix(".dot")
         remark("For a picture, install Graphviz: `pip install pygraphviz`, or the `dot` program.")
     print(f"Diagram of one backward pass: {ag.draw(cost, title='Iris, after training').save(path)}")
+    if ag.Diagram.can_render() and not options.output:
+        one = ag.draw(net.cost(training.X[:, :1], training.Y[:, :1]), title="One flower of Iris")
+        print(f"One flower's pass, step by step, for a browser: {one.save('iris-steps.html')}")
     return 0
 
 
 def draw(options: Namespace) -> int:
-    net, cost = _example_pass(options)
+    net, X, Y = _example(options)
     if options.units:
-        diagram = nn.draw_network(net)
+        diagram = nn.draw_network(net, X, Y) if options.numbers else nn.draw_network(net)
     else:
+        cost = net.cost(X, Y)
         cost.backward()
         diagram = ag.draw(
             cost, direction=options.direction, detail=options.detail, every_op=options.every_op
@@ -72,13 +85,14 @@ def draw(options: Namespace) -> int:
 
 
 def derive(options: Namespace) -> int:
-    derivation = ag.derive(_example_pass(options)[1])
+    net, X, Y = _example(options)
+    derivation = ag.derive(net.cost(X, Y), numbers=options.numbers)
     print(derivation.latex if options.latex else derivation)
     return 0
 
 
-def _example_pass(options: Namespace) -> tuple[nn.Network, ag.Tensor]:
-    """A saved or a new network, and its cost on random samples."""
+def _example(options: Namespace) -> tuple[nn.Network, np.ndarray, np.ndarray]:
+    """A saved or a new network, and random samples for it."""
     text = " ".join(options.network)
     sizes = None if os.path.exists(text) else sizes_in(text)
     if not sizes and any(getattr(options, name) is not None for name in NETWORK_OPTIONS):
@@ -94,4 +108,4 @@ def _example_pass(options: Namespace) -> tuple[nn.Network, ag.Tensor]:
     X, Y = (
         s.undo(array) if s else array for s, array in ((net.scaling, X), (net.target_scaling, Y))
     )
-    return net, net.cost(X, Y)
+    return net, X, Y

@@ -1,31 +1,41 @@
 """The boxes of a diagram, as Graphviz's HTML-like tables, and the colours of gradient sizes."""
 
 import bisect
+import html
 import math
 import re
 import textwrap
-from typing import Any
+from collections.abc import Sequence
+from xml.etree import ElementTree
 
 import numpy as np
 
-from .diagram import FONT, escape
+from ...core.op import Array
+from ..formulas.printing import shortened
+from .fonts import FONT, MONO
 
 SHADES = ["#fff7ec", "#fee0b6", "#fdc07f", "#fc9a5a", "#ee7440"]  # darker in greyscale too
 NOT_FINITE, BACKWARD, FORWARD, GREY = "#3f007d", "#b3261e", "#444444", "#555555"
 PARAMETER, INNER, RESULT = "#d6e6f7", "#e8eaed", "#dff0d8"
 MOST_ROWS, MOST_COLUMNS = 6, 4
-LINE_WIDTH, MOST_LINES = 52, 3
+CURRENT, STRESSED = "#fff3a3", "#1f5fbf"
+CAPTION_SIZE = 18
+
+
+def escape(text: object) -> str:
+    """Text for an HTML-like label. Graphviz reads backslashes there too, as in \\N."""
+    return html.escape(shortened(text, 120)).replace("\\", "\\\\").replace("]", "&#93;") or " "
 
 
 def font(markup: str, size: int, colour: str = "black", face: str = FONT) -> str:
     return f'<FONT FACE="{face}" POINT-SIZE="{size}" COLOR="{colour}">{markup}</FONT>'
 
 
-def cell(markup: str, **attributes: Any) -> str:
+def cell(markup: str, **attributes: object) -> str:
     return f"<TD{_attributes(attributes)}>{markup}</TD>"
 
 
-def table(rows: list[list[str]], **attributes: Any) -> str:
+def table(rows: list[list[str]], **attributes: object) -> str:
     settings = {"border": 0, "cellspacing": 0, "cellpadding": 1, **attributes}
     lines = "".join(f"<TR>{''.join(cells)}</TR>" for cells in rows)
     return f"<TABLE{_attributes(settings)}>{lines}</TABLE>"
@@ -36,21 +46,62 @@ def box(rows: list[list[str]], is_wrong: bool = False) -> str:
     return f"<{table(rows, cellborder=1, cellpadding=4, bgcolor='white', **border)}>"
 
 
-def _attributes(attributes: dict[str, Any]) -> str:
+def _attributes(attributes: dict[str, object]) -> str:
     return "".join(f' {name.upper()}="{value}"' for name, value in attributes.items())
 
 
-def wrapped(text: str, line_break: str = "<BR/>") -> str:
-    glued = (
-        text.replace("+ ", "+\xa0")
-        .replace("− ", "−\xa0")
-        .replace("⊙ ", "⊙\xa0")
-        .replace(", ", ",\xa0")
-    )
-    lines = textwrap.wrap(
-        glued, LINE_WIDTH, max_lines=MOST_LINES, placeholder=" …", break_on_hyphens=False
-    )
-    return line_break.join(escape(line.replace("\xa0", " ")) for line in lines) or " "
+def wrapped(text: str, width: int = 52, most_lines: int = 3) -> str:
+    """A line breaks before an operator, and inside brackets only if they are too long for one."""
+    marks = list(re.sub(r"(?<=[+−⊙·=①-⑩Σ]) | (?=over )|(?<= over) ", "\xa0", text))
+    opened = []
+    for place, mark in enumerate(marks):
+        if mark in "([":
+            opened.append(place)
+        elif mark in ")]" and opened and place - (start := opened.pop()) < width - 6:
+            marks[start:place] = "".join(marks[start:place]).replace(" ", "\xa0")
+    options = textwrap.TextWrapper(width, max_lines=most_lines, placeholder=" …")
+    options.break_on_hyphens = options.break_long_words = False
+    return "<BR/>".join(map(escape, options.wrap("".join(marks)))) or " "
+
+
+def blank(markup: str) -> str:
+    """Spaces for the numbers, which in a font of fixed width take the same room."""
+    numbers = f'(<FONT FACE="{MONO}"[^>]*>)([^<]*)'
+    return re.sub(numbers, lambda match: match[1] + "&#160;" * len(match[2]), markup)
+
+
+def typewritten(rows: Sequence[str]) -> str:
+    lines = (escape(row).replace(" ", "&#160;") + '<BR ALIGN="LEFT"/>' for row in rows)
+    return font("".join(lines), CAPTION_SIZE, face=MONO)
+
+
+def caption(title: str | None, captions: Sequence[list[str]], step: int) -> str:
+    """One of the captions, in a table that has room for any of them."""
+    heading, *rows = captions[step]
+    heading = f"{title}: {heading}" if title else heading
+    longest = max(len(title or "") + 24, *(len(row) for rows in captions for row in rows))
+    width, height = 0.68 * longest, 1.35 * max(map(len, captions))  # in units of the font's size
+    room = dict(width=round(width * CAPTION_SIZE), height=round(height * CAPTION_SIZE))
+    top = cell(f"<B>{escape(heading)}</B>", height=2 * CAPTION_SIZE)
+    return f"<{table([[top], [cell(typewritten(rows), valign='top', **room)]])}>"
+
+
+def guessed_size(label: str) -> tuple[float, float]:
+    """The width and height of a box in points, without asking Graphviz."""
+
+    def of_table(element: ElementTree.Element) -> tuple[float, float]:
+        rows = [[of_cell(part) for part in row] for row in element]
+        margin = 2 * int(element.get("CELLPADDING", 0))
+        width = max(sum(w + margin for w, _ in row) for row in rows)
+        return width, sum(margin + max(h for _, h in row) for row in rows)
+
+    def of_cell(element: ElementTree.Element) -> tuple[float, float]:
+        if (inner := element.find("TABLE")) is not None:
+            return of_table(inner)
+        lines = "".join(element.itertext()).split("\n")
+        return 7.5 * max(map(len, lines)), 15 * len(lines)
+
+    return of_table(ElementTree.fromstring(label[1:-1].replace("<BR/>", "\n")))
 
 
 def dimensions(shape: tuple[int, ...]) -> str:
@@ -58,7 +109,7 @@ def dimensions(shape: tuple[int, ...]) -> str:
 
 
 @np.errstate(all="ignore")
-def rms(array: Any) -> float:
+def rms(array: Array) -> float:
     top = float(np.abs(array).max(initial=0))
     return top * float(np.sqrt(np.mean(np.square(array / top)))) if 0 < top < math.inf else top
 
@@ -76,7 +127,7 @@ def _typeset(number: str) -> str:
 
 
 @np.errstate(all="ignore")
-def numbers(array: Any, in_full: bool, colour: str = "black") -> str:
+def numbers(array: Array, in_full: bool, colour: str = "black") -> str:
     """The entries if they are few, else their range and size."""
     array = np.asarray(array, float)
     grid = array.reshape(-1, 1) if array.ndim < 2 else array
@@ -92,12 +143,9 @@ def numbers(array: Any, in_full: bool, colour: str = "black") -> str:
         facts = {"max": array.max(), "rms": rms(array), "min": array.min()}
         rows = [[name, short(value, 3)] for name, value in facts.items()]
         rows = [["NaN in", str(np.isnan(array).sum())]] if np.isnan(array).any() else rows
-    return table(
-        [
-            [cell(font(f" {text}", 12, colour, f"{FONT} Mono"), align="right") for text in row]
-            for row in rows
-        ]
-    )
+    size = 14 if array.size == 1 else 12
+    texts = [[font(f" {text}", size, colour, MONO) for text in row] for row in rows]
+    return table([[cell(text, align="right") for text in row] for row in texts])
 
 
 class Palette:

@@ -1,63 +1,108 @@
 """`derive`: the forward and the backward pass, as a textbook would write them."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
 from ...core.tensor import Tensor, wrap
 from . import latex
-from .algebra import Expression, Symbol, evaluate
+from .algebra import Symbol, evaluate
 from .graph import Vertex
+from .names import Argnums, Function, result_and_names
 from .printing import Printer
 from .rules import Formulas
+from .worked import as_latex, as_text, step_mark, worked, written_out
+
+Equation = tuple[str, list[str]]  # a step's mark, and its sides as `worked` gives them
+
+
+def derive(
+    tensor: Tensor | Function,
+    *args: object,
+    names: Mapping[str, object] | None = None,
+    argnums: Argnums = None,
+    numbers: bool = False,
+    every_op: bool = False,
+) -> "Derivation":
+    """The formulas of the graph that made `tensor`, or of a NumPy function: `derive(f, *args)`.
+
+    A function's variables name its steps; for a tensor, pass `names=locals()`. `argnums` picks the
+    arguments that get a gradient, by default all floats. `numbers` puts the values into each
+    formula. `every_op` keeps unnamed steps apart.
+    """
+    if isinstance(tensor, Tensor) and args:
+        if len(args) > 1 or type(args[0]) is not bool:
+            raise TypeError("derive takes arguments after a function, but not after a Tensor")
+        every_op = args[0]
+    result, found = result_and_names(tensor, args, argnums, names)
+    if result.node.op is None:
+        raise ValueError(f"{result._describe()} records no steps: give an input requires_grad=True")
+    return Derivation(Formulas(result, found, every_op), numbers)
 
 
 class Derivation:
     """`str()` gives Unicode text, and `.latex` an `align*` block, which needs amsmath."""
 
-    def __init__(self, formulas: Formulas) -> None:
-        self._formulas = formulas
-        self._targets = [
-            t for t in formulas.shown[::-1] if t.requires_grad and t is not formulas.root
+    def __init__(self, formulas: Formulas, has_numbers: bool = False) -> None:
+        self._formulas, self._has_numbers = formulas, has_numbers
+        self.forward = [(formulas.symbol(v), formulas.formula(v)) for v in formulas.shown if v.op]
+        self.backward = [
+            (formulas.gradient_symbol(v), formulas.gradient(v)) for v in formulas.backward
         ]
-        self.forward = [(formulas.symbol(t), formulas.formula(t)) for t in formulas.shown if t.op]
-        self.backward = [(formulas.gradient_symbol(t), formulas.gradient(t)) for t in self._targets]
 
-    def _passes(self, printer: Printer) -> dict[str, list[tuple[str, str]]]:
-        def printed(lines: list[tuple[Symbol, Expression]]) -> list[tuple[str, str]]:
-            return [(printer(left), printer(right)) for left, right in lines]
-
-        leaves = [tensor for tensor in self._formulas.shown if not tensor.op and not tensor.name]
-        unnamed = [(self._formulas.symbol(t), "an input") for t in leaves]
-        unnamed += [
-            (symbol, "a mask" if value.dtype.kind == "b" else "a constant")
-            for symbol, value in self._formulas.constants.items()
-        ]
-        given = [(printer(s), printer.name(f"{role} of shape {s.shape}")) for s, role in unnamed]
+    def _passes(self, is_latex: bool) -> dict[str, list[Equation]]:
+        formulas = self._formulas
+        text = Printer(formulas.names.values(), is_latex)
+        if self._has_numbers:
+            forward = [("", worked(formulas, v, False, text)) for v in formulas.shown if v.op]
+            backward = [
+                (step_mark(formulas, v), worked(formulas, v, True, text)) for v in formulas.backward
+            ]
+        else:
+            forward, backward = (
+                [("", [f"{text(left)} = {text(right)}"]) for left, right in lines]
+                for lines in (self.forward, self.backward)
+            )
         has_delta = any(symbol.alias for symbol, _ in self.backward)
-        backward = "Backward" + f", with δ = ∂{self._formulas.cost_name}/∂z" * has_delta
-        passes = {
-            "Given": given,
-            "Forward": printed(self.forward),
-            backward: printed(self.backward),
-        }
+        title = "Backward" + f", with δ = ∂{formulas.cost_name}/∂z" * has_delta
+        passes = {"Given": list(self._given(text)), "Forward": forward, title: backward}
         return {title: lines for title, lines in passes.items() if lines}
 
+    def _given(self, text: Printer) -> Iterator[Equation]:
+        """The symbols that the user has not named, and with numbers all inputs."""
+        formulas = self._formulas
+        leaves = [v for v in formulas.shown if not v.op and (self._has_numbers or not v.name)]
+        roles = {formulas.symbol(v): "an input" for v in leaves}
+        for symbol, value in formulas.constants.items():
+            roles[symbol] = "a mask" if value.dtype.kind == "b" else "a constant"
+        if self._has_numbers and formulas.root.size != 1:
+            roles[formulas.gradient_symbol(formulas.root)] = "the gradient that flows in,"
+        for symbol, role in roles.items():
+            numbers = written_out(formulas, symbol, text) if self._has_numbers else []
+            yield "", [text(symbol), *(numbers or [text.name(f"{role} of shape {symbol.shape}")])]
+
     def __repr__(self) -> str:
-        return "\n\n".join(
-            "\n".join([title, *(f"  {left} = {right}" for left, right in lines)])
-            for title, lines in self._passes(Printer()).items()
-        )
+        paragraphs = []
+        for title, equations in self._passes(is_latex=False).items():
+            rows, indent = [title], max(len(mark) + 1 if mark else 0 for mark, _ in equations)
+            for mark, runs in equations:
+                block = as_text(runs) if self._has_numbers else [" = ".join(runs)]
+                marks = [mark, *[""] * (len(block) - 1)]
+                rows += [
+                    f"  {m:{indent or ''}}{row}".rstrip()
+                    for m, row in zip(marks, block, strict=True)
+                ]
+            paragraphs.append("\n".join(rows))
+        return "\n\n".join(paragraphs)
 
     @property
     def latex(self) -> str:
         rows = []
-        for title, lines in self._passes(Printer(is_latex=True)).items():
-            rows += [
-                "&" + latex.name(title).replace("text", "textbf", 1),
-                *(f"{left} &= {right}" for left, right in lines),
-            ]
+        for title, equations in self._passes(is_latex=True).items():
+            rows.append("&" + latex.name(title).replace("text", "textbf", 1))
+            for number, (mark, runs) in enumerate(equations, 1):
+                first, *others = as_latex(runs)
+                rows += [first + rf" \tag{{{number}}}" * bool(mark), *others]
         return "\\begin{align*}\n" + " \\\\\n".join(rows) + "\n\\end{align*}"
 
     def _repr_latex_(self) -> str:
@@ -66,13 +111,15 @@ class Derivation:
     @np.errstate(all="ignore")
     def evaluate(self) -> Mapping[Tensor, np.ndarray]:
         """Each tensor's gradient, computed from the expressions behind the printed formulas."""
-        known: dict[Symbol, Any] = {}
-        for symbol, expression in self.backward:
+        formulas = self._formulas
+        known: dict[Symbol, np.ndarray] = {}
+        for vertex in formulas.graded:
             value = evaluate(
-                expression, lambda s: known[s] if s in known else self._formulas.value_of(s)
+                formulas.gradient(vertex),
+                lambda s: known[s] if s in known else formulas.value_of(s),
             )
-            known[symbol] = np.broadcast_to(value, symbol.shape)
-        return _ByTensor(dict(zip(self._targets, known.values(), strict=True)))
+            known[formulas.gradient_symbol(vertex)] = np.broadcast_to(value, vertex.shape)
+        return _ByTensor(dict(zip(formulas.graded, known.values(), strict=True)))
 
 
 class _ByTensor(Mapping[Tensor, np.ndarray]):
@@ -89,11 +136,3 @@ class _ByTensor(Mapping[Tensor, np.ndarray]):
 
     def __len__(self) -> int:
         return len(self._entries)
-
-
-def derive(tensor: Tensor, every_op: bool = False) -> Derivation:
-    """The formulas of the graph that made `tensor`. `every_op` keeps unnamed steps apart."""
-    formulas = Formulas(tensor, every_op)
-    if tensor.node.op is None:
-        raise ValueError(f"{tensor._describe()} records no steps: give an input requires_grad=True")
-    return Derivation(formulas)

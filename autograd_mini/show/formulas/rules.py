@@ -1,115 +1,175 @@
 """The formulas between the shown tensors, from running the ops and their own rules on tracers."""
 
 import functools
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 
+from ...arrays.nans import checked_backprop
 from ...core.backprop import backprop
 from ...core.graph import Node
-from ...core.op import enable_grad
-from ...core.tensor import Tensor, apply, wrap
+from ...core.op import Array, enable_grad
+from ...core.tensor import Tensor, wrap
+from ...ops.joint import JointOp
+from ...ops.losses import softmax
 from ...trace import Trace, Tracer
-from .algebra import Call, Expression, Symbol, UsersName, add, multiply, number, shortest, size_of
-from .graph import Vertex
+from . import algebra
+from .algebra import (
+    Call,
+    Expression,
+    Symbol,
+    UsersName,
+    add,
+    filled_out,
+    multiply,
+    number,
+    shortest,
+    size_of,
+)
+from .graph import Vertex, gradients_of, replay
+from .names import Names
 from .outline import Outline
+from .softmax import SoftmaxLoss, softmax_losses
 from .translate import Translator
 
-LONGEST_INLINED = 12  # symbols and calls
+LONGEST_INLINED, LONGEST = 12, 100  # symbols and calls
+Parts = dict[Vertex, Expression]  # what a step adds to the gradient of each of its sources
 
 
 class Formulas(Outline):
-    def __init__(self, root: Tensor, every_op: bool = False) -> None:
-        super().__init__(root, every_op)
+    """`backward` numbers the tensors whose gradients are written down, in that order."""
+
+    def __init__(self, result: Tensor, names: Names, every_op: bool = False) -> None:
+        super().__init__(result, names, every_op)
+        self.name_of = names.of_array
         self.constants: dict[Symbol, np.ndarray] = {}
+        self._constant_symbols: dict[Hashable, Symbol] = {}
         self._constant_names = self.fresh_names("c")
-        self._by_order = {tensor.order: tensor for tensor in self.shown}
-        self._named_constants = [t for t in self.shown if not t.requires_grad][:20]
+        self._named_constants = [vertex for vertex in self.shown if not vertex.requires_grad][:20]
         self._local = functools.cache(self._derive_step)
 
-    def formula(self, tensor: Vertex) -> Expression:
-        return self._local(tensor, False)[0]
+        losses = [] if every_op else list(softmax_losses(self))
+        self._shortcuts = {loss.scores: self._softmax_gradient(loss) for loss in losses}
+        skipped: set[Vertex] = set()  # a shortcut passes them by, and no other formula needs them
+        for step in losses[0].steps if losses else ():
+            live = {source for source in self.sources.get(step, ()) if source.requires_grad}
+            if live <= {losses[0].scores, *skipped}:
+                skipped.add(step)
+        self.graded = [v for v in self.shown[::-1] if v.requires_grad and v is not self.root]
+        written = (vertex for vertex in self.graded if vertex not in skipped)
+        self.backward = {vertex: number for number, vertex in enumerate(written, 1)}
 
-    def gradient(self, tensor: Vertex) -> Expression:
-        parts = [self.contribution(tensor, user) for user in self.users[tensor]]
-        return add(*(part for part in parts if part is not None))
+    @functools.cached_property
+    def gradients(self) -> dict[Vertex, Array]:
+        return gradients_of(self.root, self.shown)
+
+    def formula(self, vertex: Vertex) -> Expression:
+        return self._local(vertex, False)[0]
+
+    def gradient(self, vertex: Vertex) -> Expression:
+        parts = [self.contribution(vertex, user) for user in self.users[vertex]]
+        return filled_out(add(*(part for part in parts if part is not None)), vertex.shape)
 
     def contribution(self, source: Vertex, user: Vertex) -> Expression | None:
         """What `user` adds to the gradient of `source`. Texts go from δ to δ in one formula."""
+        if source in self._shortcuts:
+            return self._shortcuts[source] if user is self.users[source][0] else None
         is_between = self.delta_name(source) and user is not self.root and not self.delta_name(user)
         inlines = bool(is_between) and size_of(self.gradient(user)) <= LONGEST_INLINED
         return self._local(user, inlines)[1].get(source)
 
-    def constant(self, value: np.ndarray) -> Expression:
+    def constant(self, value: np.ndarray, name: str | None = None) -> Expression:
         """A graph does not record `1 - y` for a constant y, so that is recognised by its value."""
-        for tensor in self._named_constants if value.dtype.kind != "b" else ():
-            for offset, sign in ((0, 1), (0, -1), (1, -1)):
-                if np.array_equal(offset + sign * self.values[tensor].astype(float), value):
-                    return add(number(offset), multiply(number(sign), self.symbol(tensor)))
-        key = value.shape, value.dtype.str, value.tobytes()
-        symbol = next((symbol for symbol in self.constants if symbol.key == key), None)
-        symbol = symbol or Symbol(next(self._constant_names), key, value.shape)
-        self.constants[symbol] = value
-        return symbol
+        for vertex in self._named_constants if value.dtype.kind != "b" else ():
+            for offset, sign in ((0, 1), (0, -1), (1, -1)) if vertex.shape == value.shape else ():
+                if np.array_equal(offset + sign * vertex.value.astype(float), value):
+                    return add(number(offset), multiply(number(sign), self.symbol(vertex)))
+        key, turned = ((v.shape, v.dtype.kind, v.astype(float).tobytes()) for v in (value, value.T))
+        if (
+            key not in self._constant_symbols
+            and turned in self._constant_symbols
+            and value.ndim == 2
+        ):
+            return algebra.transposed(self._constant_symbols[turned])
+        if key not in self._constant_symbols:
+            name = name or self.name_of(value)
+            name = name if name and name not in self.taken else next(self._constant_names)
+            self.taken[name] += 1
+            self._constant_symbols[key] = symbol = Symbol(name, key, value.shape)
+            self.constants[symbol] = value
+        return self._constant_symbols[key]
 
-    def value_of(self, symbol: Symbol) -> Any:
+    def value_of(self, symbol: Symbol) -> Array:
         """A gradient stands for ones here."""
         if symbol in self.constants:
             return self.constants[symbol]
-        return np.ones(symbol.shape) if symbol.of else self.values[self._by_order[symbol.key]]
+        return np.ones(symbol.shape) if symbol.of else self.vertex_of(symbol).value
+
+    def vertex_of(self, symbol: Symbol) -> Vertex:
+        return self.vertices[symbol.key]  # type: ignore[call-overload]
+
+    def _softmax_gradient(self, loss: SoftmaxLoss) -> Expression:
+        z, axis = self.symbol(loss.scores), loss.axis
+        p: Expression = Call("softmax", (z,), z.shape, (str(axis),), lambda x: softmax(x, axis))
+        p = self.symbol(loss.probabilities) if loss.probabilities else p
+        y: Expression
+        if type(loss.labels) is Vertex and loss.labels in self.names:
+            y = self.symbol(loss.labels)
+        else:
+            labels = loss.labels.value if type(loss.labels) is Vertex else loss.labels
+            classes = self.name_of(labels.argmax(axis))
+            y = self.constant(labels, f"onehot({classes})" if classes else "y")
+        return multiply(number(loss.factor), add(p, multiply(number(-1), y)))
 
     @np.errstate(all="ignore")
-    def _derive_step(self, tensor: Vertex, inlines: bool) -> tuple[Expression, dict[Vertex, Any]]:
-        """The tensor's formula, and what it adds to the gradient of each of its sources."""
-        incoming = self.gradient(tensor) if inlines else self.gradient_symbol(tensor)
-        incoming = number(1) if tensor is self.root and tensor.size == 1 else incoming
-        sources = self.sources[tensor]
-        has_labels = any(t.op.name == "cross_entropy" for t in self.folded[tensor])
+    def _derive_step(self, vertex: Vertex, inlines: bool) -> tuple[Expression, Parts]:
+        incoming = self.gradient(vertex) if inlines else self.gradient_symbol(vertex)
+        incoming = number(1) if vertex is self.root and vertex.size == 1 else incoming
+        sources = self.sources[vertex]
+        has_labels = any(s.op and s.op.name == "cross_entropy" for s in self.folded[vertex])
         translate = Translator(self, has_labels)
         with Trace(keeps_ops_whole=True) as trace, enable_grad():
-            inputs = [trace.input(self.values[source]) for source in sources]
+            inputs = [trace.input(source.value) for source in sources]
             for tracer, source in zip(inputs, sources, strict=True):
                 translate.known[tracer.variable] = self.symbol(source)
-            result, leaves = self._replay(tensor, inputs)
+            result, leaves = self._replay(vertex, inputs)
             formula = translate(trace.variable_of(result.value))
 
-            seed = trace.input(np.ones_like(self.values[tensor]))
+            seed, loops = trace.input(np.ones_like(vertex.value)), _joint_calls(trace)
             translate.known[seed.variable] = incoming
             if isinstance(result.value, Tracer) and result.value.variable.function:
-                translate.known[result.value.variable] = self.symbol(tensor)
+                translate.known[result.value.variable] = self.symbol(vertex)
+            translate.use_sigmoids()
             try:
                 found = dict(backprop({result.node: seed}))
-                parts = {
-                    s: shortest(translate(trace.variable_of(found[x.node])))
-                    for s, x in leaves.items()
-                    if x.node in found
-                }
-            except Exception:  # a rule that needs real arrays has no formula, only a name
-                parts = {s: self._opaque(tensor, s, incoming) for s in sources if s.requires_grad}
-        return formula, parts
+                live = {s: found[x.node] for s, x in leaves.items() if x.node in found}
+                parts = {s: shortest(translate(trace.variable_of(g))) for s, g in live.items()}
+                if _joint_calls(trace) == loops and all(
+                    size_of(p) < LONGEST for p in parts.values()
+                ):
+                    return formula, parts
+            except Exception:
+                pass
+        # A rule that needs real arrays, is a loop, or would fill a page has only a name.
+        return formula, {s: self._opaque(vertex, s, incoming) for s in sources if s.requires_grad}
 
-    @enable_grad()
-    def _replay(self, tensor: Vertex, inputs: list[Any]) -> tuple[Tensor, dict[Vertex, Tensor]]:
-        """Run the tensor's folded steps again, from new leaves that hold `inputs`."""
-        steps = self.folded[tensor]
-        wanted = {parent for step in steps for _, parent in step.node.parents}
-        pairs = zip(self.sources[tensor], inputs, strict=True)
+    def _replay(self, vertex: Vertex, inputs: list[Array]) -> tuple[Tensor, dict[Vertex, Tensor]]:
+        """Run the vertex's folded steps again, from new leaves that hold `inputs`."""
+        steps = self.folded[vertex]
+        wanted = {parent for step in steps for _, parent in step.call.parents}
+        pairs = zip(self.sources[vertex], inputs, strict=True)
         leaves = {s: wrap(value, Node(requires_grad=s.node in wanted)) for s, value in pairs}
-        made = dict(leaves)
-        for step in steps:
-            seen = zip(step.arguments, step.node.args, strict=True)
-            args = [
-                made.get(arg, value) if isinstance(arg, Vertex) else value for arg, value in seen
-            ]
-            made[step] = apply(step.op, tuple(args))
-        return made[tensor], leaves
+        return replay(steps, leaves)[vertex], leaves
 
-    def _opaque(self, tensor: Vertex, source: Vertex, incoming: Expression) -> Call:
-        def pull_back(g: Any) -> Any:
-            result, leaves = self._replay(tensor, [self.values[s] for s in self.sources[tensor]])
-            return dict(backprop({result.node: np.broadcast_to(g, tensor.shape)}))[
-                leaves[source].node
-            ]
+    def _opaque(self, vertex: Vertex, source: Vertex, incoming: Expression) -> Call:
+        def pull_back(g: Array) -> Array:
+            result, leaves = self._replay(vertex, [s.value for s in self.sources[vertex]])
+            found = checked_backprop({result.node: np.broadcast_to(g, vertex.shape)})
+            return dict(found)[leaves[source].node]
 
-        name = UsersName(f"backward from {self.names[tensor]} to {self.names[source]}")
+        name = UsersName(f"backward from {self.names[vertex]} to {self.names[source]}")
         return Call(name, (incoming,), source.shape, function=pull_back)
+
+
+def _joint_calls(trace: Trace) -> int:
+    return sum(isinstance(step.function, JointOp) for step in trace.steps.values())

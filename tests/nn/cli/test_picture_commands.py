@@ -12,6 +12,14 @@ def test_the_demo(run):
     assert "native back end" in out
     assert float(re.search(r"held-out rows: ([\d.]+)%", out)[1]) >= 90
     assert "δ₁" in Path("iris-graph.svg").read_text(encoding="utf-8")
+    assert "Your turn" in Path("iris-steps.html").read_text(encoding="utf-8")
+
+
+def test_steps_and_numbers(run):
+    run("draw 2-2-1 -o walk.html")
+    assert "Your turn" in Path("walk.html").read_text(encoding="utf-8")
+    assert "δ = " in run("draw 2-2-1 --units --numbers").out
+    assert "⎡" in run("derive 2-2-1 --numbers").out
 
 
 def test_the_demo_without_graphviz(run, monkeypatch):

@@ -36,3 +36,15 @@ def test_images():
     assert shown.tolist() == net.predict(x).reshape(2, 2).tolist()
     with pytest.raises(ValueError, match="shape"):
         nn.plot_images(net, x, x, (3, 2))
+
+
+def test_numbers_on_the_units():
+    net = nn.Network([nn.Dense([[0.5, -1.5]], [0.25], "sigmoid")])
+    picture = nn.draw_network(net, [2.0, 1.0], [1.0]).render().decode()
+    a = 1 / (1 + np.exp(0.25))
+    for text in ("x = 2", ">−1.5<", "b = 0.25", "z = −0.25", f"a = {a:.3f}", f"δ = −{1 - a:.3f}"):
+        assert text in picture
+    with pytest.raises(ValueError, match="one sample"):
+        nn.draw_network(net, np.ones((2, 3)), np.ones((1, 3)))
+    with pytest.raises(ValueError, match="at most 4 units"):
+        nn.draw_network(nn.mlp([2, 9, 1]), [2.0, 1.0], [1.0])

@@ -162,3 +162,20 @@ def test_without_graphviz_it_says_what_to_install(tmp_path, monkeypatch):
     assert [path.name for path in [diagram.save(tmp_path / "graph.dot"), *tmp_path.iterdir()]] == [
         "graph.dot"
     ] * 2
+
+
+def test_an_audit_marks_the_faulty_value_and_quotes_its_line():
+    def backprop(w, x):
+        z = w * x
+        a = np.tanh(z)
+        cost = np.sum(a**2)
+        da = 2 * a
+        dz = da * (1 + a**2)
+        return cost, dz * x
+
+    report = ag.audit(backprop, np.array([0.3, -0.8]), np.array([1.5, 0.5]))
+    shown = [" ".join(text.split()) for text in texts(report.draw())]
+    line = backprop.__code__.co_firstlineno + 5
+    assert f"✗ test_drawing.py, line {line}" in shown
+    assert "yours: dz = da * (1 + a**2)" in shown
+    assert shown[shown.index(f"✗ first wrong value, line {line}") - 1] == "δ"

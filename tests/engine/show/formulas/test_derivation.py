@@ -1,3 +1,5 @@
+import contextlib
+import re
 import shutil
 import subprocess
 
@@ -83,7 +85,7 @@ def test_brackets(f, text):
 @pytest.mark.parametrize(
     ("f", "line"),
     [
-        (lambda A, u: (A @ A**2).sum(), "J = Σ(A(A°²))"),
+        (lambda A, u: (A @ A**2).sum(), "J = Σ(A·(A°²))"),
         (lambda A, u: (1 / A).sum(), "J = Σ(1 ⊘ A)"),
         (lambda A, u: u @ A @ u, "J = uᵀAu"),
         (lambda A, u: np.linalg.norm(u), "∂J/∂u = u/J"),
@@ -93,8 +95,27 @@ def test_brackets(f, text):
             "∂J/∂w = Σ p over columns",
         ),
         (lambda A, u: ag.softmax(A, 1), "v₁ = softmax(A, axis=1)"),
-        (lambda A, u: (u * 1.00001).named("a-b") ** 2, "∂J/∂a-b = 2 · ∂J/∂v₁ ⊙ (a-b)"),
+        (lambda A, u: (u * 1.00001).named("a-b") ** 2, "∂J/∂(a-b) = 2 · ∂J/∂v₁ ⊙ (a-b)"),
         (lambda A, u: leaf(1.0, "z") * 3, "∂J/∂z = 3"),
+        (lambda A, u: A @ (u @ A), "v₁ = AAᵀu"),
+        (lambda A, u: (u @ A + 1) @ u, "∂J/∂u = Aᵀu + 1 + Au"),
+        (lambda A, u: A @ A + u, "v₁ = AA + uᵀ"),
+        (lambda A, u: A @ A + u[:, None], "v₁ = AA + u"),
+        (lambda A, u: np.outer(u, u), "v₁ = uuᵀ"),
+        (lambda A, u: (A @ u).sum(), "∂J/∂A = ones(2×1)·uᵀ"),
+        (lambda A, u: A**0.5, "v₁ = A°^0.5"),
+        (lambda A, u: np.exp(A) + abs(A) + np.sqrt(A), "v₁ = exp°(A) + abs°(A) + sqrt°(A)"),
+        (lambda A, u: A / A.sum(1), "v₁ = A/(Σ A over columns)ᵀ"),
+        (lambda A, u: A / A.sum(1, keepdims=True), "v₁ = A/(Σ A over columns)"),
+        (lambda A, u: ag.cross_entropy(A, np.eye(2), 0), "J = CE(softmax(A), y)"),
+        (lambda A, u: ag.cross_entropy(A, np.eye(2), 1), "J = CE(softmax(A, axis=1), y)"),
+        (lambda A, u: A.named("W1") @ u.named("x1"), "v₁ = W1·x1"),
+        (lambda A, u: A.named("W") @ u.named("h0"), "v₁ = W·h0"),
+        (lambda A, u: (A @ u).named("Au") * 2, "Au = A·u"),
+        (lambda A, u: A.named("W1") @ u * u, "v₁ = (W1·u) ⊙ u"),
+        (lambda A, u: u * ag.stop_gradient(u), "v₁ = u ⊙ stop_gradient(u)"),
+        (lambda A, u: np.stack([u @ u, A.sum()]).sum(), "J = uᵀu + Σ(A)"),
+        (lambda A, u: (1 / (1 + np.exp(-u))).named("a"), "∂J/∂u = ∂J/∂a ⊙ a ⊙ (1 − a)"),
     ],
 )
 def test_formulas_cannot_be_misread(f, line):
@@ -130,20 +151,44 @@ def test_every_op(name, random):
     assert "Backward" in str(derivation_of(name, random))
 
 
+def test_different_functions_print_differently(random):
+    """Square arguments, so that each misreading would be a valid computation."""
+    parts = ["A", "A.T", "u", "u[:, None]", "u[None]", "(u @ A)", "(A @ u)"]
+    parts += [f"A.{f}({k}, keepdims={d})" for f in ("sum", "max") for k in "01" for d in (0, 1)]
+    space = {"A": leaf(random.random((3, 3)), "A"), "u": leaf(random.random(3), "u")}
+    seen = {}
+    for code in (f"A {op} {part}" for op in "+*/@" for part in parts):
+        with contextlib.suppress(ValueError):  # the shapes do not fit
+            result = eval(code, space)
+            formula, value = str(ag.derive(result)).splitlines()[1], result.data.ravel()
+            assert np.allclose(seen.setdefault(formula, value), value), formula
+    assert len(seen) > 30
+
+
 def test_equal_names_are_told_apart():
     assert "J = w⁽¹⁾·w⁽²⁾" in str(ag.derive(leaf(1.0, "w") * leaf(2.0, "w")))
 
 
 def test_latex_escapes_names():
     latex = ag.derive(leaf(1.0, ODD_NAME) * leaf(2.0, "权重")).latex
-    assert r'\textbackslash{}nabla \textless{}w\textbar{}\{\texttt{"}1' in latex
+    assert r'{\backslash}\text{nabla }{<}\text{w}{|}{\{}{\mathtt{"}}' in latex
     assert r"\text{权重}" in latex
+
+
+@pytest.mark.parametrize("name", ["x⁽}\\input{a}⁾", "x⁽%⁾", "x⁽$&⁾", "W_in", "a^b~"])
+def test_latex_has_no_commands_inside_text_and_none_of_the_users(name):
+    latex = ag.derive(leaf(1.0, name) * 2).latex
+    assert "\\input" not in latex
+    assert not re.search(r"(?<!\\)[%$]|\\text\{[^}]*[\\_]", latex)  # MathJax 2 would show those
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles(tmp_path, random):
     costs = [classifier(random), 1e-9 * leaf(1.0, ODD_NAME) * leaf(2.0, "λ_%$#^~θ₁") ** 2]
-    costs += [leaf(1.0, name) ** 2 for name in ("ℒ", "θ̂", "ŷ", "ϕ", "W1", "x²", "aₗ")]
+    costs += [
+        leaf(1.0, name) ** 2
+        for name in ("ℒ", "θ̂", "ŷ", "ϕ", "W1", "x²", "aₗ", "x⁽}\\input{a}⁾", "x⁽%$&⁾", "W_in")
+    ]
     blocks = [ag.derive(cost).latex for cost in costs] + [
         derivation_of(name, random).latex for name in CASES
     ]
