@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Array, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -29,6 +29,9 @@ WEIGHT_VARIANCE = {
 }
 NAMES = ("columns", "features", "targets", "classes")
 SCALINGS = ("scaling", "target_scaling")
+
+
+Seed = int | np.random.Generator | None
 
 
 class Pass(NamedTuple):
@@ -243,7 +246,7 @@ def load(path: str | Path) -> Network:
 
 def mlp(
     sizes: Sequence[int], activation: str = "sigmoid", output: str | None = None, loss: str = "bce",
-    l2: float = 0.0, init: str | None = None, seed: int | np.random.Generator | None = None, dtype: DTypeLike = np.float64,
+    l2: float = 0.0, init: str | None = None, seed: Seed = None, dtype: DTypeLike = np.float64,
 ) -> Network:  # fmt: skip
     """A network with random weights. `sizes` runs from the inputs to the outputs."""
     init = init or ("he" if activation == "relu" else "xavier")

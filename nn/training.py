@@ -16,7 +16,7 @@ from autograd_mini.toolkit import Array, unwrap
 
 from .layers import Dense, require_one_of
 from .limits import require_memory
-from .network import Network
+from .network import Network, Seed
 from .optimizers import OPTIMIZERS
 
 SECONDS_PER_ROUND = 0.2  # between looks at the weights and updates of the progress bar
@@ -50,7 +50,7 @@ class Recipe(NamedTuple):
 
 def fit(
     net: Network, X: Array, Y: Array, lr: float | None = None, epochs: int = 1000,
-    batch_size: int | None = None, optimizer: str = "sgd", seed: int | np.random.Generator | None = None,
+    batch_size: int | None = None, optimizer: str = "sgd", seed: Seed = None,
     progress: bool | None = None, *, backend: str | None = None,
 ) -> History:  # fmt: skip
     """Train `net` in place. `seed` shuffles the mini-batches.

@@ -8,8 +8,8 @@ import autograd_mini
 
 PACKAGE = Path(autograd_mini.__file__).parent
 LEVELS = [
-    {"core", "arrays", "files"}, {"ops", "source", "toolkit"}, {"trace"}, {"compile"}, {"transforms"},
-    {"show"}, {"check"},
+    {"core", "arrays", "files"}, {"ops", "source", "toolkit"}, {"trace"}, {"compile"},
+    {"transforms"}, {"show"}, {"check"},
 ]  # fmt: skip
 
 
