@@ -20,7 +20,7 @@ from ..arrays.values import concrete, is_violated
 from ..core.op import Array
 from .declare import implements, op, refuse
 from .elementwise import floating, nonzero
-from .matrices import each, eye_like, matrix_op, onto_triangle, triangular_inverse
+from .matrices import eye_like, matrix_op, onto_triangle, triangular_inverse
 
 # NumPy does not export the classes of its named tuples.
 EighResult: Array = type(np.linalg.eigh([[1.0]]))
@@ -92,7 +92,7 @@ def _is_zero(values: Array) -> Array:
 @_mask
 def _is_singular(r: Array) -> Array:
     """Of an upper triangle. Each column is judged on its own scale."""
-    return each(np.any(abs(np.diagonal(r, 0, -2, -1)) <= _noise(r.mT)[..., 0], -1))
+    return np.any(abs(np.diagonal(r, 0, -2, -1))[..., None] <= _noise(r.mT), -2, keepdims=True)
 
 
 def _divided(x: Array, divisor: Array, is_left_out: Array) -> Array:

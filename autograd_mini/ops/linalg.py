@@ -85,6 +85,10 @@ def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     return cholesky_gradient(out, g) * (2 * half_triangle(a))  # NumPy reads only that triangle
 
 
+def _sign_of_det(a: Array) -> Array:
+    return np.linalg.slogdet(a)[0]
+
+
 def _log_abs_det(a: Array) -> Array:
     return np.linalg.slogdet(a)[1]
 
@@ -93,6 +97,7 @@ det_curvature: Array = matrix_op(
     _det_curvature, _det_curvature_rule, lambda h, out, a, g: det_curvature(a, h)
 )
 cofactors = matrix_op(_cofactors, lambda g, out, a: det_curvature(a, g))
+sign_of_det = matrix_op(_sign_of_det, lambda g, out, a: a * 0)
 log_abs_det = matrix_op(_log_abs_det, lambda g, out, a: each(g) * np.linalg.inv(a).mT)
 _inv = matrix_op(np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, equals=np.linalg.inv)
 _det = matrix_op(np.linalg.det, lambda g, out, a: each(g) * cofactors(a), equals=np.linalg.det)
@@ -115,7 +120,7 @@ implements(np.linalg.det)(lambda a: _det(a))
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Array) -> Array:
-    return SlogdetResult(np.linalg.slogdet(unwrap(a))[0], log_abs_det(a))
+    return SlogdetResult(sign_of_det(unwrap(a)), log_abs_det(a))
 
 
 @implements(np.linalg.solve)

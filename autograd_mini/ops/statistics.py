@@ -70,16 +70,18 @@ def median(
     axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
     count = math.prod(a.shape[k] for k in axes)
     rows = np.moveaxis(a, axes, range(-len(axes), 0))
-    rows = np.sort(rows.reshape(*rows.shape[: a.ndim - len(axes)], count))
-    middle, last = rows[..., (count - 1) // 2 : count // 2 + 1], rows[..., -1:]
+    rows = rows.reshape(*rows.shape[: a.ndim - len(axes)], count)
+    order = np.argsort(rows)
+    middle = np.take_along_axis(rows, order[..., (count - 1) // 2 : count // 2 + 1], -1)
+    last = np.take_along_axis(rows, order[..., -1:], -1)
     result = np.where(np.isnan(last), last, middle).mean(-1)  # a NaN is sorted to the end
     return np.expand_dims(result, axes) if keepdims else result
 
 
 def _partition_rule(g: Array, out: Array, x: Array, *settings: Array) -> Array:
     """Entries are matched by rank: `argpartition` may arrange them otherwise than `partition`."""
-    by_rank = np.take_along_axis(g, np.argsort(out, kind="stable"), -1)
-    return np.take_along_axis(by_rank, np.argsort(np.argsort(x, kind="stable")), -1)
+    by_rank = np.take_along_axis(g, np.argsort(out), -1)
+    return np.take_along_axis(by_rank, np.argsort(np.argsort(x)), -1)
 
 
 _partition = op(np.partition, _partition_rule, equals=np.partition, takes_stacks=True)

@@ -70,7 +70,7 @@ def _convolve(a: Array, v: Array, mode: Literal["full", "valid"]) -> Array:
     a, v = (a, v) if a.shape[-1] >= v.shape[-1] else (v, a)
     size = v.shape[-1]
     a = _with_zeros(a, size - 1, size - 1) if mode == "full" else a
-    return (sliding_window_view(a, size, -1) @ v[..., ::-1, None])[..., 0]
+    return np.vecdot(sliding_window_view(a, size, -1), v[..., None, ::-1].copy())
 
 
 def _signal_rule(g: Array, out: Array, a: Array, v: Array, mode: str) -> Array:

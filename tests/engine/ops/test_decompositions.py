@@ -6,6 +6,7 @@ from numpy.linalg import eigh, eigvalsh, lstsq, norm, pinv, qr, svd
 from witness import along, assert_same, compiled_result, leaf
 
 import autograd_mini as ag
+from autograd_mini.arrays.tree import flatten
 
 RANDOM = np.random.default_rng(0)
 LEFT, RIGHT = (qr(RANDOM.normal(size=(size, size))).Q for size in (5, 3))
@@ -118,3 +119,17 @@ def test_other_numbers_compile_to_numpys_result(dtype):
 
     a = 9 * TALL + 1j * TIED if dtype is complex else (9 * TALL).astype(int)
     assert_same(compiled_result(everything, a, backend="numpy"), everything(a), 1e-10)
+
+
+@pytest.mark.parametrize("name", ["eigh", "svd", "qr", "pinv", "slogdet", "det", "cholesky"])
+def test_a_batch_is_decomposed_at_once(name):
+    calls = []
+
+    def f(a):
+        calls.append(a.shape)
+        return sum(np.sum(part**3) for part in flatten(getattr(np.linalg, name)(a))[0])
+
+    batch = TALL.T @ TALL + np.arange(9)[:, None, None] * np.diag([1, 2, 3])
+    found = ag.vmap(ag.grad(f))(batch)
+    assert len(calls) <= 2  # a real call and a traced one, whatever the number of examples
+    assert_same(found, np.stack([ag.grad(f)(a) for a in batch]), 1e-10)
