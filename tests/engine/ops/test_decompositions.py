@@ -7,6 +7,7 @@ from witness import along, assert_same, compiled_result, leaf
 
 import autograd_mini as ag
 from autograd_mini.arrays.tree import flatten
+from autograd_mini.transforms.batching import run_batched
 
 RANDOM = np.random.default_rng(0)
 LEFT, RIGHT = (qr(RANDOM.normal(size=(size, size))).Q for size in (5, 3))
@@ -122,14 +123,17 @@ def test_other_numbers_compile_to_numpys_result(dtype):
 
 
 @pytest.mark.parametrize("name", ["eigh", "svd", "qr", "pinv", "slogdet", "det", "cholesky"])
-def test_a_batch_is_decomposed_at_once(name):
-    calls = []
-
+def test_a_batch_is_decomposed_at_once(name, monkeypatch):
     def f(a):
-        calls.append(a.shape)
         return sum(np.sum(part**3) for part in flatten(getattr(np.linalg, name)(a))[0])
 
+    def noting(*args):
+        batched.append(run_batched(*args))  # it raises if the examples have to go one by one
+        return batched[-1]
+
+    batched = []
+    monkeypatch.setattr("autograd_mini.transforms.vmap.run_batched", noting)
+    monkeypatch.delattr("autograd_mini.transforms.batching.Mapped")  # the loop over one op
     batch = TALL.T @ TALL + np.arange(9)[:, None, None] * np.diag([1, 2, 3])
-    found = ag.vmap(ag.grad(f))(batch)
-    assert len(calls) <= 2  # a real call and a traced one, whatever the number of examples
-    assert_same(found, np.stack([ag.grad(f)(a) for a in batch]), 1e-10)
+    assert_same(ag.vmap(ag.grad(f))(batch), np.stack([ag.grad(f)(a) for a in batch]), 1e-10)
+    assert len(batched) == 1
