@@ -12,6 +12,7 @@ reporting   says so (mistakes)
 """
 
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -47,20 +48,22 @@ def audit(
 
 
 def _audited(subject: Program) -> AuditReport:
+    notes = []
     try:
         run = Run(subject)
+        notes, started = [run.crash] * bool(run.crash), time.monotonic()
         verdict = judge_rounds(run.rounds)
     except Unclear as problem:
-        return AuditReport("nothing could be checked", [], [str(problem)])
+        return AuditReport("nothing could be checked", [], [*notes, str(problem)])
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        notes.append(f"A step of the program could not be replayed: {error!r}")
+        return AuditReport("nothing could be checked", [], notes)
     if verdict.status != "fail":
         return passed(verdict.doubt(run.crash) if run.crash else verdict)
-    fixes = Repair(subject, run.seconds).fixes(verdict, {})
-    if verdict.is_guess and not fixes:
-        reason = "The program computes no cost, and its updates follow none of the usual ones."
-        if verdict.culprit:
-            reason = f"The value on line {verdict.culprit.line} is trained in a way unknown here."
-        return passed(verdict.doubt(reason))
-    verdict.notes += filter(None, [run.crash])
+    fixes = Repair(subject, run.seconds, time.monotonic() - started).fixes(verdict, {})
+    if verdict.excuse and not fixes:
+        return passed(verdict.doubt(verdict.excuse))
+    verdict.notes += notes
     return failed(verdict, fixes)
 
 

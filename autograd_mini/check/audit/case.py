@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from .truth import Graph
 from .updates import Parameter
 
 NOISE_MARGIN = 20  # times the change that disturbing the last bits made
+
+
+_nudged: WeakKeyDictionary[Round, dict[Step, Value] | None] = WeakKeyDictionary()
 
 
 @dataclass
@@ -41,7 +45,9 @@ class Case:
         self.intakes = {u: find_intake(round, self.forward, u) for u in round.updates}
         self.stated = {name: self._stated(group[0]) for name, group in round.groups.items()}
         self.starts = [{start: _start_value(start) for start in round.starts}]
-        self.starts += filter(None, [nudged_starts(round)])
+        if round not in _nudged:
+            _nudged[round] = nudged_starts(round)
+        self.starts += filter(None, [_nudged[round]])
         self.replays = self._replays(reading)
         self.graphs = [self._differentiated(replay) for replay in self.replays]
         self.truths = {name: self._truth(name, self.graphs) for name in round.groups}
@@ -50,7 +56,7 @@ class Case:
         )
         self.floor = max(floor, 1e-9 if self.graphs[0].is_exact else 1e-6)
         self.noise: dict[str, tuple[float, float]] = dict.fromkeys(round.groups, (0.0, 0.0))
-        self.fit = self.fitted(self.replays)
+        self.fit, self.has_noise = self.fitted(self.replays), False
 
     def _stated(self, parameter: Parameter) -> float:
         if not parameter.updates:
@@ -61,8 +67,10 @@ class Case:
         """Replays in which each optimizer is swapped for plain descent."""
         changes = {
             update.change: _multiple(intake.sign, intake.step)
+            if intake.sign
+            else _zero(update.change)
             for update, intake in self.intakes.items()
-            if intake.step is not update.change
+            if not intake.is_plain
         }
         if not reading.decay:
             for step, (factor, version) in decay_terms(self.round, self.forward).items():
@@ -89,7 +97,7 @@ class Case:
             parts = []
             for parameter in self.round.groups[name]:
                 old, new = plain(replay(parameter.old)), plain(replay(parameter.new))
-                if np.squeeze(new).shape != np.squeeze(old).shape:
+                if np.squeeze(new).shape != np.squeeze(old).shape or old.size != parameter.old.size:
                     return None
                 parts.append(old.ravel() - new.ravel() if parameter.updates else new.ravel())
             rows.append(np.concatenate(parts))
@@ -158,8 +166,22 @@ class Case:
             return fits[0]
         return max(fits, key=lambda fit: len(fit.right))
 
+    def is_far_off(self) -> bool:
+        """Whether a sizeable gradient points the wrong way, which rounding cannot explain."""
+        sizes = {name: largest(truth) for name, truth in self.truths.items()}
+        for name in sizes.keys() - self.fit.right:
+            given, truth = self.given(name, self.replays), self.truths[name]
+            if given is None or not 1e-6 * max(1e-2, *sizes.values()) < sizes[name] < np.inf:
+                continue
+            if np.vdot(given, truth) < 0.999 * np.linalg.norm(given) * np.linalg.norm(truth):
+                return True
+        return False
+
     def measure_noise(self) -> None:
         """Allow for what rounding does here, as where a sigmoid saturates or a sum cancels."""
+        if self.is_right or self.has_noise:
+            return
+        self.has_noise = True
         replays = self._replays(replace(self.reading, rounding=True))
         graphs = [self._differentiated(replay) for replay in replays]
         for name, truth in self.truths.items():
@@ -179,7 +201,7 @@ class Case:
 
     def _row(self, name: str, group: list[Parameter]) -> Row:
         first, rate = group[0], self.fit.rates[name]
-        shape = first.old.shape if len(group) == 1 else (len(group),)
+        shape = first.old.shape if len(group) == 1 else (sum(p.old.size for p in group),)
         given, truths = self.given(name, self.replays), self.truths[name]
         if given is None:
             old, new = first.old.shape, first.new.shape
@@ -202,6 +224,10 @@ class Case:
 def _start_value(start: Step) -> Value:
     value = start.value
     return value.astype(float) if hasattr(value, "astype") else np.float64(value)
+
+
+def _zero(step: Step) -> Callable[[Replay], Value]:
+    return lambda replay: np.zeros(step.shape)
 
 
 def _multiple(factor: float, step: Step, shape: tuple[int, ...] = ()) -> Callable[[Replay], Value]:

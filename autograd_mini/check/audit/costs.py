@@ -45,6 +45,10 @@ def own_costs(round: Round) -> list[Cost]:
     smooth = {step for step in round.live if step.is_float} - descendants(results, round.live)
     smooth = descendants(round.starts, smooth)
     numbers = [s for s in smooth - round.needed if s.size == 1 or COST_WORDS.search(s.name)]
+    known = {fingerprint(step) for step in round.needed if step.kind == "subtract"}
+    numbers = [
+        s for s in numbers if s.kind != "subtract" or fingerprint(s) not in known
+    ]  # an error
     numbers = [s for s in numbers if s.function and s.kind != "setitem" and np.ndim(s.value) < 3]
     inner = ancestors([parent for step in numbers for parent in step.parents], smooth)
     by_site = defaultdict(list)
@@ -52,6 +56,10 @@ def own_costs(round: Round) -> list[Cost]:
         by_site[step.site].append(step)
     costs = [_own_cost(round, steps) for steps in by_site.values()]
     costs += [_own_cost(round, s[:1]) for s in by_site.values() if len(s) == 2]  # train, then test
+    parts = [cost for cost in costs if cost.family != "other" and len(by_site) in (2, 3)]
+    if len(parts) > 1:  # terms that are only reported apart
+        costs.append(_own_cost(round, [step for cost in parts for step in cost.outputs]))
+        costs[-1].title, costs[-1].rules = f"{costs[-1].title} plus the other terms", False
     # A data term that is printed beside the total is only a part of the cost.
     wholes = [(c, round.upstream(c.outputs)) for c in costs if c.has_penalty and c.rules]
     costs = [
@@ -97,8 +105,15 @@ def _own_cost(round: Round, steps: list[Step]) -> Cost:
         family = "square"
     words = f"{last.name} {getattr(last.site.scope, 'name', '')} {ast.unparse(last.site.statement)}"
     is_named = bool(COST_WORDS.search(words))
-    is_negative = sum(plain(step.value).sum() for step in steps) < 0
-    is_likelihood = family == "log" and is_negative and not re.search("loss|cost", words.lower())
+    logs = descendants([step for step in data_term if step.kind == "log"], upstream)
+    is_likelihood = bool(logs) and all(
+        np.all(np.less_equal(step.value, 1e-6)) for step in logs if not isinstance(step.value, list)
+    )
+    is_likelihood |= (
+        family == "log"
+        and not re.search("loss|cost", words.lower())
+        and sum(plain(s.value).sum() for s in steps) < 0
+    )
     is_hinge = is_named and any(step.kind in ("maximum", "max", "where") for step in data_term)
     return Cost(
         f"the cost on {place(_origin(round, last))}",
@@ -139,7 +154,12 @@ def _is_same_pass(round: Round, upstream: set[Step]) -> bool:
                 found[step.site].add(fingerprint(step))
         return found
 
-    ours, theirs = readers(upstream), readers(round.needed)
+    def takes_data(step: Step) -> bool:
+        return not round.live.issuperset(step.parents)
+
+    # Where both passes call the user's own `dot`, the backward pass's calls are no further samples.
+    ours, known = readers(upstream), {fingerprint(step) for step in upstream}
+    theirs = readers({s for s in round.needed if takes_data(s) or fingerprint(s) in known})
     pairs = [(a, b) for a in ours.values() for b in theirs.values() if a & b]
     if not pairs or any(a != b for a, b in pairs if not (a < b and _is_helper(b, ours))):
         return False

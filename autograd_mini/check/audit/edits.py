@@ -36,6 +36,7 @@ class Vocabulary:
     slopes: list[str] = field(
         default_factory=list
     )  # calls of functions with one argument, as "sigmoid_prime({0})"
+    constants: list[str] = field(default_factory=list)  # those of the forward pass first
     undoing: list[tuple[str, str]] = field(
         default_factory=list
     )  # a parameter that has been updated already, and its old value
@@ -148,6 +149,8 @@ def _names(node: ast.expr, role: str, words: Vocabulary) -> Iterator[str | ast.e
         yield from sorted(
             words.numbers if is_number else words.values, key=lambda name: -_shared(name, text)
         )
+    elif isinstance(node, ast.Constant):
+        yield from (*words.constants, *words.numbers)
     elif isinstance(node, ast.Call) and len(node.args) == 1:
         yield from (slope.format(ast.unparse(node.args[0])) for slope in words.slopes)
         if text.startswith("len("):
@@ -159,9 +162,11 @@ def _names(node: ast.expr, role: str, words: Vocabulary) -> Iterator[str | ast.e
 def _factors(node: ast.expr, role: str, words: Vocabulary) -> Iterator[str]:
     if role not in ("whole", "value") or isinstance(node, ast.Tuple | ast.Slice | ast.Starred):
         return
-    yield from ("2 * _", "_ / 2", "-_", "_ ** 2", "1 - _", "_ * (1 - _)")
+    yield from ("2 * _", "_ / 2", "-_", "_ ** 2", "1 - _")
     yield from (text for number in words.numbers for text in (f"_ / {number}", f"{number} * _"))
     yield from (f"_ * {value}" for value in words.values)
+    yield from (f"{number} * _" for number in words.constants if "." in number)
+    yield "_ * (1 - _)"
     if ast.unparse(node) in words.weights:
         yield from (f"{a} / {b} * _" for a, b in itertools.permutations(words.numbers, 2))
     if role == "whole" or isinstance(node, ast.Call | ast.Name):

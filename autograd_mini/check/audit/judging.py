@@ -1,5 +1,7 @@
 """Decides which cost a program's updates are held against, and what that shows."""
 
+import ast
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -13,6 +15,7 @@ from .optimizers import decay_terms
 from .replay import GUARD, Reading, plain, verify
 from .rounds import Round
 from .tape import REARRANGING, Step, Unclear, descendants, in_order, place
+from .truth import is_target
 from .updates import Parameter
 
 ROUNDS_JUDGED = 3
@@ -28,7 +31,7 @@ class Verdict:
         default_factory=list
     )  # other costs that the program may be meant for
     culprit: Site | None = None  # if the fault is known to be in one statement
-    is_guess: bool = False  # a failure that only a working fix would confirm
+    excuse: str = ""  # why a failure is in doubt, unless a working fix confirms it
 
     @property
     def status(self) -> str:
@@ -68,7 +71,11 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
         verdicts, key=lambda v: (v.status != "pass", not v.case.cost.is_own, -_evidence(v.case))
     )
     best.notes += dict.fromkeys(n for v in verdicts for n in _trusted(v.case, best.case.cost))
-    return _across_rounds(best, [v.case for v in verdicts if v.status == "pass"])
+    shown = {row.name for row in best.rows}
+    others = {row.name: row for v in verdicts for row in v.rows if row.name not in shown}
+    best.rows += others.values()
+    passed = [verdict.case for verdict in verdicts if verdict.status == "pass"]
+    return _across_rounds(best, passed) if passed else best
 
 
 def _is_standard(case: Case) -> bool:
@@ -112,10 +119,18 @@ def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
     best, *rivals = sorted(ruling or guesses, key=lambda case: -_evidence(case))
     verdict = _verdict(best)
     verdict.rivals = [case for case in rivals if _evidence(case) == _evidence(best)][:2]
-    verdict.is_guess = (
-        not best.cost.rules and not _evidence(best) and (best.cost.is_own or not reported)
-    )
+    if not best.cost.rules and not _evidence(best) and (best.cost.is_own or not reported):
+        verdict.excuse = "The updates follow neither a cost of the program's nor a usual one."
+    if any(
+        step.site and "truncat" in ast.unparse(step.site.scope).lower()
+        for step in _by_site(round.needed)
+    ):
+        verdict.excuse = "The backward pass seems to be truncated on purpose."
     return verdict
+
+
+def _by_site(steps: set[Step]) -> list[Step]:
+    return list({step.site and step.site.scope: step for step in steps}.values())
 
 
 def _work(steps: set[Step]) -> int:
@@ -167,6 +182,7 @@ def _standard_pass(
 
 def _verdict(case: Case) -> Verdict:
     verify(case.round, case.forward - case.round.needed)
+    case.measure_noise()
     verdict = Verdict(case, case.rows())
     if not any(truth.any() for truth in case.truths.values()):
         raise Unclear(f"The gradient of {case.cost.title} is zero for every parameter.")
@@ -184,7 +200,7 @@ def best_reading(round: Round, cost: Cost) -> Case:
     cases: list[Case] = []
     for reading in _readings(round, cost):
         case = Case(round, cost, reading)
-        if not case.is_right:
+        if not case.is_far_off():
             case.measure_noise()
         if not reading.decay and not _only_shrinks(case, cases[0]):
             continue
@@ -192,12 +208,11 @@ def best_reading(round: Round, cost: Cost) -> Case:
             return case
         cases.append(case)
     # Of equals the last is the most lenient, under which a fix has the best chance to show.
-    return max(reversed(cases), key=lambda case: sum(row.status == "pass" for row in case.rows()))
+    return max(reversed(cases), key=lambda case: len(case.fit.right))
 
 
 def _readings(round: Round, cost: Cost) -> Iterator[Reading]:
     """The plain reading, and the others that could make a difference."""
-    yield Reading()
     forward = round.upstream(cost.outputs)
     operands = {
         step: [arg.value if isinstance(arg, Step) else arg for arg in step.args]
@@ -220,11 +235,13 @@ def _readings(round: Round, cost: Cost) -> Iterator[Reading]:
         for other in terms[1:]
     )
     may_decay = (round.updates or not cost.is_own) and not cost.has_penalty
-    for decay in (True, False) if may_decay and decay_terms(round, forward) else (True,):
-        for guards in (True, False) if has_guards else (True,):
-            for ties in ("shared", "variable", "constant") if has_ties else ("shared",):
-                if (reading := Reading(ties, guards, decay)) != Reading():
-                    yield reading
+    choices = itertools.product(
+        ("shared", "variable", "constant") if has_ties else ("shared",),
+        (True, False) if has_guards else (True,),
+        (True, False) if may_decay and decay_terms(round, forward) else (True,),
+        (True, False) if any(map(is_target, forward)) else (True,),
+    )
+    yield from (Reading(*choice) for choice in choices)
 
 
 def _only_shrinks(without: Case, whole: Case) -> bool:
@@ -251,9 +268,11 @@ def _trusted(case: Case, cost: Cost) -> Iterator[str]:
         )
     if case.cost is cost and cost.sense < 0:
         yield f"The updates increase {cost.title}, as for a likelihood."
+    if not case.reading.targets:
+        yield "The target depends on the parameters; holding it fixed was taken as a choice."
     if not case.reading.decay and not cost.has_penalty:
         yield "The updates also shrink the weights. By how much was taken on trust."
-    if any(intake.step is not update.change for update, intake in case.intakes.items()):
+    if not all(intake.is_plain for intake in case.intakes.values()):
         yield "Behind the gradients, only the sign of momentum, scaling or clipping was checked."
 
 
@@ -285,7 +304,8 @@ def _across_rounds(verdict: Verdict, cases: list[Case]) -> Verdict:
             verdict.rows.append(
                 Row(step.name or place(step), step.shape, 0, None, "fail", [finding])
             )
-            verdict.culprit, verdict.is_guess = step.site, True
+            verdict.culprit = step.site
+            verdict.excuse = f"The value on {place(step)} is trained in an unknown way."
             return verdict
     if len(cases) > 1 and (frozen := _frozen(cases[0]) & _frozen(cases[1])):
         verdict.notes.append(f"Never updated: {', '.join(s.name for s in in_order(frozen))}.")

@@ -11,7 +11,7 @@ from .replay import plain
 from .tape import Span, Step, ancestors
 
 # How likely a step is to be the first wrong one, likeliest first.
-READS_NEW_WEIGHTS, UNEXPLAINED, IN_OPTIMIZER, LOOKS_RIGHT, FEEDS_RIGHT, UNRELATED = range(6)
+READS_NEW_WEIGHTS, UNEXPLAINED, LOOKS_RIGHT, IN_OPTIMIZER, FEEDS_RIGHT, UNRELATED = range(6)
 
 
 def find_suspects(case: Case) -> list[Site]:
@@ -44,34 +44,48 @@ def find_suspects(case: Case) -> list[Site]:
             return LOOKS_RIGHT
         return UNEXPLAINED if step in blamed else IN_OPTIMIZER
 
+    shared = forward & round.needed
+    first_output = min(s.number for s in case.cost.outputs) if shared else begun
     found: dict[ast.stmt, list[tuple[int, float, Step, Site]]] = defaultdict(list)
     for step in backward:
         if step.site:
             found[step.site.statement].append((rank(step), step.number, step, step.site))
         for parent in step.parents:  # `db = delta` leaves no step, so it counts as its reader
+            if parent in backward and rank(parent) == UNEXPLAINED:
+                continue  # wrong already, and only handed on
             for number, site in parent.aliases[-8:]:
-                is_cached = (
-                    parent not in backward
-                    and number < max(s.number for s in case.cost.outputs)
-                    and not round.needed.isdisjoint(forward)
-                )
-                if begun < number < step.number and not is_cached:
+                is_cached = parent not in backward and isinstance(site.statement, ast.Return)
+                if max(begun, first_output) <= number < step.number and not is_cached:
                     found[site.statement].append((rank(step), number + 0.5, step, site))
     for step in (parameter.new for parameter in round.parameters if not parameter.updates):
         for number, site in step.aliases:
-            found[site.statement].append((min(rank(step), IN_OPTIMIZER), number + 0.5, step, site))
+            found[site.statement].append((rank(step), number + 0.5, step, site))
     in_forward = {step.site.statement for step in forward if step.site}
 
     def order(statement: ast.stmt) -> tuple[object, ...]:
         """A helper that also serves the forward pass or a right update is less likely; so is a
         statement that feeds only some of the wrong updates. Of the rest, the first to run."""
         best, when = min(entry[:2] for entry in found[statement])
+        when = -when if best == LOOKS_RIGHT else when  # the last right value may lack a factor
         steps = {entry[2] for entry in found[statement] if entry[0] == best}
         is_shared = best > READS_NEW_WEIGHTS and any(e[0] == FEEDS_RIGHT for e in found[statement])
         reach = sum(not steps.isdisjoint(steps_of) for steps_of in wrong.values())
         return statement in in_forward and best > READS_NEW_WEIGHTS, best, -reach, is_shared, when
 
     return [found[statement][0][3] for statement in sorted(found, key=order)]
+
+
+def early_update(case: Case, site: Site) -> Step | None:
+    """The update, if any, whose result the statement at `site` reads in the same round."""
+    round = case.round
+    updates = {
+        u.new: u.total for u in round.updates if not any(u.new in v.path for v in round.updates)
+    }
+    readers = [s for s in round.needed if s.site and s.site.statement is site.statement]
+    found = [
+        updates[p] for step in readers if step not in updates for p in step.parents if p in updates
+    ]
+    return found[0] if found else None
 
 
 def _right_values(case: Case, backward: set[Step]) -> dict[Step, Step]:

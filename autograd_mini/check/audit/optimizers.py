@@ -25,6 +25,7 @@ class Intake:
     """Where an update takes in the gradient. Only the direction is checked from there on."""
 
     step: Step  # the update's whole change, under plain descent
+    is_plain: bool = True
     sign: int = 1  # of the change, for a positive gradient; 0 if it has no one sign
     never_reset: Step | None = None  # a sum that still holds the gradients of earlier rounds
 
@@ -47,7 +48,9 @@ def find_intake(round: Round, forward: set[Step], update: Update) -> Intake:
     if intake.never_reset and intake.step not in intake.never_reset.parents:
         intake.never_reset = None  # a sum of squares, as in Adagrad
     if intake.step is not update.change:
-        intake.sign = _sign(round, intake.step, update.change)
+        intake.is_plain, intake.sign = False, _sign(round, intake.step, update.change)
+    elif is_bent and not frontier and update.change not in round.live:
+        intake.is_plain, intake.sign = False, 0  # a dead unit that only coasts on its momentum
     return intake
 
 
@@ -155,6 +158,6 @@ def decay_terms(round: Round, forward: set[Step]) -> dict[Step, tuple[float, Ste
                     )
                 ]
                 is_term = any(u.kind in ("add", "subtract") and u in own for u in step.users)
-                if is_term and step.kind in ("multiply", "divide") and step.size == version.size:
-                    found[step] = float(step in kept), version
+                if is_term and step is not version and step.kind in ("multiply", "divide"):
+                    found[step] = float(step in kept), next(p for p in step.parents if p in near)
     return found

@@ -1,6 +1,7 @@
 """Runs a script or a call under the recorder, and stops it once it has trained for a few rounds."""
 
 import contextlib
+import gc
 import inspect
 import io
 import os
@@ -13,7 +14,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import FrameType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from .reachable import checkpoint, reachable
 from .recording import TapeRecorder
 from .returned import returned_round
 from .rounds import Round
-from .tape import Step, Unclear, Value
+from .tape import Span, Step, Unclear, Value
 from .tracking import is_numeric
 from .updates import Chain, Parameter, find_chains, split_rounds
 
@@ -96,18 +97,24 @@ class Call:
 Program = Script | Call
 
 
-class Run:
-    """One run of a program, with the `edited` texts in the place of its files.
+class Like(NamedTuple):
+    """What an earlier run has shown, so that this one need not go on as long."""
 
-    `like` is the number of the one round that is wanted, and how many parameters it will have.
-    """
+    parameters: int
+    seconds: float  # after which to give up
+    round: int  # the one that failed
+    first_rounds: int = 0  # how many to record besides
+
+
+class Run:
+    """One run of a program, with the `edited` texts in the place of its files."""
 
     def __init__(
         self,
         program: Program,
         edited: Mapping[str, str] | None = None,
         recorder: Callable[[Callable[[], None]], TapeRecorder] = TapeRecorder,
-        like: tuple[int, int] | None = None,
+        like: Like | None = None,
     ) -> None:
         self.program, self.recorder, self.like = program, recorder(self._watch), like
         self.rounds: dict[int, Round] = {}
@@ -136,10 +143,15 @@ class Run:
         if self.is_stopped:
             raise Stop
         size = len(tracker.tape), tracker.bytes
-        is_late = time.monotonic() > self.started + MOST_SECONDS
+        is_late = time.monotonic() > self.started + (
+            self.like.seconds if self.like else MOST_SECONDS
+        )
         if not (is_late or _beyond(size, self.next_look)) or self.recorder.paused:
             return
-        self.next_look = min(2 * size[0] + 100, MOST[0]), min(2 * size[1] + (8 << 20), MOST[1])
+        self.next_look = (
+            min(2 * size[0] + 100, MOST[0]),
+            min(size[1] * 9 // 8 + (16 << 20), MOST[1]),
+        )
         self.chains = find_chains(tracker.tape, has_ended=False)
         self._name_chains(sys._getframe())
         self.rounds = self._rounds(is_complete=False)
@@ -162,10 +174,15 @@ class Run:
 
     def _has_enough(self, size: tuple[int, int]) -> bool:
         if self.like:
-            return _beyond(size, LEAST) or len(self.rounds[self.like[0]].parameters) >= self.like[1]
-        if _beyond(size, PATIENCE) or len(self.rounds) < ROUNDS:
-            return _beyond(size, PATIENCE) and (len(self.rounds) > 1 or size[1] > PATIENCE[1])
-        self.next_look = min(5 * size[0], PATIENCE[0]), min(5 * size[1] + LEAST[1], PATIENCE[1])
+            round = self.rounds.get(self.like.round)
+            if not round or len(self.rounds) < self.like.first_rounds:
+                return bool(round) and _beyond(size, (PATIENCE[0], MOST[1] // 4))
+            return _beyond(size, LEAST) or len(round.parameters) >= self.like.parameters
+        if len(self.rounds) < ROUNDS:  # large rounds: make do with fewer
+            return len(self.rounds) > 1 and _beyond(size, (PATIENCE[0], MOST[1] // 4))
+        if _beyond(size, PATIENCE):
+            return True
+        self.next_look = min(5 * size[0], PATIENCE[0]), min(3 * size[1] + LEAST[1], PATIENCE[1])
         has_cost = any(map(_has_cost, self.rounds.values()))
         return has_cost or not _may_come(self.recorder.tracker.tape)
 
@@ -200,14 +217,21 @@ class Run:
         is_reshaped = any(c[0].old.size != c[0].new.size for c in self.chains)
         first = int(bool(self.forgotten or is_blurred and not is_reshaped) and len(found) > 1)
         rounds = {}
-        for k in self.like[:1] if self.like else [*range(first, first + ROUNDS), *later]:
+        wanted = [*range(first, first + ROUNDS), *later]
+        if self.like:
+            wanted = [*wanted[: self.like.first_rounds], self.like.round]
+        for k in wanted:
             if k < len(found) - (not is_complete):
                 parameters = [
                     Parameter(self._name(chain), updates[0].old, updates[-1].new, updates)
                     for chain, updates in sorted(found[k].items())
                 ]
                 parameters.sort(key=lambda p: min(user.number for user in p.old.users))
-                rounds[k] = Round(parameters, ends[k + 1] if k + 1 < len(ends) else np.inf)
+                earlier = {
+                    u.total for r in found[max(k - 1, 0) : k] for us in r.values() for u in us
+                }
+                last = ends[k + 1] if k + 1 < len(ends) else np.inf
+                rounds[k] = Round(parameters, Span(last=last, without=earlier))
         return rounds
 
     def spellings(self, roots: Mapping[str, object], add: bool = False) -> dict[Step, str]:
@@ -229,7 +253,7 @@ class Run:
     def _name(self, position: int) -> str:
         chain = self.chains[position]
         versions: list[Value] = [step for u in chain for step in (*u.path, u.new)]
-        for step in versions:
+        for step in reversed(versions):
             if step in self.names:
                 return self.names[step]
         name = next((step.name for step in reversed(versions) if step.name), "parameter")
@@ -267,6 +291,8 @@ def unattended() -> Iterator[None]:
     """No output, no windows and no waiting for input."""
     stdin, backend = sys.stdin, os.environ.get("MPLBACKEND")
     sys.stdin, os.environ["MPLBACKEND"] = io.StringIO(), "agg"
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)  # the tape only grows, so frequent collections find nothing
     try:
         with (
             open(os.devnull, "w", encoding="utf-8") as nowhere,
@@ -279,5 +305,6 @@ def unattended() -> Iterator[None]:
             yield
     finally:
         sys.stdin = stdin
+        gc.set_threshold(*thresholds)
         os.environ.pop("MPLBACKEND")
         os.environ.update({"MPLBACKEND": backend} if backend else {})

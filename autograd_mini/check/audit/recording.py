@@ -86,6 +86,13 @@ class TapeRecorder(Recorder):
             name = operands[1]
             return self._call(site, name, operator.attrgetter(name), (first,), {})
         plain = IN_PLACE.get(function, function)
+        if plain is operator.mul and type(first) is list and type(operands[1]) is int:
+            # `[0.0] * n` would hold one object for n variables
+            return (
+                [x * 1.0 if type(x) is float and not x else x for x in function(*operands)]
+                if plain is function
+                else function(*operands)
+            )
         if not (is_numeric(first) or is_numeric(operands[-1]) or plain is _DIVIDE):
             return function(*operands)
         parents: list[Step] = []
@@ -166,11 +173,18 @@ class TapeRecorder(Recorder):
         elif is_numeric(owner):
             method = Method(name)
             return lambda *args, **options: self._call(site, name, method, (owner, *args), options)
+        elif name == "append" and isinstance(owner, list) and hasattr(site.node.func, "value"):
+            return functools.partial(self._append, site, owner)
         elif name in SHAPE_ONLY or isinstance(owner, list | dict | set | str) or _is_own(function):
             return function
         elif name in WAITING:
             return lambda *args, **options: None
         return lambda *args, **options: self._call(site, name, function, args, options)
+
+    def _append(self, site: Site, members: list[Value], item: Value) -> None:
+        if is_numeric(item) and np.ndim(item):
+            self.assigned(site, f"{ast.unparse(site.node.func.value)}[{len(members)}]", item)
+        members.append(item)
 
     def _loop(self, site: Site, function: Any, *args: Value, **options: Value) -> Value:
         if function in (map, functools.reduce):
@@ -201,7 +215,8 @@ class TapeRecorder(Recorder):
         in_place = name in WRITING or (name == "sort" and isinstance(function, Method))
         target = args[0] if in_place and args else out
         self.tracker.protect(target)
-        self.paused = pure  # so np.vectorize(f) is one step, whatever f does
+        # So that np.vectorize(f) is one step, whatever f does
+        self.paused = pure and (isinstance(function, np.vectorize) or any(map(callable, args)))
         try:
             result = function(*args, **options)
         finally:

@@ -15,13 +15,14 @@ from .edits import Vocabulary, edits, tidy
 from .judging import Verdict, judge_rounds
 from .locating import find_suspects
 from .mistakes import Change, applied, source_of, with_expression
-from .programs import Program, Run
+from .programs import ROUNDS, Like, Program, Run
 from .recording import TapeRecorder
 from .scopes import ScopeRecorder
 from .searching import Slot
 from .tape import Span, Unclear, ancestors
 
-SECONDS = 10  # for the search, not counting the time that the program takes to start
+# The search may take this many times as long as the verdict did, within these bounds in seconds.
+PATIENCE, LEAST_SECONDS, MOST_SECONDS = 15, 3, 10
 MOST_CHANGES = 6  # in one fix
 MOST_FIXES = 3
 MOST_STATEMENTS = 30  # suspects whose expressions are edited
@@ -35,8 +36,10 @@ Fix = list[Change]  # changes that together make the program right
 
 
 class Repair:
-    def __init__(self, program: Program, seconds_to_start: float) -> None:
-        self.program, self.deadline = program, time.monotonic() + SECONDS + 3 * seconds_to_start
+    def __init__(self, program: Program, seconds_to_run: float, seconds_to_judge: float) -> None:
+        self.rerun_seconds = 3 + 5 * seconds_to_run
+        seconds = min(LEAST_SECONDS + PATIENCE * seconds_to_judge, MOST_SECONDS)
+        self.program, self.deadline = program, time.monotonic() + seconds + 3 * seconds_to_run
 
     @property
     def has_time(self) -> bool:
@@ -49,8 +52,11 @@ class Repair:
         )
         slots = self._slots(verdict, suspects, edited)
         gains: list[tuple[int, Fix]] = []
+        proven: list[Fix] = []
         likely = {(s.file, s.line) for s in suspects[:3]}
         for size, is_wide in SEARCH:
+            if size is None and proven:
+                continue
             if size is None:
                 tried = itertools.islice(_restructurings(verdict.case, suspects), MOST_RERUNS)
                 found = self._proven(
@@ -61,17 +67,25 @@ class Repair:
                     s for s in slots if is_wide in (None, (s.site.file, s.site.line) not in likely)
                 ]
                 found = self._proven(self._promising(some, size, gains), verdict, edited, gains)
-            if found:
-                return found
+            proven += [
+                f for f in found if all(f[0].statement is not p[0].statement for p in proven)
+            ]
+            # If only a factor is off, either side may be the wrong one, so both are looked for.
+            if proven and (len(proven) > 1 or size == 2 or not any(s.is_factor for s in slots)):
+                return proven[:MOST_FIXES]
+            if proven:
+                gains.clear()
             if gains:  # only an expression that feeds every wrong update can do better
                 slots = [slot for slot in slots if slot.feeds_all]
                 if not slots:
                     break
+        if proven:
+            return proven
         for _, start in (
             sorted(gains, key=lambda gain: -gain[0])[:2] if depth < MOST_CHANGES else ()
         ):
-            after = self._verdict(applied(start, edited)) if self.has_time else None
-            if after and after.status == "fail":
+            after = self._verdict(verdict, applied(start, edited)) if self.has_time else None
+            if after and after.status == "fail" and self.has_time:
                 for rest in self.fixes(after, applied(start, edited), depth + 1)[:1]:
                     return [_merged(start, rest)]
         return []
@@ -81,6 +95,8 @@ class Repair:
         lines = [(suspect.file, suspect.line) for suspect in suspects]
         recorder = functools.partial(ScopeRecorder, statements=set(lines))
         run, cases = self._cases(verdict, edited, recorder)
+        for case in cases:
+            case.measure_noise()
         if not run:
             return []
         round = cases[0].round
@@ -101,14 +117,18 @@ class Repair:
         """The round that failed, from a new run, against the same costs."""
         try:
             run = Run(
-                self.program, edited, recorder, (verdict.number, len(verdict.case.round.parameters))
+                self.program,
+                edited,
+                recorder,
+                Like(len(verdict.case.round.parameters), self.rerun_seconds, verdict.number),
             )
             round = run.rounds[verdict.number]
             costs = {c.title: c for c in [*own_costs(round), *standard_costs(round)][::-1]}
             olds = [old for old in (verdict.case, *verdict.rivals) if old.cost.title in costs]
             cases = [Case(round, costs[old.cost.title], old.reading) for old in olds]
-            for case in cases:
-                case.measure_noise()
+            for case, old in zip(cases, olds, strict=True):
+                if len(old.fit.right) > len(case.fit.right) or not case.is_far_off():
+                    case.measure_noise()
         except (Unclear, KeyError):  # the edited program crashes, or does something else
             return None, []
         return run if cases else None, cases
@@ -161,7 +181,7 @@ class Repair:
                 break
             if any(fix[0].statement is other[0].statement for other in proven):
                 continue
-            after = self._verdict(applied(fix, edited))
+            after = self._verdict(before, applied(fix, edited))
             if after and len(after.rows) >= len(before.rows):
                 if after.status == "pass":
                     proven.append(fix)
@@ -171,9 +191,12 @@ class Repair:
                 break
         return proven
 
-    def _verdict(self, edited: dict[str, str]) -> Verdict | None:
+    def _verdict(self, before: Verdict, edited: dict[str, str]) -> Verdict | None:
         try:
-            run = Run(self.program, edited)
+            like = Like(
+                len(before.case.round.parameters), self.rerun_seconds, max(before.number, 1), ROUNDS
+            )
+            run = Run(self.program, edited, like=like)
             return None if run.crash else judge_rounds(run.rounds)
         except Unclear:
             return None
@@ -194,9 +217,13 @@ def _change(growth: int) -> int:
 
 def _merged(first: Fix, later: Fix) -> Fix:
     """Two changes to one statement are one change."""
-    last = {(c.site.file, c.statement.lineno): c for c in later}
-    merged = [replace(c, new=last.pop((c.site.file, c.statement.lineno), c).new) for c in first]
-    return merged + list(last.values())
+    merged = list(first)
+    for change in later:
+        old = source_of(change.site.text, change.statement)
+        same = [c for c in merged if (c.statement.lineno, c.new) == (change.statement.lineno, old)]
+        merged = [replace(c, new=change.new) if c in same else c for c in merged]
+        merged += [] if same else [change]
+    return merged
 
 
 def _natural(slot: Slot, text: str) -> Change:

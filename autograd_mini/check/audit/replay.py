@@ -21,6 +21,7 @@ class Reading:
     ties: str = "shared"  # who gets the gradient of maximum(x, 0) at 0; or "constant", "variable"
     guards: bool = True  # if not, log(p + 1e-8) means log(p)
     decay: bool = True  # if not, terms that only shrink a parameter are left out
+    targets: bool = True  # if not, no gradient flows into a value called "target", as in Q-learning
     rounding: bool = False  # whether to disturb the last bit of each value, to see what that does
 
 
@@ -53,10 +54,12 @@ class Replay:
             step = stack[-1]
             if step in values:
                 pass
-            elif step not in self.affected:
-                values[step] = self.unchanged(step) if self.unchanged else widened(step.value)
+            elif self.unchanged and step not in self.affected:
+                values[step] = self.unchanged(step)
             elif step in self.changes:
                 values[step] = self.changes[step](self)
+            elif step not in self.affected:
+                values[step] = widened(step.value)
             elif missing := [parent for parent in step.parents if parent not in values]:
                 stack += missing
                 continue
@@ -75,7 +78,7 @@ class Replay:
         value = widened(
             (np.float64 if step.function in SINGLE else step.function)(*args, **options)
         )
-        return value * self.disturbance(step, value) if self.reading.rounding else value
+        return self.disturbed(step, value, value)
 
     def arguments(self, step: Step, value_of: Callable[[Step], Value]) -> tuple[list, dict]:
         args = [filled(arg, value_of) for arg in step.args]
@@ -94,11 +97,11 @@ class Replay:
             ]
         return args, options
 
-    def disturbance(self, step: Step, value: Value) -> Value:
-        """A factor within rounding of 1. Equal values get equal factors, so that ties remain."""
-        if step.kind not in ROUNDED or not step.is_float or isinstance(value, np.matrix):
-            return 1
-        return 1 + 4e-16 * np.sin(1e5 * np.frexp(np.asarray(value))[0])
+    def disturbed(self, step: Step, result: Value, value: Value) -> Value:
+        """`result` times a factor within rounding of 1: equal for equal values, so ties remain."""
+        if not self.reading.rounding or step.kind not in ROUNDED or not step.is_float:
+            return result
+        return np.multiply(result, 1 + 4e-16 * np.sin(1e5 * np.frexp(np.asarray(value))[0]))
 
 
 def widened(value: Value) -> Value:

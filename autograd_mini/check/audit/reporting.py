@@ -8,19 +8,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...core.tensor import Tensor
+from ...source import Site
 from ..report import Report
 from .case import Case
 from .judging import Verdict
-from .locating import find_suspects
+from .locating import early_update, find_suspects
 from .mistakes import Change, Mistake
 from .repairing import Fix
 from .replay import Reading, Replay
+from .tape import place
 from .truth import Graph
 
 if TYPE_CHECKING:
     from ...show import Diagram
 
-MOST_STEPS_DERIVED, MOST_FORMULAS = 300, 20
+MOST_STEPS_DERIVED, MOST_FORMULAS = 300, 14
 
 
 @dataclass(repr=False)
@@ -60,7 +62,7 @@ def failed(verdict: Verdict, fixes: list[Fix]) -> AuditReport:
     if not fixes:
         suspects = find_suspects(case)[:3]
         mistakes = [Change(s, s.statement, "").mistake() for s in suspects]
-        notes += [_unmended(case, mistakes[0])] if suspects else []
+        notes += [_unmended(case, suspects[0], mistakes[0])] if suspects else []
         if mistakes[1:]:
             notes.append(
                 f"No small edit mends it. See also {' and '.join(m.place for m in mistakes[1:])}."
@@ -90,15 +92,21 @@ def _code(label: str, source: str) -> str:
     return f"  {label}:  {textwrap.indent(source, ' ' * 10).lstrip()}"
 
 
-def _unmended(case: Case, mistake: Mistake) -> str:
-    """The likeliest line, with the true formulas from there on."""
+def _unmended(case: Case, suspect: Site, mistake: Mistake) -> str:
+    """The likeliest line, and the true formulas if they are short enough to help."""
     from ...show import derive
 
     text = _described(mistake, "").replace(" is the first", " seems to be the first", 1)
+    if update := early_update(case, suspect):
+        return (
+            f"{text}\nIt reads weights that {place(update)} has updated already. Update them later."
+        )
     if len(case.forward) > MOST_STEPS_DERIVED:
         return text
     backward = str(derive(_named_cost(case))).rpartition("\nBackward")[2].splitlines()[1:]
-    return "\n".join([text, "The true gradients are:", *backward[:MOST_FORMULAS]])
+    if len(backward) > MOST_FORMULAS:  # a loop over samples or steps: one turn shows it all
+        backward = [*backward[:MOST_FORMULAS], "  …"]
+    return "\n".join([text, "The true gradients are:", *backward])
 
 
 @np.errstate(all="ignore")

@@ -22,7 +22,7 @@ def returned_round(
     """The dicts spell the steps: in the arguments, in the result, and in attributes."""
     read = ancestors([*outputs, *stored], Span())
     inputs = {step: name for step, name in inputs.items() if step in read and step.users}
-    everything = Round([Parameter(name, s, s, []) for s, name in inputs.items()], np.inf)
+    everything = Round([Parameter(name, s, s, []) for s, name in inputs.items()], Span())
     numbers = [
         s for s in [*outputs, *stored] if s.size == 1 and s in everything.live - everything.starts
     ]
@@ -51,7 +51,7 @@ def returned_round(
             "layer, write a function that also computes a cost from its output."
         )
     parameters = [Parameter(inputs[s], s, pairs[s], []) for s in inputs if s in pairs]
-    return Round(parameters, np.inf, cost)
+    return Round(parameters, Span(), cost)
 
 
 def _is_smooth(step: Step, round: Round) -> bool:
@@ -118,7 +118,7 @@ def _by_value(
     paired = [*paired, *pairs.values()]
     free = {s: name for s, name in free.items() if s not in pairs and (cost or not _is_target(s))}
     free = dict(sorted(free.items(), key=lambda item: item[1].isidentifier()))  # data comes last
-    trial = Round([Parameter(f"{k}.", s, s, []) for k, s in enumerate(free)], np.inf, cost)
+    trial = Round([Parameter(f"{k}.", s, s, []) for k, s in enumerate(free)], Span(), cost)
     trial.needed = trial.upstream([*rest, *paired])
     costs = (own_costs(trial) or standard_costs(trial)) if free and rest else []
     graph = Case(trial, costs[0], Reading()).graphs[0] if costs else None

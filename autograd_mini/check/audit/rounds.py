@@ -11,13 +11,13 @@ from .updates import Parameter
 
 
 class Round:
-    """`horizon` is the number of the last step that may belong to it, such as a printed cost."""
+    """`within` are the steps that may belong to it, such as a cost that is printed afterwards."""
 
-    def __init__(self, parameters: list[Parameter], horizon: float, cost: Step | None = None):
+    def __init__(self, parameters: list[Parameter], within: Span, cost: Step | None = None) -> None:
         self.parameters, self.returned_cost = parameters, cost
         self.starts = {parameter.old for parameter in parameters}
         self.updates = [update for parameter in parameters for update in parameter.updates]
-        self.live = descendants(self.starts, Span(last=horizon))
+        self.live = descendants(self.starts, within)
         self.needed = self.upstream([parameter.new for parameter in parameters])
 
     def upstream(self, steps: list[Step]) -> set[Step]:

@@ -14,7 +14,7 @@ from ...source import Site
 from .reachable import has_own_attributes
 from .recording import TapeRecorder
 from .tape import Step, Value
-from .tracking import is_numeric
+from .tracking import is_array, is_numeric, is_table
 
 LONGEST = 300  # entries of a list that is kept; a longer one is data, which does not change
 DEEPEST = 6
@@ -47,10 +47,15 @@ class ScopeRecorder(TapeRecorder):
         }
         step = self.tracker.step_of(value, site)
         is_alias = isinstance(site.node, ast.Name | ast.Attribute | ast.Subscript)
-        if is_alias and (step.site is None or step.site.statement is not site.statement):
+        if (
+            is_alias
+            and not is_table(value)
+            and (step.site is None or step.site.statement is not site.statement)
+        ):
             # In `db = delta`, an edit must change db alone, so db needs a step of its own.
-            value = self.callee(site, copy.copy if step.shape else float)(value)
-            step = self.tracker.step_of(value, site)
+            value = value.view() if is_array(value) else value * 1
+            alias = self.tracker.note(site, "copy", copy.copy, (step,), {}, [step], value)
+            step = self.tracker.bind(value, alias)
         self.visits[site].append(Visit(step, variables))
         return value
 

@@ -14,9 +14,12 @@ from .case import Case
 from .edits import Vocabulary
 from .replay import Replay, plain
 from .scopes import Visit, thawed
-from .tape import Span, Step, Value, descendants
+from .tape import Span, Step, Value, descendants, in_order
 
 SLOPE_WORDS = re.compile(r"prime|deriv|grad|back|slope|diff|^d|_d$|_p$|_der", re.IGNORECASE)
+
+
+PRIVATE = re.compile(r"(?<!\w)_[^\W_]\w*?(?=__\w)")
 
 
 class Slot:
@@ -34,9 +37,9 @@ class Slot:
         )
         # What feeds a right update can only be wrong by a factor, and then so are the others.
         right = [p for n in case.fit.right if case.truths[n].any() for p in case.round.groups[n]]
-        is_factor = all(case.own_rate(name, case.given(name, case.replays)) for name in wrong)
+        self.is_factor = all(case.own_rate(name, case.given(name, case.replays)) for name in wrong)
         self.is_cleared = (
-            not is_factor and len(visits) == 1 and any(p.new in self.affected for p in right)
+            not self.is_factor and len(visits) == 1 and any(p.new in self.affected for p in right)
         )
         self.feeds_all = len(self.wrong) == len(wrong)
         self.seen: set[object] = set()
@@ -47,7 +50,7 @@ class Slot:
         """How many parameters are right with `text` for the expression; 0 if that is no gain."""
         case = self.case
         try:
-            code = compile(text, "<edit>", "eval")
+            code = compile(self._mangled(text), "<edit>", "eval")
             names = set(re.findall(r"\w+", text))
             # The nudged point comes first, as zero weights make unlike edits look alike.
             last, first = self._replay(code, names, len(case.replays) - 1), self.visits[0].result
@@ -69,6 +72,13 @@ class Slot:
             return 0
         is_gain = right > case.fit.right or len(right) == len(case.truths)
         return len(right) if is_gain else 0
+
+    def _mangled(self, text: str) -> str:
+        """Inside a class, Python reads `self.__slope` as `self._Network__slope`."""
+        attributes = dir(self.visits[0].variables.get("self")) if ".__" in text else []
+        for name in filter(PRIVATE.match, attributes):
+            text = re.sub(rf"\.{PRIVATE.sub('', name)}\b", f".{name}", text)
+        return text
 
     def _given(self, name: str, replay: Replay) -> np.ndarray | None:
         for visit in self.visits:  # in order, so that a long loop does not recurse
@@ -133,6 +143,10 @@ class Slot:
                 words.slopes.append(name + "({0})")
         words.slopes += re.findall(r"[\w.]+\((?=[\w.\[\]-]+, *(?:\w+ ?= ?)?True\))", source)[:1]
         words.slopes = [s + "{0}, True)" if s.endswith("(") else s for s in words.slopes]
+        literals = [
+            arg for step in in_order(case.forward) for arg in step.args if type(arg) in (int, float)
+        ]
+        words.constants = [repr(value) for value in dict.fromkeys([*literals, *range(2, 11)])]
         counts: dict[int, str] = {}
         for name in words.values:
             for axis, length in enumerate(np.shape(self._peek(name))):
@@ -141,7 +155,7 @@ class Slot:
         return words
 
     def _peek(self, text: str) -> Value:
-        step = eval(text, dict(self.visits[0].variables))
+        step = eval(self._mangled(text), dict(self.visits[0].variables))
         return np.broadcast_to(0, step.shape)
 
 
@@ -188,7 +202,7 @@ def _spellings(variables: dict[str, Value], scope: ast.AST) -> Iterator[tuple[st
                 texts |= dict.fromkeys(f"{path}[{index}]" for index in [*indices, *keys])
     for text in texts:
         try:
-            yield text, eval(text, dict(variables))
+            yield PRIVATE.sub("", text), eval(text, dict(variables))
         except Exception:  # an index that does not suit this list
             continue
 

@@ -127,9 +127,10 @@ class Span:
 
     first: float = -np.inf
     last: float = np.inf
+    without: Container[Step] = ()
 
     def __contains__(self, step: Any) -> bool:
-        return self.first <= step.number <= self.last
+        return self.first <= step.number <= self.last and step not in self.without
 
 
 def in_order(steps: Iterable[Step]) -> list[Step]:

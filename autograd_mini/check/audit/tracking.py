@@ -67,7 +67,7 @@ class Tracker:
         if shape and not (is_array(value) and step.size > LARGE):
             step.snapshot = value.copy()
         if shape and (step.size <= LARGE or getattr(value, "base", None) is None):
-            self.bytes += 16 * step.size
+            self.bytes += getattr(value, "nbytes", 8 * step.size) * (1 + (step.size <= LARGE))
         for parent in parents:
             parent.users.append(step)
         self.tape.append(step)

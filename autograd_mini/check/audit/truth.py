@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 
 from ...core.tensor import Tensor
+from ...ops.basic import sigmoid
 from ...ops.own import primitive
 from .recording import Method
 from .replay import Replay, plain
@@ -32,6 +33,8 @@ class Graph:
         for step in in_order(steps | starts | data):
             if step in starts or (step in data and step.name):
                 tensor = Tensor(plain(replay(step)), requires_grad=step in starts)
+            elif is_target(step) and not replay.reading.targets:
+                continue
             elif step.is_float and any(parent in self.tensors for parent in step.parents):
                 tensor = self._tensor(step)
             else:
@@ -52,7 +55,12 @@ class Graph:
 
     def _tensor(self, step: Step) -> Value:
         expected = self.replay(step)
-        if step.function in OPERATORS and isinstance(expected, float):
+        if exponent := _exponent_of_sigmoid(step):
+            is_negated = (
+                exponent.kind == "negative"
+            )  # as one step it cannot overflow, and reads well
+            result = sigmoid(self(exponent.parents[0]) if is_negated else -self(exponent))
+        elif step.function in OPERATORS and isinstance(expected, float):
             result = step.function(*self.replay.arguments(step, self)[0])
         else:
             try:
@@ -61,8 +69,8 @@ class Graph:
                     result = _like(result, expected)
             except (TypeError, ValueError, AttributeError, IndexError, NotImplementedError):
                 result = self._by_differences(step)
-        if self.replay.reading.rounding and isinstance(result, Tensor):
-            return result * self.replay.disturbance(step, expected)
+        if isinstance(result, Tensor):
+            return self.replay.disturbed(step, result, expected)
         return _stacked(result)
 
     def apply(self, step: Step, value_of: Callable[[Step], Value]) -> Value:
@@ -133,6 +141,10 @@ class Graph:
         return op(*map(self, inputs))
 
 
+def is_target(step: Step) -> bool:
+    return "target" in step.name.lower()
+
+
 def _data(steps: set[Step], live: set[Step]) -> set[Step]:
     """The arrays that `steps` read, back to those that have a name, so that `1 - Y` shows."""
     found = {p for step in steps for p in step.parents if p not in live and p.shape}
@@ -141,6 +153,16 @@ def _data(steps: set[Step], live: set[Step]) -> set[Step]:
     return {
         step for step in found if step.is_float or not any(u.kind == "getitem" for u in step.users)
     }
+
+
+def _exponent_of_sigmoid(step: Step) -> Step | None:
+    """The u of `1 / (1 + exp(u))`."""
+    for kind in ("divide", "add"):
+        is_one = [arg for arg in step.args if type(arg) in (int, float) and arg == 1]
+        if step.kind != kind or not is_one or (kind == "divide" and step.args[0] != 1):
+            return None
+        step = step.parents[0]
+    return step.args[0] if step.kind == "exp" and isinstance(step.args[0], Step) else None
 
 
 def _like(tensor: Tensor, expected: Value) -> Tensor:

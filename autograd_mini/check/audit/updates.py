@@ -6,12 +6,12 @@ little like that, and each is told apart below.
 """
 
 import ast
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from .tape import REARRANGING, Span, Step, ancestors, descendants
+from .tape import REARRANGING, Span, Step, Value, ancestors, descendants
 
 MOST_HOPS = 12  # between one update of a parameter and the next, not counting writes
 
@@ -63,7 +63,11 @@ def find_chains(tape: list[Step], has_ended: bool) -> list[Chain]:
             earlier = earlier.previous
     chains = _without_impostors(_chains([u for u in updates if u.total.site in sites]))
     if has_ended and not chains:
-        return _only_step(updates)
+        chains = _only_step(updates)
+        found = Counter(update.total.site for chain in chains for update in chain)
+        run = Counter(step.site for step in tape if step.kind in ("add", "subtract"))
+        if any(run[site] > 2 * count for site, count in found.items()):
+            return []  # a loop, in which the parameters should have shown
     return chains
 
 
@@ -72,15 +76,20 @@ def _source(step: Step) -> Step | None:
     first = step.args[0] if step.args and step.function else None
     if step.kind in REARRANGING or step.kind in ("setitem", "clip", "round"):
         return first if isinstance(first, Step) else None
-    if step.kind == "multiply" and step.parents:
-        # Of two numbers, the factor is the one that was worked out last, as in (1 - rate) * w.
-        scaled = max(step.parents, key=lambda p: (p.size, p.kind != "subtract" or _is_update(p)))
-        return scaled if sum(p.size > 1 for p in step.parents) < 2 else None
+    if step.kind == "multiply" and len(step.args) == 2:  # weight decay, as in 0.999 * W
+        pairs = [step.args, step.args[::-1]]
+        scaled = [a for a, b in pairs if isinstance(a, Step) and _is_decay(b)]
+        return min(
+            scaled,
+            key=lambda a: (a.kind == "subtract" and len(a.parents) < 2, len(a.users)),
+            default=None,
+        )
     return None
 
 
-def _is_update(step: Step) -> bool:
-    return isinstance(step.args[0], Step)
+def _is_decay(factor: Value) -> bool:
+    value = factor.snapshot if isinstance(factor, Step) else factor
+    return isinstance(value, float | np.floating) and bool(0.5 <= value <= 1)
 
 
 def _additions(tape: list[Step]) -> list[Update]:
@@ -89,12 +98,11 @@ def _additions(tape: list[Step]) -> list[Update]:
     for step in tape:
         if step.kind == "setitem" and isinstance(new := step.args[2], Step):
             for update in made.get(new, [])[:]:
-                target = step.args[0]
-                is_row = target.kind == "getitem" and target.args[0] in update.path  # W[i][j] = …
-                if target in update.path or is_row:  # written back to where it was read
+                if source := _written_back(step, update):
                     made[new].remove(update)
-                    start = update.path.index(target.args[0] if is_row else target)
-                    update.new, update.path = step, update.path[start:]
+                    if source is not step.args[0] and step.args[0].kind == "setitem":
+                        made.pop(step.args[0], None)  # the last write stands for the whole copy
+                    update.new, update.path = step, update.path[update.path.index(source) :]
                     made.setdefault(step, []).append(update)
         elif step.kind in ("add", "subtract") and len(step.parents) == 2 == len(step.args):
             for side in (0, 1) if step.kind == "add" else (0,):
@@ -117,6 +125,17 @@ def _additions(tape: list[Step]) -> list[Update]:
             same = [u for u in earlier if u.total.args.index(u.change) == _side(update)]
             update.previous = (same or earlier)[0]
     return updates
+
+
+def _written_back(write: Step, update: Update) -> Step | None:
+    """The array that P was read from, if `write` puts the result there, or into its like."""
+    target = write.args[0]
+    for array in (target, target.args[0] if target.kind == "getitem" else None):  # W[i][j] = …
+        if array in update.path:
+            return array
+    reads = [step for step in update.path[:-1] if step.kind == "getitem"]
+    same = [s.args[0] for s in reads if repr(s.args[1]) == repr(write.args[1])]
+    return next((array for array in same if array.shape == target.shape), None)
 
 
 def _side(update: Update) -> int:
@@ -157,16 +176,38 @@ def _chains(updates: list[Update]) -> list[Chain]:
 
 
 def _without_impostors(chains: list[Chain]) -> list[Chain]:
+    # A parameter's life begins once; a residual stream starts from the same data in each round.
+    seconds: dict[object, int] = {}
+    for chain in [chain for chain in chains if len(chain) > 1 and chain[0].is_whole][::-1]:
+        seconds[chain[0].old, chain[0].total.site] = chain[1].total.number
+    keys = [(chain[0].old, chain[0].total.site) for chain in chains]
+    restarted = {
+        key
+        for key, c in zip(keys, chains, strict=True)
+        if c[0].total.number > seconds.get(key, np.inf) and key[0].shape
+    }
+    chains = [chain for key, chain in zip(keys, chains, strict=True) if key not in restarted]
     # Momentum also feeds back on itself, through the weights, but not in its first update.
     sure = [c for c in chains if c[0].is_fed_back and (len(c) > 1 or not c[0].is_whole)]
+    if any(_side(chain[0]) == 1 for chain in sure):  # P comes first, unless it never does
+        other = {c[0].total.site for c in sure if _side(c[0]) == 1}
+        chains = [c for c in chains if _side(c[0]) == 1 or c[0].total.site not in other]
+        sure = [chain for chain in sure if chain in chains]
+    sure = [chain for chain in sure if not _starts_as_int(chain)] or sure  # every 0 is one object
+    derived = descendants([user for chain in sure for user in chain[0].old.users], Span())
+    sure = [chain for chain in sure if chain[0].old not in derived]
     early = ancestors([chain[0].change for chain in sure], Span())
     later = ancestors([update.change for chain in sure for update in chain], Span()) - early
+    ends = [c[1].total.number for c in sure if c[0].is_whole and c[1].total not in early]
 
     def is_used(chain: Chain) -> bool:
         """Its new value goes into later updates, even if a fault keeps it out of its own."""
         if chain in sure and not chain[0].is_whole:
             return True
-        is_input = type(chain[0].old.value) is int or _is_read(chain[0], early)
+        if _starts_as_int(chain):
+            is_input = chain[0].total.number < min(ends, default=np.inf)
+        else:
+            is_input = _is_read(chain[0], early)
         return is_input and any(
             _is_read(u, later) for u in (chain[1:2] if chain[0].is_whole else chain)
         )
@@ -185,6 +226,10 @@ def _without_impostors(chains: list[Chain]) -> list[Chain]:
     ]
 
 
+def _starts_as_int(chain: Chain) -> bool:
+    return type(chain[0].old.snapshot) is int
+
+
 def _is_read(update: Update, steps: set[Step]) -> bool:
     """Whether P goes into one of `steps` by another way than this update."""
     own = {update.total, update.new, *update.path}
@@ -194,20 +239,13 @@ def _is_read(update: Update, steps: set[Step]) -> bool:
 
 def _terms(change: Step, depth: int = 3) -> list[Step]:
     """What a change is a weighted sum of."""
-    is_scaled = change.kind == "multiply" and (
-        change.size > 1 or len(change.parents) == 1 or change.parents[0].kind == "input"
-    )
-    if not depth or not (is_scaled or change.kind in ("add", "subtract", "negative")):
+    arrays = [parent for parent in change.parents if parent.size == change.size]
+    if change.kind == "multiply":
+        arrays = [p for p in arrays if p.parents]
+    is_linear = change.kind in ("add", "subtract", "negative", "multiply")
+    if not depth or not is_linear or (change.kind == "multiply" and len(arrays) > 1):
         return [change]
-    return [
-        change,
-        *(
-            term
-            for parent in change.parents
-            for term in _terms(parent, depth - 1)
-            if term.size == change.size
-        ),
-    ]
+    return [change, *(term for parent in arrays for term in _terms(parent, depth - 1))]
 
 
 def _only_step(updates: list[Update]) -> list[Chain]:
@@ -230,11 +268,8 @@ def _only_step(updates: list[Update]) -> list[Chain]:
 
 def _is_stepped(update: Update) -> bool:
     """Whether it reads as `P ± rate * something`, and not as a gradient plus `λ * P`."""
-    site, first = update.total.site, update.path[0]
+    site = update.total.site
     is_in_place = site is not None and isinstance(site.node, ast.AugAssign)
-    is_multiple = first.kind == "multiply" and first.shape == update.old.shape
-    if is_multiple and not np.allclose(first.value, update.old.value, 0.1):
-        return False
     is_scaled = update.change.kind in ("multiply", "divide", "dot")
     is_squared = any(user.kind in ("power", "square") for user in update.total.users)  # an error
     return _side(update) == 1 and (
@@ -259,15 +294,18 @@ def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[U
     rounds: list[dict[int, list[Update]]] = [{}]
     changed: dict[Step, Step] = {}  # a new version -> the one that the round started from
     renewed: set[Step] = set()
+    reactivated: set[Step] = set()  # by a whole new forward pass, as when two networks take turns
     for step in tape:
         if step in at:
             k, update = at[step]
             earlier = rounds[-1].get(k, [])
-            is_whole = update.new is step
             is_repeated = any(u.total.site is step.site for u in earlier[:3])
-            if is_repeated and (update.change in renewed or (is_whole and step.size == 1)):
+            is_next = is_repeated and (
+                update.change in renewed or (update.is_whole and step.size == 1)
+            )
+            if is_next or update.change in reactivated:
                 rounds.append({})
-                changed, renewed = {}, set()
+                changed, renewed, reactivated = {}, set(), set()
             rounds[-1].setdefault(k, []).append(update)
             changed[update.new] = rounds[-1][k][0].old
         elif step not in changed and any(
@@ -275,6 +313,8 @@ def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[U
             for parent in step.parents
         ):
             renewed.add(step)
+            if step.kind in ("exp", "tanh", "expit") or not reactivated.isdisjoint(step.parents):
+                reactivated.add(step)
     return rounds
 
 

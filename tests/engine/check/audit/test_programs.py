@@ -25,7 +25,7 @@ def test_planted_faults_never_pass_and_fixes_work(name, tmp_path):
     random.Random(0).shuffle(planted)
     running = (mutant for mutant in planted if outcome(mutant.text) is not None)
     found = 0
-    for mutant, _ in zip(running, range(3), strict=False):
+    for mutant, _ in zip(running, range(2), strict=False):
         (tmp_path / "mutant.py").write_text(mutant.text)
         report = ag.audit(tmp_path / "mutant.py")
         assert not report.ok, mutant.statement

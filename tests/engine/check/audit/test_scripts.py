@@ -148,7 +148,7 @@ def test_without_an_edit_that_fits_the_line_and_the_true_formula_are_given(audit
     [
         "h = pickle.loads(pickle.dumps(np.tanh(X @ W + b))); out = h @ V",
         "h = np.array([v for v in np.nditer(np.tanh(X @ W + b))]).reshape(6, 3); out = h @ V",
-        "h = np.empty((6, 3)); z = np.tanh(X @ W + b); fill(h, z); out = h @ V + 0 * z",
+        "h = np.zeros((6, 3)); z = np.tanh(X @ W + b); fill(h, z); out = h @ V + 0 * z",
     ],
 )
 def test_a_step_that_cannot_be_seen_is_never_a_constant(audited, forward):
