@@ -37,9 +37,9 @@ def checker_rows():
         "`gradcheck`, failing": lambda: ag.gradcheck(
             lambda p: ours([broken(p[0]), *p[1:]], X, Y), start
         ),
-        "`compare`, passing": lambda: ag.compare(ours, [start, X, Y], [right, None, None]),
+        "`compare`, passing": lambda: ag.compare(ours, [start, X, Y], [right, ..., ...]),
         "`compare`, failing": lambda: ag.compare(
-            ours, [start, X, Y], [[g * 1.37 for g in right], None, None]
+            ours, [start, X, Y], [[g * 1.37 for g in right], ..., ...]
         ),
         "`nn.check`, passing": lambda: nn.check(net, X, Y, true.dW, true.db),
         "`nn.check`, failing": lambda: nn.check(net, X, Y, unknown, true.db),

@@ -1,116 +1,42 @@
-"""Backpropagation by hand, in plain NumPy: the independent witness. It uses no op of the engine."""
+"""Backpropagation by hand, as a textbook prints it. It uses no op of the engine, and so checks it.
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+Zₗ = Wₗ Aₗ₋₁ + bₗ                    Aₗ = σ(Zₗ), with A₀ = X
+δₗ = Wₗ₊₁ᵀ δₗ₊₁ ⊙ σ′(Zₗ)             δₗ is ∂J/∂Zₗ, so it includes the cost's 1/m
+∂J/∂Wₗ = δₗ Aₗ₋₁ᵀ + (λ/m) Wₗ         ∂J/∂bₗ = δₗ summed over the m samples, which are columns
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .network import Network
 
 
 def sigmoid(Z: np.ndarray) -> np.ndarray:
-    small = np.exp(-abs(Z))
+    small = np.exp(-abs(Z))  # 1 / (1 + exp(−Z)) would overflow
     return np.where(Z >= 0, 1, small) / (1 + small)
 
 
-def _softmax(Z: np.ndarray) -> np.ndarray:
+def softmax(Z: np.ndarray) -> np.ndarray:
     powers = np.exp(Z - Z.max(0))
     return powers / powers.sum(0)
 
 
-ACTIVATE: dict[str, Any] = {
+ACTIVATE: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "sigmoid": sigmoid,
     "tanh": np.tanh,
     "relu": lambda Z: np.maximum(Z, 0),
     "linear": lambda Z: Z,
-    "softmax": _softmax,
+    "softmax": softmax,
 }
-SLOPE: dict[str, Any] = {  # of the activation A
+SLOPE: dict[str, Callable[[np.ndarray], np.ndarray]] = {  # σ′(Z), in terms of A = σ(Z)
     "sigmoid": lambda A: A * (1 - A),
     "tanh": lambda A: 1 - A**2,
     "relu": lambda A: (A > 0) * 1.0,
     "linear": np.ones_like,
-    "softmax": lambda A: A * (1 - A),  # only the diagonal of its Jacobian
 }
-
-
-@dataclass
-class Layer:
-    """What the backward pass knows at one layer. It fills in the last fields as it goes."""
-
-    number: int
-    is_last: bool
-    activation: str
-    loss: str
-    l2: float
-    m: int
-    W: np.ndarray
-    b: np.ndarray
-    A_in: np.ndarray
-    Z_in: np.ndarray | None
-    Z: np.ndarray
-    A: np.ndarray
-    Y: np.ndarray
-    slope: np.ndarray  # σ'(Z)
-    error: Any = None  # ∂J/∂A
-    delta: Any = None  # ∂J/∂Z
-    used_delta: Any = None  # δ as it enters ∂J/∂W and ∂J/∂b
-    data_term: Any = None
-    penalty: Any = None
-    dW: Any = None
-
-
-def forward(
-    net: Network, X: Any, Y: Any, rounded: Callable[[Any], Any] = lambda x: x
-) -> list[Layer]:
-    """In float64, on prepared data. `rounded` can simulate a coarser precision."""
-    A, Y = (np.array(array, float) for array in (X, Y))
-    layers: list[Layer] = []
-    for number, dense in enumerate(net.layers, 1):
-        W, b = (rounded(np.array(p.data, float)) for p in (dense.W, dense.b))
-        A_in, Z_in, kind = rounded(A), layers[-1].Z if layers else None, dense.activation
-        Z = rounded(W @ A_in + b)
-        A = rounded(ACTIVATE[kind](Z))
-        facts = number, number == len(net.layers), kind, net.loss, net.l2, Y.shape[1]
-        layers.append(Layer(*facts, W, b, A_in, Z_in, Z, A, Y, SLOPE[kind](A)))
-    return layers
-
-
-def backward(
-    layers: list[Layer], step: Callable[[str, Layer, Any], Any] = lambda name, at, value: value
-) -> Iterator[np.ndarray]:
-    """Yield δ, ∂J/∂W and ∂J/∂b of each layer, last layer first.
-
-    Every formula passes through `step`, which may put a mistake in its place.
-    """
-    error = None
-    for at in map(replace, reversed(layers)):
-        at.slope = step("slope", at, at.slope)
-        at.error = _output_error(at) if at.is_last else error
-        if at.is_last and at.loss != "mse":
-            delta = (at.A - at.Y) / at.m
-        elif at.activation == "softmax":
-            delta = at.A * (at.error - (at.error * at.A).sum(0))
-        else:
-            delta = at.error * at.slope
-        at.delta = step("delta", at, delta)
-        yield at.delta
-        at.used_delta = step("used_delta", at, at.delta)
-        at.data_term = step("data_term", at, at.used_delta @ at.A_in.T)
-        at.penalty = step("penalty", at, at.l2 / at.m * at.W)
-        at.dW = step("dW", at, at.data_term + at.penalty)
-        yield at.dW
-        yield step("db", at, at.used_delta.sum(1, keepdims=True))
-        if at.number > 1:
-            error = step("passed_down", at, at.W.T @ at.delta)
-
-
-@np.errstate(all="ignore")  # at a saturated output this is infinite, and δ does without it
-def _output_error(at: Layer) -> np.ndarray:
-    if at.loss == "mse":
-        return 2 * (at.A - at.Y) / at.Y.size
-    return ((at.A - at.Y) / (at.A * (1 - at.A)) if at.loss == "bce" else -at.Y / at.A) / at.m
 
 
 class Gradients(NamedTuple):
@@ -121,7 +47,32 @@ class Gradients(NamedTuple):
     db: list[np.ndarray]
 
 
-def closed_form(net: Network, X: Any, Y: Any) -> Gradients:
+def closed_form(net: Network, X: ArrayLike, Y: ArrayLike) -> Gradients:
     """δ, ∂J/∂W and ∂J/∂b of every layer, from the hand-derived formulas, in float64."""
-    found = list(backward(forward(net, *net.prepared(X, Y))))
-    return Gradients(*(found[kind::3][::-1] for kind in range(3)))
+    X, Y = (np.array(array, float) for array in net.prepared(X, Y))
+    layers = range(1, len(net.layers) + 1)
+    W = {k: np.array(net.layers[k - 1].W.data, float) for k in layers}
+    b = {k: np.array(net.layers[k - 1].b.data, float) for k in layers}
+    activation = {k: net.layers[k - 1].activation for k in layers}
+    L, m = layers[-1], X.shape[1]
+
+    A = {0: X}
+    for k in layers:
+        A[k] = ACTIVATE[activation[k]](W[k] @ A[k - 1] + b[k])
+
+    delta = {L: output_delta(net.loss, activation[L], A[L], Y)}
+    for k in reversed(layers[:-1]):
+        delta[k] = W[k + 1].T @ delta[k + 1] * SLOPE[activation[k]](A[k])
+
+    dW = [delta[k] @ A[k - 1].T + net.l2 / m * W[k] for k in layers]
+    db = [delta[k].sum(1, keepdims=True) for k in layers]
+    return Gradients([delta[k] for k in layers], dW, db)
+
+
+def output_delta(loss: str, activation: str, A: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    if loss != "mse":  # the slope of sigmoid or softmax cancels against that of the logarithm
+        return (A - Y) / Y.shape[1]
+    error = 2 * (A - Y) / Y.size
+    if activation == "softmax":  # each of its outputs depends on all its inputs
+        return A * (error - (error * A).sum(0))
+    return error * SLOPE[activation](A)

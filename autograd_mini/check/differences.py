@@ -1,123 +1,197 @@
 """Finite differences that choose their own step, and know how far to trust themselves."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ..core.op import no_grad
-from .report import Row
-from .verdict import EPSILONS, Truth, judge, largest
+from ..core.op import Array
+from .layout import Layout
+from .precision import EPSILONS, NOISE_MARGIN, largest, rounding_floor
+from .verdict import Truth
 
 SHRINK = math.e**2  # from step to step; a whole number could keep time with a periodic function
-EPSILON = EPSILONS["float64"]
 SAFETY = 10  # times the estimated error, before a gradient is blamed
 FLOOR = 1e-7  # of the largest slope
+FEW = 64  # so many entries are tried one by one, and so many wrong ones are enough for an array
+MOST_WRONG_ARRAYS = 8
+MOST_SLOPES = 6000
+
+Scalar = Callable[[list[np.ndarray]], float]
 
 
-def slope(
-    f: Callable[[float], float], centre: float, reach: tuple[float, float], noise: float
-) -> tuple[float, float, float]:
-    """The slope of `f` at 0, its error, and the jump in slope if 0 is a kink.
-
-    `reach` has the sizes of the smallest and the largest entry that a step moves, in steps of 1.
-    Each step gives a central difference, and the gap between the two one-sided ones. Extrapolated
-    to step 0, the first settles on the slope and the second on 0, unless a kink is within reach.
-    """
-    best, kink, step = (math.nan, math.inf, 0.0), None, 2.0**-4
-    central = gap = estimate = jump = math.nan
-    while step > 1e-13 * reach[0]:
-        right, left = (f(step) - centre) / step, (centre - f(-step)) / step
-        last_central, last_gap, last_estimate, last_jump = central, gap, estimate, jump
-        central, gap, steepness = (right + left) / 2, right - left, max(abs(left), abs(right))
-        estimate = central + (central - last_central) / (SHRINK**2 - 1)
-        jump = abs(gap + (gap - last_gap) / (SHRINK - 1))
-        rounding = (noise + EPSILON * steepness * (step + reach[1])) / step
-        drift = abs(estimate - last_estimate) + rounding
-        error = drift + jump
-        # Long steps over a wavy function agree on a slope near 0, but never to many digits.
-        if error < best[1] or (error < 0.01 * abs(estimate) and best[1] > 0.01 * abs(best[0])):
-            best = estimate, error, 0.0
-        if jump > 1e3 * (blur := drift + abs(jump - last_jump)) and (not kink or blur < kink[1]):
-            kink = estimate, blur, jump
-        is_settled = best[1] < 1e-4 * abs(best[0]) and error > 4 * best[1] and not kink
-        is_drowned = rounding > max(best[1], 1e-3 * steepness)
-        if best[1] <= 1e-9 * abs(best[0]) or is_settled or is_drowned:
-            break
-        step /= SHRINK
-    return kink if kink and best[1] > kink[2] / 4 else best
+class Slope(NamedTuple):
+    value: float  # on a kink, the mean of the two sides
+    error: float
+    jump: float = 0.0  # on a kink, the right side less the left
 
 
-def _noise(f: Callable[[np.ndarray], float], x: np.ndarray) -> float:
-    """How much `f` jitters, as when it rounds to float32 inside: fourth differences near `x`."""
-    random, sizes, found = np.random.default_rng(1), np.where(x == 0, 1, abs(x)), []
-    for _ in range(2):  # in case one line crosses a kink
-        start = x + 1e-3 * sizes * random.uniform(-1, 1, x.shape)
-        stride = 1e-6 * np.minimum(sizes, 100) * random.uniform(0.5, 1, x.shape)
-        found.append(largest(np.diff([f(start + k * stride) for k in range(8)], 4)) / 8)
-    return float(np.nan_to_num(min(found)))
+class Differences:
+    """The slopes of `f` at `values`. It computes in `precision`."""
 
+    def __init__(self, f: Scalar, values: list[np.ndarray], precision: str = "float64") -> None:
+        self.f, self.layout, self.epsilon = f, Layout(values), EPSILONS[precision]
+        self.x, self.centre = self.layout.join(values), f(values)
+        self.scales = np.maximum(abs(self.x), 1)
+        self.random = np.random.default_rng(0)
+        self.noise = max(self.epsilon * abs(self.centre), self._jitter())
 
-def judge_by_differences(
-    f: Callable[[np.ndarray], Any],
-    x: np.ndarray,
-    name: str,
-    given: np.ndarray,
-    most_entries: int,
-    sizes: Any = (),
-    tolerance: float = 0,
-    direction_count: int = 8,
-) -> Row:
-    """Entry by entry if `x` is small. Else along random directions, which cover every entry."""
-
-    def value_at(point: np.ndarray) -> float:
+    def _at(self, point: np.ndarray) -> float:
         try:
-            return float(f(np.asarray(point)))
+            return self.f(self.layout.split(point))
         except (ValueError, ArithmeticError):  # the step left the function's domain
             return math.nan
 
-    def slope_along(index: Any, amount: Any, reach: Any) -> tuple[float, float, float]:
-        def moved(distance: float) -> float:
-            point = x.copy()
-            point[index] += distance * amount
-            return value_at(point)
+    def _jitter(self) -> float:
+        """How rough `f` is, as when it rounds to float32 inside: fourth differences nearby."""
+        sizes, found = np.where(self.x == 0, 1, abs(self.x)), []
+        for _ in range(2):  # in case one line crosses a kink
+            start = self.x + 1e-3 * sizes * self.random.uniform(-1, 1, sizes.shape)
+            stride = np.minimum(sizes, 100) * self.random.uniform(0.5, 1, sizes.shape)
+            stride *= max(1e-6, self.epsilon)
+            found.append(largest(np.diff([self._at(start + k * stride) for k in range(8)], 4)) / 8)
+        return float(np.nan_to_num(min(found)))
 
-        return slope(moved, centre, (reach.min(), reach.max()), noise)
+    def slope(self, entries: np.ndarray, direction: np.ndarray) -> Slope:
+        """The slope when these entries move together.
 
-    with no_grad(), np.errstate(all="ignore"):
-        centre = float(f(x))
-        noise = max(EPSILON * abs(centre), _noise(value_at, x))
-        scales = np.maximum(abs(x), 1)
-        reaches = np.where(x == 0, 1e-5, abs(x) / scales)  # a tiny entry may need tiny steps
-        if x.size <= most_entries:
-            found = [slope_along(k, scales[k], reaches[k]) for k in np.ndindex(x.shape)]
-            columns = (np.reshape(found, (-1, 3)).T / scales.ravel()).reshape(3, *x.shape)
-            return judge(name, given, _truth(columns, tolerance), x, sizes)
+        Each step gives a central difference, and the gap between the two one-sided ones. Taken to
+        step 0, the first settles on the slope and the second on 0, unless a kink is within reach.
+        """
 
-        random = np.random.default_rng(0)
-        directions = [scales * random.uniform(-1, 1, x.shape) for _ in range(direction_count)]
-        found = [slope_along(..., direction, reaches) for direction in directions]
-        truth = _truth(np.transpose(found), tolerance)
+        def rise(distance: float) -> float:
+            point = self.x.copy()
+            point[entries] += distance * direction
+            return self._at(point) - self.centre
 
-    def seen_along(array: np.ndarray) -> np.ndarray:
-        return np.array([np.vdot(array, direction) for direction in directions])
+        # A tiny entry may need tiny steps, and a large one rounds its step.
+        reaches = np.where(self.x[entries] == 0, 1e-5, abs(self.x[entries]) / self.scales[entries])
+        shortest, longest = 1e-13 * max(reaches.min(), 1e-290), float(reaches.max())
+        best, kink, step = Slope(math.nan, math.inf), None, 2.0**-4
+        central = gap = estimate = jump = math.nan
+        while step > shortest:
+            right, left = rise(step) / step, -rise(-step) / step
+            last_central, last_gap, last_estimate, last_jump = central, gap, estimate, jump
+            central, gap, steepness = (right + left) / 2, right - left, max(abs(left), abs(right))
+            estimate = central + (central - last_central) / (SHRINK**2 - 1)
+            jump = gap + (gap - last_gap) / (SHRINK - 1)
+            rounding = (self.noise + self.epsilon * steepness * (step + longest)) / step
+            drift = abs(estimate - last_estimate) + rounding
+            error, blur = drift + abs(jump), drift + abs(jump - last_jump)
+            # Long steps over a wavy function agree on a slope near 0, but never to many digits.
+            if error < best.error or (
+                error < 0.01 * abs(estimate) and best.error > 0.01 * abs(best.value)
+            ):
+                best = Slope(estimate, error)
+            if abs(jump) > 1e3 * blur and (not kink or blur < kink.error):
+                kink = Slope(estimate, blur, jump)
+            is_exact = best.error <= 1e-9 * abs(best.value) or blur < 1e-10 * abs(jump)
+            is_settled = best.error < 1e-4 * abs(best.value) and error > 4 * best.error and not kink
+            if is_exact or is_settled or rounding > max(best.error, 1e-3 * steepness):
+                break
+            step /= SHRINK
+        return kink if kink and best.error > abs(kink.jump) / 4 else best
 
-    if given.shape != x.shape:
-        finding = f"its shape is {given.shape}, but must be {x.shape}"
-        return Row(name, x.shape, math.nan, None, "fail", [finding], tensor=name)
-    row = judge(name, seen_along(given), truth, seen_along(x), sizes)
-    findings = [
-        text.replace("worst entry", "worst direction").replace("entries", "directions")
-        for text in row.findings
-        if not text.startswith("wrong in")
-    ]
-    findings.append(f"checked along {direction_count} random directions")
-    return replace(row, shape=x.shape, size=largest(given), findings=findings)
+    def truths(
+        self,
+        gradients: Sequence[np.ndarray | None],
+        precision: str = "float64",
+        rtol: float | None = None,
+        update_error: float = 0.0,
+        most_slopes: int = MOST_SLOPES,
+    ) -> list[Truth]:
+        """The true gradients, as far as is needed to judge these, which are in `precision`."""
+        given, layout = self.layout.join(gradients), self.layout
+        floor = max(FLOOR, NOISE_MARGIN * rounding_floor(precision, 1) * (rtol is None))
+        rtol, extra = rtol or 0.0, update_error * abs(self.x)
+        sizes = layout.largest(given)
+        slack = floor * np.maximum(abs(given), np.minimum(sizes, 1)) + rtol * sizes + extra
+        slopes, errors, jumps = self._search(given, slack, most_slopes)
 
+        sizes, errors, kinks = layout.largest(abs(slopes) + abs(jumps)), SAFETY * errors, jumps != 0
+        allowance, granted = errors + floor * sizes + extra, rtol * layout.largest(slopes)
+        true = np.clip(np.nan_to_num(given), slopes - abs(jumps) / 2, slopes + abs(jumps) / 2)
+        if kinks.sum() > 1:
+            at = np.flatnonzero(kinks)
+            sides = slopes[at] + np.outer([-0.5, 0.5], jumps[at])
+            true[at] = self._together(at, given[at], true[at], sides, (allowance + granted)[at])
+        is_blurred = errors > np.maximum(abs(slopes), 1) / 2
+        true[is_blurred & (abs(given - true) <= allowance)] = np.nan
+        own_rounding = errors + floor * np.minimum(sizes, 1) + extra
+        return layout.truths(true, allowance, own_rounding, granted, abs(jumps))
 
-def _truth(columns: np.ndarray, tolerance: float) -> Truth:
-    slopes, errors, jumps = map(np.asarray, columns)
-    floor = max(FLOOR, tolerance) * largest(np.nan_to_num(abs(slopes) + jumps))
-    return Truth(slopes, SAFETY * errors + floor, slopes - jumps / 2, slopes + jumps / 2)
+    def _search(self, given: np.ndarray, slack: np.ndarray, most_slopes: int) -> np.ndarray:
+        """Each entry's Slope, as three vectors. A group of entries is tested at once, along random
+        directions, and is split only if it holds a kink or a wrong entry."""
+        found, owners = np.full((3, len(given)), [[np.nan], [0], [0]]), self.layout.owners
+        wrong: Counter[int] = Counter()
+        is_open = np.ones(len(self.layout.shapes), bool)
+        pending = deque(self._groups(given))
+        while pending and most_slopes and len(wrong) <= MOST_WRONG_ARRAYS:
+            group = pending.popleft()
+            if not len(group := group[is_open[owners[group]]]):
+                continue
+            most_slopes -= 1
+            if len(group) > 1:
+                found[:, group], is_smooth = self._test(group, given[group], slack[group])
+                if np.isnan(found[0, group[0]]):
+                    parts = np.array_split(group, 8)  # wrong entries come first, kinks last
+                    pending.extendleft(parts[::-1]) if is_smooth else pending.extend(parts)
+                continue
+            (k,) = group
+            found[:, k] = np.array(self.slope(group, self.scales[group])) / self.scales[k]
+            slope, error, jump = found[:, k]
+            allowed = abs(jump) / 2 + SAFETY * error + slack[k]
+            if not np.isnan(slope) and not abs(given[k] - slope) <= allowed:
+                wrong[owners[k]] += 1
+                is_open[owners[k]] = wrong[owners[k]] < (FEW if len(wrong) <= 2 else 4)
+        return found
+
+    def _groups(self, given: np.ndarray) -> list[np.ndarray]:
+        """Entries with slopes of a like size, so that none hides behind another; steepest first."""
+        if len(given) <= FEW:
+            return list(np.arange(len(given))[:, None])
+        rises = np.fmax(abs(given) * self.scales, 1e4 * self.noise)
+        levels = np.nan_to_num(np.floor(np.log10(rises) / -2)).clip(-200, 200)
+        return [np.flatnonzero(levels == level) for level in np.unique(levels)]
+
+    def _test(self, group: np.ndarray, given: np.ndarray, slack: np.ndarray) -> tuple[Array, bool]:
+        """The group's slopes if they agree with the given ones, else NaN; and if it is smooth."""
+        scales, count = self.scales[group], len(group)
+        for _ in range(2):
+            direction = self.random.uniform(0.5, 1, count) * self.random.choice([-1, 1], count)
+            direction *= scales
+            slope, error, jump = self.slope(group, direction)
+            gap = slope - given @ direction
+            steepness = max(abs(slope), largest(given * direction))
+            is_smooth = not jump and error <= 1e-4 * steepness + 1e6 * self.noise
+            if not (is_smooth and abs(gap) <= SAFETY * error + (slack * scales).min() / 2):
+                return [[np.nan], [0], [0]], is_smooth
+        return [given + gap / count / direction, error / scales, np.zeros(count)], True
+
+    def _together(
+        self,
+        entries: np.ndarray,
+        given: np.ndarray,
+        nearest: np.ndarray,
+        sides: np.ndarray,
+        allowance: np.ndarray,
+    ) -> np.ndarray:
+        """`nearest` has the right slopes for these kinks, each on its own. But kinks may be tied.
+
+        Moving equal entries alike keeps a tie, and the slope along that way has to be right too.
+        """
+        classes = np.unique(self.x[entries], return_inverse=True)[1]
+        for weights in (1.0, self.random.uniform(0.5, 1, len(entries))[classes]):
+            direction = np.full(len(entries), self.scales[entries].min()) * weights
+            slope, error, jump = self.slope(entries, direction)
+            slack, gap = SAFETY * error + allowance @ direction, given @ direction - slope
+            if largest(sides @ direction - [slope - jump / 2, slope + jump / 2]) <= slack:
+                continue  # the slopes add up, as those of separate kinks do
+            if not jump and abs(gap) > slack:
+                return given - gap / direction.sum()
+            is_right = (abs(given - nearest) <= allowance) & (abs(gap) <= slack + abs(jump) / 2)
+            nearest = np.where(is_right, nearest, np.nan)
+        return nearest

@@ -5,8 +5,8 @@ import os
 import sys
 import textwrap
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 COLOURS = {"pass": "#1a7f37", "fail": "#cf222e", "inconclusive": "#9a6700"}
 LINE_WIDTH = 100
@@ -33,7 +33,7 @@ class Report:
     title: str
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
-    mistakes: list[Any] = field(default_factory=list)
+    mistakes: Sequence[object] = field(default_factory=list)
 
     @property
     def status(self) -> str:

@@ -1,17 +1,21 @@
 """Someone's gradients beside the closed form, and the ways in which correct code may differ."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from autograd_mini.check.verdict import EPSILONS, NOISE_MARGIN, UNDERFLOW, largest
+from autograd_mini.check.precision import EPSILONS, NOISE_MARGIN, UNDERFLOW, largest, largest_finite
+from autograd_mini.check.verdict import Truth
 
-from ..closed_form import Layer, backward, forward
 from ..network import Network
-from .mistakes import SLIPS, Mistake
+from .conventions import Convention, conventions
+from .mistakes import Mistake
+from .replay import Layer, Rounding, backward, forward
+
+Arrays = Sequence[np.ndarray | None]
+Digits = tuple[int, bool]  # how many, and whether they are significant ones or decimals
 
 
 @dataclass
@@ -19,17 +23,20 @@ class Evidence:
     """All lists are in the order of `backward`: δ, ∂J/∂W and ∂J/∂b of the last layer first."""
 
     layers: list[Layer]
-    given: list[Any]  # None where nothing was given
+    given: Arrays  # None where nothing was given
+    convention: Convention
     epsilon: float
     floor: float  # the relative error that rounding leaves even where nothing cancels
     sizes: list[float]  # of the true gradients
-    noises: list[float]  # how far simulated rounding moved them, with a margin
-    digits: tuple[int, bool] | None = None  # if typed in: how many, and whether significant ones
+    noises: list[np.ndarray]  # how far simulated rounding moved each entry, with a margin
+    rtol: float = 0
+    digits: Digits | None = None  # if the numbers were typed in
+    pencil_errors: list[float] | None = None  # and then, from rounding at each step
     delta_scale: float = 1  # m, if the user keeps 1/m out of δ
 
     @classmethod
     def gather(
-        cls, net: Network, X: Any, Y: Any, given: list[Any], precision: str, floor: float
+        cls, net: Network, X: np.ndarray, Y: np.ndarray, given: Arrays, precision: str, floor: float
     ) -> "Evidence":
         random, epsilon = np.random.default_rng(0), EPSILONS[precision]
 
@@ -37,74 +44,108 @@ class Evidence:
             error = random.uniform(-0.6, 0.6, array.shape)
             return array * (1 + epsilon * (error + 0.6 * np.sign(error)))  # never too small to show
 
-        layers = forward(net, X, Y)
-        true = list(backward(layers))
-        runs = [backward(forward(net, X, Y, rounded)) for _ in range(3)]
-        noises = [
-            NOISE_MARGIN * max(largest(array - exact) for array in noisy) + UNDERFLOW[precision]
-            for exact, *noisy in zip(true, *runs, strict=True)
-        ]
-        return cls(layers, given, epsilon, floor, list(map(largest, true)), noises)
+        layers = forward(net, X, Y, np.asarray)
+        sizes = [largest(array) for array in backward(layers, lambda name, layer, value: value)]
+        noises = [NOISE_MARGIN * e + UNDERFLOW[precision] for e in _errors(net, X, Y, rounded, 3)]
+        return cls(layers, given, conventions(net, X.shape[1])[0], epsilon, floor, sizes, noises)
 
     def replay(self, *mistakes: Mistake) -> Iterator[np.ndarray]:
-        ordered = sorted(mistakes, key=lambda mistake: SLIPS.index(mistake.slip))
+        ordered = sorted(mistakes, key=Mistake.rank) if mistakes[1:] else mistakes
 
-        def step(name: str, at: Layer, value: Any) -> Any:
+        def step(name: str, layer: Layer, value: np.ndarray) -> np.ndarray:
             for mistake in ordered:
-                if mistake.slip.step == name and mistake.is_at(at):
-                    value = mistake.slip.wrong(at, value, *[mistake.rate] * mistake.slip.needs_rate)
+                if mistake.slip.step == name and mistake.is_in(layer):
+                    rate = [mistake.rate] * mistake.slip.needs_rate
+                    value = mistake.slip.wrong(layer, value, *rate)
             return value
 
         try:
-            for k, array in enumerate(backward(self.layers, step)):
+            for k, array in enumerate(backward(self.layers, step, *self.convention[:2])):
                 yield array if k % 3 else array * self.delta_scale
         except ValueError:  # the shapes clash, so no program that ran has this pair of mistakes
             yield from itertools.repeat(np.empty(0))
 
-    def allowance(self, k: int, ours: np.ndarray, slack: float = 1) -> Any:
-        """How far the user's k-th array may be from `ours`, and still be the same."""
-        scale = 1 if k % 3 else self.delta_scale
-        size, own = self.sizes[k] * scale, largest(ours[np.isfinite(ours)])
-        grown = max(1, own / size) if size > self.noises[k] * scale else 1
-        rounding = slack * (self.floor * max(size, own) + self.noises[k] * scale * grown)
-        return rounding + (0.51 * _last_digit(ours, *self.digits) if self.digits else 0)
+    def truth(self, k: int, ours: np.ndarray) -> Truth:
+        """`ours` as the k-th array, and how far the user's may be from it."""
+        scale = self.convention.data_factor * (1 if k % 3 else self.delta_scale)
+        size, own, noise = self.sizes[k] * scale, largest_finite(ours), self.noises[k] * scale
+        grown = max(1, own / size) if size > largest(noise) else 1
+        granted = self.rtol * own
+        if self.digits and self.pencil_errors:
+            granted += 0.51 * last_digit(ours, self.digits) + self.pencil_errors[k] * max(scale, 1)
+        return Truth(ours, self.floor * max(size, own) + largest(noise) * grown, noise, granted)
 
-    def first_difference(self, arrays: list[Any], *mistakes: Mistake, slack: float = 1) -> Any:
-        """The place of the first given array that the replay does not match; None if all do."""
+    def first_difference(self, arrays: Arrays, *mistakes: Mistake, slack: float = 1) -> int:
+        """The place of the first given array that the replay does not match, else their count."""
         for k, (theirs, ours) in enumerate(zip(arrays, self.replay(*mistakes), strict=False)):
-            if self.given[k] is not None and not (
-                theirs.shape == ours.shape
-                and (abs(theirs - ours) <= self.allowance(k, ours, slack)).all()
-            ):
-                return k
-        return None
+            if theirs is not None and self.given[k] is not None:
+                if theirs.shape != ours.shape:
+                    return k
+                if not (theirs == ours).all():
+                    truth = self.truth(k, ours)
+                    if not (abs(theirs - ours) <= slack * truth.allowance + truth.granted).all():
+                        return k
+        return len(arrays)
 
-    def readings(self) -> list["Evidence"]:
-        """The conventions that correct code may follow: 1/m in δ or not, and ReLU's slope at 0."""
+    def readings(self, costs: Sequence[Convention]) -> list["Evidence"]:
+        """What correct code may do for these costs: 1/m in δ or not, and ReLU's slope at 0."""
         variants, kinks = [self.layers], list(map(self._kinks, self.layers))
         for slope in (1, 0, 0.5) if any(kink.any() for kink in kinks) else ():
             pairs = zip(self.layers, kinks, strict=True)
-            variants.append([replace(at, slope=np.where(k, slope, at.slope)) for at, k in pairs])
-        has_deltas = any(delta is not None for delta in self.given[::3])
-        scales = sorted({1, self.layers[0].m if has_deltas else 1})
-        return [replace(self, layers=v, delta_scale=scale) for v in variants for scale in scales]
+            variants.append([replace(x, slope=np.where(k, slope, x.slope)) for x, k in pairs])
+        m = self.layers[0].m if any(delta is not None for delta in self.given[::3]) else 1
+        return [
+            replace(self, layers=layers, convention=cost, delta_scale=scale)
+            for cost in costs
+            for layers in variants
+            for scale in sorted({1, m if cost.is_mean else 1})
+        ]
 
-    def as_typed(self) -> "Evidence | None":
-        """The same with allowance for the last digit, if all numbers have the same few digits."""
-        numbers = np.concatenate([a.ravel()[:100] for a in self.given if a is not None])
-        for digits in itertools.product(range(9), (False, True)):
-            units = numbers / _last_digit(numbers, *digits)
-            if (abs(units - np.rint(units)) < 1e-6).all():
-                # Fewer than two digits are a matter of simple numbers, not of rounding.
-                return replace(self, digits=digits) if digits[0] >= 2 else None
-        return None
+    def as_typed(self, net: Network) -> "Evidence | None":
+        """The same for work by pencil, if all the numbers have the same few digits."""
+        digits = typed_digits([array for array in self.given if array is not None])
+        if not digits or max(self.sizes) < 10 * last_digit(np.array(max(self.sizes)), digits):
+            return None
+        random, first = np.random.default_rng(0), self.layers[0]
 
-    def _kinks(self, at: Layer) -> np.ndarray:
+        def rounded(array: np.ndarray) -> np.ndarray:
+            unit = last_digit(array, digits)
+            is_exact = abs(array / unit - np.rint(array / unit)) < 1e-6
+            return array + unit * random.uniform(-0.5, 0.5, array.shape) * ~is_exact
+
+        errors = _errors(net, first.A_in, first.Y, rounded, 12, rounds_backward=True)
+        return replace(self, digits=digits, pencil_errors=[2 * largest(e) for e in errors])
+
+    def _kinks(self, layer: Layer) -> np.ndarray:
         """The ReLU inputs that are 0, or that rounding could put on either side of it."""
-        reach = 4 * self.epsilon * (abs(at.W) @ abs(at.A_in) + abs(at.b))
-        return (abs(at.Z) <= reach) & (at.activation == "relu")
+        reach = 4 * self.epsilon * (abs(layer.W) @ abs(layer.A_in) + abs(layer.b))
+        return (abs(layer.Z) <= reach) & (layer.activation == "relu")
 
 
-def _last_digit(array: np.ndarray, digits: int, are_significant: bool) -> Any:
-    leading = np.floor(np.log10(abs(array) + 1e-290)) + 1 if are_significant else 0
-    return 10.0 ** (leading - digits)
+def _errors(
+    net: Network, X: np.ndarray, Y: np.ndarray, rounded: Rounding, runs: int,
+    rounds_backward: bool = False,
+) -> list[np.ndarray]:  # fmt: skip
+    """How far each entry of each array moves, at most, in so many runs with this rounding."""
+
+    def run(rounded: Rounding) -> Iterator[np.ndarray]:
+        later = rounded if rounds_backward else np.asarray
+        return backward(forward(net, X, Y, rounded), lambda name, layer, value: later(value))
+
+    arrays = zip(run(np.asarray), *[run(rounded) for _ in range(runs)], strict=True)
+    return [abs(np.array(noisy) - exact).max(0) for exact, *noisy in arrays]
+
+
+def typed_digits(arrays: Sequence[np.ndarray]) -> Digits | None:
+    numbers = np.concatenate([np.empty(0), *[array.ravel()[:100] for array in arrays]])
+    for digits in itertools.product(range(9), (False, True)):
+        units = numbers / last_digit(numbers, digits)
+        if (abs(units - np.rint(units)) < 1e-6).all():
+            # Fewer than two digits are a matter of simple numbers, not of rounding.
+            return digits if digits[0] >= 2 else None
+    return None
+
+
+def last_digit(array: np.ndarray, digits: Digits) -> np.ndarray:
+    count, are_significant = digits
+    return 10.0 ** ((np.floor(np.log10(abs(array) + 1e-290)) + 1) * are_significant - count)

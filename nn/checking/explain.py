@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,57 +9,89 @@ from .evidence import Evidence
 from .mistakes import SLIPS, Mistake
 
 Explanation = tuple[Mistake, ...]
+Search = tuple[Evidence, Iterator[list[Explanation]]]
 
 
-def explain(readings: list[Evidence]) -> tuple[Evidence, list[Explanation]]:
+def explain(
+    readings: list[Evidence], of_other_costs: list[Evidence]
+) -> tuple[Evidence, list[Explanation]]:
     """The reading that suits the numbers best, and all ties for the simplest explanation.
 
     If the numbers are right, the one explanation is empty. If nothing fits, there is none.
+    Another cost counts as a little more than one mistake.
     """
+    start, own = _searches(readings, 0)
+    if found := _next_fit(own) or _next_fit(own):  # no mistake, or one
+        return found
+    other_start, others = _searches(of_other_costs, start)
+    for searches in (others, own, others, others * (other_start > start)):
+        if found := _next_fit(searches):
+            return found
+    return own[0][0], []
+
+
+def _searches(readings: list[Evidence], least: int) -> tuple[int, list[Search]]:
+    """The readings under which the most is right come first. Also how far that goes."""
     starts = [(evidence.first_difference(evidence.given), evidence) for evidence in readings]
-    if right := [evidence for start, evidence in starts if start is None]:
-        return right[0], [()]
-    starts.sort(key=lambda pair: -pair[0])  # the readings under which the most is right
-    searches = [(evidence, _search(evidence, start)) for start, evidence in starts]
-    for _ in ("singles", "pairs"):
-        found = [(evidence, ties) for evidence, search in searches if (ties := next(search))]
-        if found:
-            return found[0][0], _distinct([tie for _, ties in found for tie in ties])
-    return starts[0][1], []
+    starts.sort(key=lambda pair: -pair[0])
+    searches = [(evidence, _search(evidence, k)) for k, evidence in starts if k >= least]
+    return starts[0][0] if starts else 0, searches
+
+
+def _next_fit(searches: list[Search]) -> tuple[Evidence, list[Explanation]] | None:
+    found = [(evidence, ties) for evidence, search in searches if (ties := next(search))]
+    if not found:
+        return None
+    best = found[0][0]
+    return best, _distinct(
+        [t for e, ties in found if e.convention == best.convention for t in ties]
+    )
 
 
 def _search(evidence: Evidence, start: int) -> Iterator[list[Explanation]]:
-    """Yield the single mistakes that fit, and then the pairs. `start` is the first wrong array."""
-    given, right = evidence.given, list(evidence.replay())
+    """Yield what fits with no mistake, with one, and with two. `start` is the first wrong array."""
+    given, end = evidence.given, len(evidence.given)
+    yield [()] * (start == end)
+    right = list(evidence.replay())
     # A mistake can amplify rounding, so allow more where the error is far beyond it.
     slack = 10 if evidence.first_difference(given, slack=1000) == start else 1
 
     def fitting(trials: list[Explanation]) -> list[Explanation]:
         fitted = [found for trial in trials if (found := _with_rate(evidence, trial))]
-        near = [t for t in fitted if evidence.first_difference(given, *t, slack=slack) is None]
-        return [t for t in near if evidence.first_difference(given, *t) is None] or near
+        near = [t for t in fitted if evidence.first_difference(given, *t, slack=slack) == end]
+        return [t for t in near if evidence.first_difference(given, *t) == end] or near
 
-    # One of the mistakes must show first in the first wrong array, and none can show earlier.
-    shows_at = {m: evidence.first_difference(right, m) for m in _candidates(evidence)}
-    firsts = [mistake for mistake, place in shows_at.items() if place == start]
+    def showing(first: int, last: int) -> list[Mistake]:
+        """The mistakes that, on their own, first change one of these arrays."""
+        return [
+            mistake
+            for mistake in _candidates(evidence, last)
+            if first <= evidence.first_difference(right[: last + 1], mistake) <= last
+        ]
+
+    firsts = showing(start, start)
     yield fitting([(mistake,) for mistake in firsts])
 
-    pairs: dict[Any, Explanation] = {}
+    pairs: dict[frozenset[Mistake], Explanation] = {}
+    seconds = {start: firsts, end: []}  # by the place of the first array that is left unexplained
     for first in firsts:
-        unexplained = evidence.first_difference(given, *_with_rate(evidence, (first,)) or [first])
-        for second, place in shows_at.items():
-            overlaps = second.slip is first.slip and (
-                second == first or not (first.layer and second.layer)
-            )
-            if not overlaps and place is not None and start <= place <= (unexplained or 0):
+        place = evidence.first_difference(given, *_with_rate(evidence, (first,)) or [first])
+        if place not in seconds:
+            seconds[place] = list(dict.fromkeys(firsts + showing(start, place)))
+        for second in seconds[place]:
+            if second.slip is not first.slip or (first.layer and second.layer and first != second):
                 pairs[frozenset((first, second))] = first, second
     yield fitting(list(pairs.values()))
 
 
-def _candidates(evidence: Evidence) -> Iterator[Mistake]:
+def _candidates(evidence: Evidence, place: int) -> Iterator[Mistake]:
+    """Those in every layer, or near this array. One further up would have shown before."""
+    before = [k for k in range(place - 3) if evidence.given[k] is not None]
+    lowest, highest = (len(evidence.layers) - k // 3 for k in (place, max(before, default=0)))
     for slip in SLIPS:
-        numbers = [at.number for at in evidence.layers if slip.where(at)]
-        yield from (Mistake(slip, n) for n in ([*numbers, None] if numbers[1:] else numbers))
+        numbers = [layer.number for layer in evidence.layers if slip.where(layer)]
+        yield from (Mistake(slip, n) for n in numbers if lowest <= n <= highest)
+        yield from [Mistake(slip, None)] * (len(numbers) > 1)
 
 
 def _with_rate(evidence: Evidence, mistakes: Explanation) -> Explanation | None:

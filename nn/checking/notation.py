@@ -1,7 +1,7 @@
 """The closed form's formulas as text. In a template, {0} is this layer and {1} the one below."""
 
-from ..closed_form import Layer
 from ..layers import numbered
+from .replay import Layer
 
 SLOPES = {
     "sigmoid": "a{0}(1−a{0})",
@@ -12,21 +12,21 @@ SLOPES = {
 }
 
 
-def template(step: str, at: Layer) -> str:
+def template(step: str, layer: Layer) -> str:
     """The right-hand side of one step of the backward pass. {2} is the layer above."""
-    if step == "delta" and at.is_last and at.loss != "mse":
+    if step == "delta" and layer.is_last and layer.loss != "mse":
         return "(a{0} − y)/m"
     if step == "delta":
-        error = "2(a{0} − y)/(nm)" if at.is_last else "W{2}ᵀδ{2}"
-        if at.activation == "softmax":
+        error = "2(a{0} − y)/(nm)" if layer.is_last else "W{2}ᵀδ{2}"
+        if layer.activation == "softmax":
             return "softmax′(z{0})ᵀ " + error
-        return error if at.activation == "linear" else f"{error} ⊙ {SLOPES[at.activation]}"
+        return error if layer.activation == "linear" else f"{error} ⊙ {SLOPES[layer.activation]}"
     return {
-        "slope": SLOPES[at.activation],
+        "slope": SLOPES[layer.activation],
         "used_delta": "δ{0}",
         "data_term": "δ{0}{below}ᵀ",
         "penalty": "(λ/m)W{0}",
-        "dW": "δ{0}{below}ᵀ" + " + (λ/m)W{0}" * (at.l2 > 0),
+        "dW": "δ{0}{below}ᵀ" + " + (λ/m)W{0}" * (layer.l2 > 0),
         "db": "Σ δ{0} over samples",
         "passed_down": "W{0}ᵀδ{0}",
     }[step]

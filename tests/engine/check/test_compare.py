@@ -14,18 +14,6 @@ def unrecorded(f):
     return lambda *args: f(*map(np.array, args))
 
 
-@pytest.fixture(params=["exact", "finite differences"])
-def compare(request):
-    def run(f, args, grads, **options):
-        report = ag.compare(
-            f if request.param == "exact" else unrecorded(f), args, grads, **options
-        )
-        assert request.param in report.title
-        return report
-
-    return run
-
-
 def layer(W, b, X):
     return np.sum(np.tanh(W @ X + b) ** 2) / 20 + 0.05 * np.sum(W**2)
 
@@ -41,7 +29,7 @@ def layer_case(dtype=np.float64):
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_right_gradients_pass(compare, dtype):
     args, dW, delta = layer_case(dtype)
-    report = compare(layer, args, [dW, delta.sum(1, keepdims=True), None])
+    report = compare(layer, args, [dW, delta.sum(1, keepdims=True), ...])
     assert report
     assert ("float32" in str(report)) == (dtype == np.float32)
     assert "No gradient was given" in str(report)
@@ -53,7 +41,7 @@ def test_right_gradients_pass(compare, dtype):
     [
         (lambda dW, W: -dW, "sign is flipped"),
         (lambda dW, W: dW / 2, "too small by a factor of 2"),
-        (lambda dW, W: dW * 20, "factor of 20, the length of axis 1"),
+        (lambda dW, W: dW * 20, "factor of 20 (a guess: perhaps the length of axis 1"),
         (lambda dW, W: dW * 1.7, "1.7 × true"),
         (lambda dW, W: dW.T, "transpose"),
         (lambda dW, W: dW - 0.1 * W, "true − 0.1 × the argument"),
@@ -66,14 +54,14 @@ def test_right_gradients_pass(compare, dtype):
 )
 def test_relations_are_named(compare, dtype, spoil, finding):
     args, dW, _ = layer_case(dtype)
-    report = compare(layer, args, [spoil(dW, args[0]), None, None])
+    report = compare(layer, args, [spoil(dW, args[0]), ..., ...])
     assert report.status == "fail"
     assert finding in " ".join(report.rows[0].findings)
 
 
 def test_an_unsummed_bias(compare):
     args, _, delta = layer_case()
-    report = compare(layer, args, [None, delta, None], names=["W", "b", "X"])
+    report = compare(layer, args, [..., delta, ...], names=["W", "b", "X"])
     assert (report.status, report.rows[0].name) == ("fail", "b")
     assert "axis 1 was not summed" in str(report)
 
@@ -125,11 +113,6 @@ def test_kinks_are_reported_as_such(compare):
     assert compare(ag.relu, [0.0], [1.5]).status == "fail"
 
 
-def test_tied_maxima_share_one_gradient():
-    statuses = [ag.compare(np.max, [np.ones(3)], [g]).status for g in np.tri(4, 3, -1)]
-    assert statuses == ["fail", "pass", "fail", "fail"]
-
-
 @given(st.integers(0, 10**6), st.sampled_from([np.float32, np.float64]), st.booleans())
 def test_relu_networks_with_zero_biases_are_never_blamed(seed, dtype, on_at_zero):
     random = np.random.default_rng(seed)
@@ -163,7 +146,7 @@ def test_cancellation_in_float32_is_allowed_for(random):
 
 
 def test_nothing_to_compare_is_no_pass():
-    for args, grads in ([], []), ([1.0], [None]), ([np.zeros(0)], [np.zeros(0)]):
+    for args, grads in ([], []), ([1.0], [...]), ([np.zeros(0)], [np.zeros(0)]):
         assert ag.compare(np.sum, args, grads).status == "inconclusive"
 
 
@@ -239,3 +222,131 @@ def test_float32_inside_the_function(random):
     assert ag.gradcheck(lambda x: np.tanh(x.astype("float32")), x)
     assert ag.compare(lambda x: np.sum((A @ x) ** 2), [x], [2 * (A.T @ A) @ x])
     assert ag.gradcheck(np.sin, 1.7e9).status != "fail"
+
+
+def test_none_is_missing_and_dots_skip(compare):
+    x, w = np.array([1.0, 2.0]), np.array([3.0, 4.0])
+    report = compare(np.dot, [x, w], [w, None])
+    assert report.status == "fail"
+    assert "`...`" in str(report)
+    assert compare(np.dot, [x, w], [w, ...])
+    assert compare(lambda x, w: np.sum(x**2), [x, w], [2 * x, None])
+    assert compare(lambda x, picked: x[picked].sum(), [x, np.array([1, 1])], [[0, 2], None])
+
+
+def test_none_and_dots_cover_whole_branches():
+    def f(p, x):
+        return p["w"][0] * p["w"][1] + p["b"] * x
+
+    args = [{"w": [2.0, 3.0], "b": 5.0}, 7.0]
+    assert ag.compare(f, args, [{"w": ..., "b": 7.0}, 5.0])
+    assert ag.compare(f, args, [..., 5.0])
+    assert ag.compare(f, args, [{"w": None, "b": 7.0}, 5.0]).status == "fail"
+    assert ag.compare(f, args, [None, 5.0]).status == "fail"
+
+
+@pytest.mark.parametrize(("large", "small"), [(1, 4), (4, 1), (1, 3000), (3000, 1)])
+@pytest.mark.parametrize(("scale", "dtype"), [(1e6, "float32"), (1e9, "float32"), (1e13, float)])
+def test_a_large_entry_does_not_vouch_for_small_ones(compare, large, small, scale, dtype):
+    true, x = np.repeat([scale, 1], [large, small]).astype(dtype), np.ones(large + small, dtype)
+    assert compare(lambda x: true @ x, [x], [true]).status != "fail"
+    assert not compare(lambda x: true @ x, [x], [np.where(true == 1, 1.9, true)]).ok
+
+
+def test_a_ratio_near_one_is_no_flipped_sign(compare):
+    report = compare(np.tanh, [0.5], [0.7864])
+    assert report.status == "fail"
+    assert "sign" not in str(report)
+    assert "rtol" in str(report)
+
+
+def test_a_tolerance_of_the_users_own(compare, random):
+    assert compare(np.tanh, [0.5], [0.7864], rtol=1e-3)
+    assert compare(np.tanh, [0.5], [0.7864], rtol=1e-5).status == "fail"
+    assert compare(np.tanh, [0.5], [0.72], rtol=0.1)
+    x = random.normal(size=500).astype("float16")
+    slope = 1 - np.tanh(x) ** 2
+    assert compare(lambda x: np.tanh(x).sum(), [x], [slope], rtol=3e-3)
+    slope[7] += 0.02
+    assert compare(lambda x: np.tanh(x).sum(), [x], [slope], rtol=3e-3).status == "fail"
+    with pytest.raises(ValueError, match="rtol"):
+        ag.compare(np.tanh, [0.5], [0.7], rtol=-1)
+
+
+def test_a_layer_with_its_cotangent(compare, random):
+    x, W, dout = (random.normal(size=shape) for shape in [(3, 3), (3, 3), (3, 3)])
+    assert compare(np.matmul, [x, W], [dout @ W.T, x.T @ dout], cotangent=dout)
+    report = compare(np.matmul, [x, W], [dout @ W, x.T @ dout], cotangent=dout)
+    assert [row.status for row in report.rows] == ["fail", "pass"]
+    assert compare(lambda x: (2 * x, x.T, x), [x], [2 * dout + W.T], cotangent=(dout, W, None))
+    with pytest.raises(ValueError, match=r"cotangent has shape \(3,\)"):
+        ag.compare(np.tanh, [x], [x], cotangent=dout[0])
+
+
+@pytest.mark.parametrize("rate", [0.5, 0.03, 1e-3])
+def test_gradients_recovered_from_a_float32_update(compare, rate):
+    args, dW, _ = layer_case(np.float32)
+
+    def recovered(gradient):
+        return (args[0] - (args[0] - rate * gradient)) / rate
+
+    assert compare(layer, args, [recovered(dW), ..., ...])
+    assert compare(layer, args, [recovered(dW - 0.01 * args[0]), ..., ...]).status == "fail"
+
+
+@pytest.mark.parametrize("check", [lambda f, W: ag.compare(f, [W], [2 * W]), ag.gradcheck])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_the_last_call_has_the_original_values(check, in_place):
+    original = np.array([1.0, 2.0], "float32")
+    model = {"W": original}
+
+    def f(W):
+        if in_place:
+            original[:] = np.array(ag.stop_gradient(W))
+        else:
+            model["W"] = W
+        return np.sum(W**2)
+
+    assert check(f, original)
+    assert model["W"] is original
+    assert original.tolist() == [1, 2]
+
+
+def test_a_straight_through_rule_counts():
+    rounded, x = ag.primitive(np.round, lambda g, out, x: g), np.array([0.2, 1.5, 2.7])
+    cube = ag.primitive(lambda x: x**3, lambda g, out, x: g * 2 * x**2, name="cube")
+
+    def f(x):
+        return np.sum(rounded(x) ** 2 + np.sin(x))
+
+    x_off_the_step = x + 0.1
+    report = ag.compare(f, [x_off_the_step], [ag.grad(f)(x_off_the_step)])
+    assert report
+    assert "declared rule counts" in str(report)
+    assert ag.compare(f, [x], [ag.grad(f)(x)])
+    assert ag.compare(f, [x], [np.cos(x)]).status == "fail"
+    for spoiled in (lambda x: f(cube(x)), lambda x: f(x) + x[0] * x.data[0]):
+        assert not ag.compare(spoiled, [x], [ag.grad(spoiled)(x)]).ok
+
+
+def test_a_function_for_tensors_alone_is_still_verified():
+    def f(x):
+        return (x.named("x") * x.detach()).sum()
+
+    assert ag.compare(f, [np.ones(2)], [np.full(2, 2.0)])
+    assert ag.compare(f, [np.ones(2)], [np.ones(2)]).status == "fail"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_ops_with_several_results(dtype, random):
+    both = ag.primitive(
+        lambda x: (x * x, np.sin(x)), vjp=lambda g, out, x: 2 * x * g[0] + g[1] * np.cos(x)
+    )
+    x = random.normal(size=6).astype(dtype)
+
+    def f(x):
+        return ag.scan(lambda total, row: (total + row, None), 0.0, sum(both(x)))[0]
+
+    assert "exact" in (report := ag.compare(f, [x], [2 * x + np.cos(x)])).title
+    assert report
+    assert ag.compare(f, [x], [2 * x]).status == "fail"
