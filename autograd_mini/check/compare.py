@@ -1,10 +1,9 @@
 """`compare`: someone's gradients against the true ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays.nans import checked_backprop
 from ..arrays.operators import Function
 from ..arrays.tree import Tree, flatten, leaves_like
 from ..core.backprop import apply_rule
@@ -17,7 +16,7 @@ from .exact import Exact
 from .libraries import Library, foreign_libraries
 from .precision import as_float64, precision_of, require_tolerance, update_error
 from .report import Report
-from .rules import Use, record, uses_under, wrong_rules
+from .rules import Use, uses_under, wrong_rules
 from .verdict import judge
 
 
@@ -89,7 +88,7 @@ def _compare(
     notes, declared, sizes = list[str](), list[Use](), arguments.sizes()
     try:
         exact = Exact(recorded, values, precision)
-        declared, problem = _examine(exact, recorded, plain, computes_in)
+        declared, problem = _examine(exact, plain, computes_in)
     except Exception as error:  # `f` has just run on other arrays, so the Tensors are the cause
         problem = f"The function could not be recorded: {str(error).partition('. ')[0]}."
     if declared:
@@ -136,13 +135,9 @@ def _weights(result: Tree, cotangent: Tree) -> dict[int, np.ndarray]:
     return weights
 
 
-def _examine(
-    exact: Exact, recorded: Callable[[list[Tensor]], Array], plain: Scalar, precision: str
-) -> tuple[list[Use], str]:
+def _examine(exact: Exact, plain: Scalar, precision: str) -> tuple[list[Use], str]:
     """The straight-through rules in the graph, and why it is not to be trusted, if it is not."""
-    values = exact.layout.split(exact.x)
-    leaves, roots = record(lambda tensors: [recorded(tensors)], values)
-    uses = uses_under(roots, leaves[0].order, are_own=True)
+    uses = uses_under([exact.root], exact.leaves[0].order, are_own=True)
     flat = {use.rule for use in uses}
     for use in uses:
         if use.rule in flat and not use.is_locally_constant():
@@ -155,14 +150,12 @@ def _examine(
         is_flat = flat and node.op and node.op.is_own and Use(node, position).rule in flat
         return np.zeros_like(node.args[position]) if is_flat else apply_rule(node, position, g)
 
+    x = exact.x
     if exact.kinks.was_on_kink:  # finite differences are sharper beside the kinks
-        random = np.random.default_rng(0)
-        steps = exact.kinks.scales * random.uniform(0.5, 1, len(exact.x))
-        values = exact.layout.split(exact.x + 1e-4 * steps)
-        leaves, roots = record(lambda tensors: [recorded(tensors)], values)
-    found = dict(checked_backprop({roots[0]: np.float64(1)}, as_calculus_has_it, 0, set(leaves)))
-    gradients = [as_float64(found[leaf]) if leaf in found else None for leaf in leaves]
-    truths = Differences(plain, values, precision).truths(gradients, precision, most_slopes=200)
+        x = x + 1e-4 * exact.kinks.scales * exact.random.uniform(0.5, 1, len(x))
+    gradients = exact.layout.split(exact.gradient(x, rule=as_calculus_has_it))
+    differences = Differences(plain, exact.layout.split(x), precision)
+    truths = differences.truths(gradients, precision, most_slopes=200)
     if any(judge("", *pair).status == "fail" for pair in zip(gradients, truths, strict=True)):
         return declared, "On Tensors the function has another slope: look for .data or .detach()."
     return declared, ""

@@ -26,6 +26,7 @@ class Slope(NamedTuple):
     value: float  # on a kink, the mean of the two sides
     error: float
     jump: float = 0.0  # on a kink, the right side less the left
+    bend: float = 0.0  # off a kink, the second derivative
 
 
 class Differences:
@@ -84,7 +85,7 @@ class Differences:
             if error < best.error or (
                 error < 0.01 * abs(estimate) and best.error > 0.01 * abs(best.value)
             ):
-                best = Slope(estimate, error)
+                best = Slope(estimate, error, bend=gap / step)
             if abs(jump) > 1e3 * blur and (not kink or blur < kink.error):
                 kink = Slope(estimate, blur, jump)
             is_exact = best.error <= 1e-9 * abs(best.value) or blur < 1e-10 * abs(jump)
@@ -108,7 +109,7 @@ class Differences:
         rtol, extra = rtol or 0.0, update_error * abs(self.x)
         sizes = layout.largest(given)
         slack = floor * np.maximum(abs(given), np.minimum(sizes, 1)) + rtol * sizes + extra
-        slopes, errors, jumps = self._search(given, slack, most_slopes)
+        slopes, errors, jumps = self._search(given, slack, EPSILONS[precision], most_slopes)
 
         sizes, errors, kinks = layout.largest(abs(slopes) + abs(jumps)), SAFETY * errors, jumps != 0
         allowance, granted = errors + floor * sizes + extra, rtol * layout.largest(slopes)
@@ -120,13 +121,17 @@ class Differences:
         is_blurred = errors > np.maximum(abs(slopes), 1) / 2
         true[is_blurred & (abs(given - true) <= allowance)] = np.nan
         own_rounding = errors + floor * np.minimum(sizes, 1) + extra
-        return layout.truths(true, allowance, own_rounding, granted, abs(jumps))
+        return layout.truths(Truth(true, allowance, own_rounding, granted, abs(jumps)), precision)
 
-    def _search(self, given: np.ndarray, slack: np.ndarray, most_slopes: int) -> np.ndarray:
-        """Each entry's Slope, as three vectors. A group of entries is tested at once, along random
-        directions, and is split only if it holds a kink or a wrong entry."""
+    def _search(
+        self, given: np.ndarray, slack: np.ndarray, epsilon: float, most_slopes: int
+    ) -> np.ndarray:
+        """The slope, error and jump of each entry.
+
+        A group of entries is tested at once, and is split only if it holds a kink or a wrong entry.
+        """
         found, owners = np.full((3, len(given)), [[np.nan], [0], [0]]), self.layout.owners
-        wrong: Counter[int] = Counter()
+        reaches, wrong = np.minimum(self.layout.largest(self.x) / self.scales, 1), Counter[int]()
         is_open = np.ones(len(self.layout.shapes), bool)
         pending = deque(self._groups(given))
         while pending and most_slopes and len(wrong) <= MOST_WRONG_ARRAYS:
@@ -141,8 +146,11 @@ class Differences:
                     pending.extendleft(parts[::-1]) if is_smooth else pending.extend(parts)
                 continue
             (k,) = group
-            found[:, k] = np.array(self.slope(group, self.scales[group])) / self.scales[k]
-            slope, error, jump = found[:, k]
+            slope, error, jump, bend = (
+                np.array(self.slope(group, self.scales[group])) / self.scales[k]
+            )
+            error += 2 * epsilon * abs(bend) * reaches[k]  # the user has rounded the input
+            found[:, k] = slope, error, jump
             allowed = abs(jump) / 2 + SAFETY * error + slack[k]
             if not np.isnan(slope) and not abs(given[k] - slope) <= allowed:
                 wrong[owners[k]] += 1
@@ -163,7 +171,7 @@ class Differences:
         for _ in range(2):
             direction = self.random.uniform(0.5, 1, count) * self.random.choice([-1, 1], count)
             direction *= scales
-            slope, error, jump = self.slope(group, direction)
+            slope, error, jump, _ = self.slope(group, direction)
             gap = slope - given @ direction
             steepness = max(abs(slope), largest(given * direction))
             is_smooth = not jump and error <= 1e-4 * steepness + 1e6 * self.noise
@@ -186,12 +194,13 @@ class Differences:
         classes = np.unique(self.x[entries], return_inverse=True)[1]
         for weights in (1.0, self.random.uniform(0.5, 1, len(entries))[classes]):
             direction = np.full(len(entries), self.scales[entries].min()) * weights
-            slope, error, jump = self.slope(entries, direction)
+            slope, error, jump, _ = self.slope(entries, direction)
             slack, gap = SAFETY * error + allowance @ direction, given @ direction - slope
             if largest(sides @ direction - [slope - jump / 2, slope + jump / 2]) <= slack:
                 continue  # the slopes add up, as those of separate kinks do
             if not jump and abs(gap) > slack:
                 return given - gap / direction.sum()
-            is_right = (abs(given - nearest) <= allowance) & (abs(gap) <= slack + abs(jump) / 2)
-            nearest = np.where(is_right, nearest, np.nan)
+            # Of kinks that act on each other, only the two sides and their mean are known.
+            is_known = min(abs(gap), abs(abs(gap) - abs(jump) / 2)) <= slack
+            nearest = np.where(is_known & (abs(given - nearest) <= allowance), nearest, np.nan)
         return nearest

@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..core.op import Array, Op, set_to, watcher
+from ..arrays.nans import checked_backprop
+from ..core.backprop import ApplyRule, apply_rule
+from ..core.graph import Node
+from ..core.op import Array, Op, enable_grad, set_to, watcher
 from ..core.tensor import Tensor
-from ..transforms.derivatives import grad
 from .kinks import Kinks
 from .layout import Layout
 from .precision import EPSILONS, NOISE_MARGIN, UNDERFLOW, dtype_name, rounding_floor
@@ -28,21 +30,30 @@ class Exact:
         self.x, self.random = self.layout.join(values), np.random.default_rng(0)
         self.shapes: dict[tuple[int, ...], None] = {}
         with set_to(watcher, self._survey):
-            self.at_x = self.layout.join(grad(self._recorded)(values))
+            self.leaves, self.root = self._record(self.x)
+        self.at_x = self.gradient(self.x)
         self.kinks = Kinks(self.gradient, self.x, self.layout)
         for side in (1, -1):
             self.kinks.add(self.kinks.jump_to(self.gradient(self.x, _off_zero(side, 0))))
 
-    def _recorded(self, tensors: list[Tensor]) -> Tensor:
-        result = self.f(tensors)
+    def _record(self, x: np.ndarray) -> tuple[list[Node], Node]:
+        with enable_grad():
+            leaves = [Tensor(value, requires_grad=True) for value in self.layout.split(x)]
+            result = self.f([leaf.copy() for leaf in leaves])  # it may write to the copies
         if not (isinstance(result, Tensor) and result.requires_grad):
             raise TypeError("its result does not come from Tensor operations")
-        return result
+        return [leaf.node for leaf in leaves], result.node
 
-    def gradient(self, x: np.ndarray, run: Watcher | None = None) -> np.ndarray:
+    def gradient(
+        self, x: np.ndarray, run: Watcher | None = None, rule: ApplyRule = apply_rule
+    ) -> np.ndarray:
         try:
             with set_to(watcher, run):
-                return self.layout.join(grad(self._recorded)(self.layout.split(x)))
+                leaves, root = self._record(x)
+            found = dict(
+                checked_backprop({root: np.float64(1)}, rule, leaves[0].order, set(leaves))
+            )
+            return self.layout.join([found.get(leaf) for leaf in leaves])
         except (ValueError, ArithmeticError):  # a change took the function out of its domain
             return np.full(len(x), np.nan)
 
@@ -64,7 +75,7 @@ class Exact:
         def rounded(value: Array) -> Array:  # towards 0, so that a probability never passes 1
             if isinstance(value, tuple):
                 return type(value)(map(rounded, value))
-            if "float" not in dtype_name(value):
+            if not (isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"):
                 return value
             return value * (1 - 2 * EPSILONS[precision] * self.random.uniform(0.25, 1, value.shape))
 
@@ -74,9 +85,12 @@ class Exact:
             # Nothing is known of an op of the user's: it may well give whole numbers.
             return out if only_moves_entries or op.is_own else rounded(out)
 
+        def rule(node: Node, position: int, g: Array) -> Array:
+            return rounded(apply_rule(node, position, g))
+
         with warnings.catch_warnings():  # a `scan` may notice these errors, and run uncompiled
             warnings.simplefilter("ignore")
-            runs = np.array([self.gradient(rounded(self.x), run) for _ in range(3)])
+            runs = np.array([self.gradient(rounded(self.x), run, rule) for _ in range(3)])
         noise = np.fmax.reduce(np.minimum(abs(runs - self.at_x), abs(runs - self.kinks.true)))
         is_jump = self.kinks.width > 1e-12  # which is no rounding error
         return np.where(is_jump, 0, np.nan_to_num(noise, posinf=0))
@@ -103,7 +117,7 @@ class Exact:
                 other = self.gradient(self.x, _off_zero(side, 4 * EPSILONS["float32"]))
                 true = other if (abs(given - other) <= allowance + granted).all() else true
         own_rounding += floor * sizes * (kinks.width > 0)
-        return layout.truths(true, allowance, own_rounding, granted, kinks.width)
+        return layout.truths(Truth(true, allowance, own_rounding, granted, kinks.width), precision)
 
 
 def _off_zero(side: int, reach: float) -> Watcher:

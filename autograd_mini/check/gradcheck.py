@@ -4,11 +4,14 @@ from dataclasses import replace
 
 from ..arrays.operators import Function
 from ..arrays.tree import Leaf, Tree, flatten
+from ..core.graph import next_order
+from ..core.op import enable_grad
+from ..core.tensor import Tensor
 from .arguments import NOT_REPEATABLE, Arguments, is_float, is_repeatable
 from .libraries import Library, foreign_libraries, is_foreign
 from .precision import precision_of, require_tolerance
 from .report import Report
-from .rules import Subject, record, uses_under, wrong_rules
+from .rules import Subject, uses_under, wrong_rules
 
 
 def gradcheck(f: Function, *args: Tree, order: int = 1, rtol: float | None = None) -> Report:
@@ -70,9 +73,11 @@ def _check(subject: Subject, arguments: Arguments, order: int, rtol: float | Non
 
 
 def _blame(subject: Subject, order: int, rtol: float | None) -> list[str]:
-    leaves, roots = record(subject.results(1), subject.values)
+    with enable_grad():
+        since, inputs = next_order(), [Tensor(value, True).copy() for value in subject.values]
+        roots = [y.node for y in subject.results(1)(inputs) if isinstance(y, Tensor)]
     for are_own in (True, False):
-        if found := wrong_rules(uses_under(roots, leaves[0].order, are_own), order, rtol):
+        if found := wrong_rules(uses_under(roots, since, are_own), order, rtol):
             return found
     return [
         "Each op's rule is right on its own. So part of the function is not recorded (look for "

@@ -33,9 +33,11 @@ class Kinks:
         self.was_on_kink = bool(ahead.any() or behind.any())
         if ahead.any() and np.allclose(ahead, behind, 1e-6, 0):
             self.true = self.true + ahead  # the kinks cancel, as in relu(x) − relu(−x)
-        else:
+        elif self.was_on_kink:
             self.add(ahead, step)
             self.add(behind, -step)
+            for _ in range(16):
+                self.add(self._beside(step := self._random_step()), step)
 
     @property
     def width(self) -> np.ndarray:
@@ -83,8 +85,6 @@ class Kinks:
         wanted = np.nan_to_num(given - self.true, posinf=0, neginf=0)
         if not (abs(wanted) > allowance).any():
             return self.true
-        for _ in range(16 * bool(self.basis)):
-            self.add(self._beside(step := self._random_step()), step)
         for _ in range(MOST_ROUNDS):
             excess = wanted - wanted.clip(self.low, self.high)
             width, excess = self.width, excess * (abs(excess) > allowance)

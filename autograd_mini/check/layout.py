@@ -1,11 +1,12 @@
 """Several arrays as one vector, so that a step or a tie can span them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ..core.op import Array
-from .verdict import Truth
+from .precision import EPSILONS, NOISE_MARGIN, largest_finite
+from .verdict import NEGLIGIBLE, Truth
 
 
 class Layout:
@@ -30,7 +31,17 @@ class Layout:
         sizes = np.where(np.isfinite(vector), abs(vector), 0)
         return np.array([sizes[s].max(initial=0) for s in self.slices])[self.owners]
 
-    def truths(self, *fields: Array) -> list[Truth]:
-        """A Truth for each array, from vectors for its fields."""
-        vectors = [np.broadcast_to(field, self.owners.shape) for field in fields]
-        return list(map(Truth, *map(self.split, vectors)))
+    def truths(self, whole: Truth, precision: str) -> list[Truth]:
+        """A Truth for each array, from one for the vector.
+
+        A gradient may be zero as its terms cancel, as for a bias before batch norm. Its rounding is
+        then measured against the other gradients.
+        """
+        overall = largest_finite(whole.value)
+        is_zero = self.largest(whole.value) <= np.minimum(NEGLIGIBLE, self.largest(whole.allowance))
+        is_zero &= self.largest(whole.allowance) <= 1e-3 * overall
+        cancelled = is_zero * (whole.allowance + NOISE_MARGIN * EPSILONS[precision] * overall)
+        whole = replace(
+            whole, allowance=whole.allowance * ~is_zero, granted=whole.granted + cancelled
+        )
+        return list(map(Truth, *map(self.split, vars(whole).values())))

@@ -10,7 +10,7 @@ from ..arrays import memory
 from ..arrays.dispatch import LostGradient
 from ..arrays.tree import Tree, flatten
 from ..core.graph import Node, history
-from ..core.op import Array, enable_grad
+from ..core.op import Array
 from ..core.tensor import Tensor, apply
 from ..ops.joint import JointStep, pick
 from .arguments import is_float
@@ -122,17 +122,9 @@ def _own(steps: Sequence[Array]) -> Iterator[Array]:
     return (step for step in steps if getattr(step.op or step.function, "is_own", False))
 
 
-def record(f: OfArrays, values: list[np.ndarray]) -> tuple[list[Node], list[Node]]:
-    """The Nodes of the arguments of `f`, and those of its results."""
-    with enable_grad():
-        leaves = [Tensor(value, requires_grad=True) for value in values]
-        roots = [y.node for y in f([leaf.copy() for leaf in leaves]) if isinstance(y, Tensor)]
-    memory.restore(roots)
-    return [leaf.node for leaf in leaves], roots
-
-
 def uses_under(roots: list[Node], since: int, are_own: bool) -> list[Use]:
     """Of the user's rules, or of ours: each rule's first use, then its second, and so on."""
+    memory.restore(roots)
     steps = sorted(history(roots, since), key=lambda node: -node.order)
     counts: Counter[Hashable] = Counter()
     ranked = []

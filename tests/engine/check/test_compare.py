@@ -350,3 +350,24 @@ def test_ops_with_several_results(dtype, random):
     assert "exact" in (report := ag.compare(f, [x], [2 * x + np.cos(x)])).title
     assert report
     assert ag.compare(f, [x], [2 * x]).status == "fail"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_bias_before_batch_norm_has_no_gradient(compare, dtype, random):
+    x, b, dout = (random.normal(size=shape).astype(dtype) for shape in [(30, 4), 4, (30, 4)])
+
+    def normalised(x, b):
+        return (x + b - (x + b).mean(0)) / (x + b).std(0)
+
+    h = normalised(x, b)
+    dx = (dout - dout.mean(0) - h * (dout * h).mean(0)) / x.std(0)
+    assert compare(normalised, [x, b], [dx, dx.sum(0)], cotangent=dout)
+    assert compare(normalised, [x, b], [dx, dout.sum(0)], cotangent=dout).status == "fail"
+
+
+def test_a_float32_gradient_at_the_minimum_is_not_blamed(compare, random):
+    X, w = (random.normal(size=shape).astype("float32") for shape in [(20, 4), 4])
+    y = X @ w
+    assert (
+        compare(lambda w: np.sum((X @ w - y) ** 2), [w], [2 * X.T @ (X @ w - y)]).status != "fail"
+    )
