@@ -49,6 +49,43 @@ def checker_rows():
         yield Row(f"{job}, 784-64-10 × 8", time_taken, "`torch.autograd.gradcheck`", peer, 20)
 
 
+def checker_growth_rows():
+    """Ten times the job, against ten runs of the usual one: 1 means linear growth."""
+    random, broken = np.random.default_rng(0), ag.primitive(lambda x: x, lambda g, out, x: 2 * g)
+
+    def failing_check(layers):
+        net = nn.mlp([8] * (layers + 1), "tanh", l2=0.1, seed=0)
+        X, Y = random.normal(size=(8, 20)), random.integers(2, size=(8, 20))
+        true = nn.closed_form(net, X, Y)
+        return lambda: nn.check(net, X, Y, [true.dW[0] * 1.37, *true.dW[1:]], true.db)
+
+    def chain(weights, first=np.positive):
+        a = first(weights[0])
+        for W in weights[1:]:
+            a = a + np.tanh(W @ a) / 8
+        return np.sum(a**2)
+
+    def gradcheck(count, first):
+        weights = list(random.normal(size=(count, 4, 4)) / 2)
+        return lambda: ag.gradcheck(lambda weights: chain(weights, first), weights)
+
+    def compare(count):
+        weights = list(random.normal(size=(count, 4, 4)) / 2)
+        right = ag.grad(chain)(weights)
+        return lambda: ag.compare(chain, [weights], [right])
+
+    jobs = {
+        "`nn.check`, failing, 100 layers": (failing_check(100), failing_check(10)),
+        "`gradcheck`, passing, 150 arrays": [gradcheck(n, np.positive) for n in (150, 15)],
+        "`gradcheck`, failing, 150 arrays": [gradcheck(n, broken) for n in (150, 15)],
+        "`compare`, passing, 150 arrays": (compare(150), compare(15)),
+    }
+    for job, (large, small) in jobs.items():
+        assert large().status == small().status == job.split()[1][:4]
+        times = best_times({"large": large, "small": small}, rounds=2)
+        yield Row(job, times["large"], "a tenth of the job, ten times", 10 * times["small"], 0.5)
+
+
 def drawing_rows():
     for layers in ((2, 4, 4, 3), (8,) * 201):
         case = Case("", layers, 20, "float64", 0)
@@ -105,5 +142,5 @@ def compiling_rows():
 
 
 def rows():
-    for section in (checker_rows, drawing_rows, reading_rows, compiling_rows):
+    for section in (checker_rows, checker_growth_rows, drawing_rows, reading_rows, compiling_rows):
         yield from section()

@@ -75,7 +75,7 @@ class Exact:
         def rounded(value: Array) -> Array:  # towards 0, so that a probability never passes 1
             if isinstance(value, tuple):
                 return type(value)(map(rounded, value))
-            if not (isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"):
+            if not (isinstance(value, np.ndarray | np.floating) and value.dtype.kind == "f"):
                 return value
             return value * (1 - 2 * EPSILONS[precision] * self.random.uniform(0.25, 1, value.shape))
 
