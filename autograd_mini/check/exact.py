@@ -33,7 +33,8 @@ class Exact:
             self.leaves, self.root = self._record(self.x)
         self.at_x = self.gradient(self.x)
         self.kinks = Kinks(self.gradient, self.x, self.layout)
-        for side in (1, -1):
+        self.sides = () if self.kinks.cancel else (1, -1)
+        for side in self.sides:
             self.kinks.add(self.kinks.jump_to(self.gradient(self.x, _off_zero(side, 0))))
 
     def _record(self, x: np.ndarray) -> tuple[list[Node], Node]:
@@ -113,7 +114,7 @@ class Exact:
 
         true = kinks.nearest(given, allowance + granted)
         if self.precision != "float64" and not (abs(given - true) <= allowance + granted).all():
-            for side in (1, -1):  # rounding may have put a sum on the other side of a kink
+            for side in self.sides:  # rounding may have put a sum on the other side of a kink
                 other = self.gradient(self.x, _off_zero(side, 4 * EPSILONS["float32"]))
                 true = other if (abs(given - other) <= allowance + granted).all() else true
         own_rounding += floor * sizes * (kinks.width > 0)

@@ -31,8 +31,9 @@ class Kinks:
         step = self._random_step()
         ahead, behind = self._beside(step), self._beside(-step)
         self.was_on_kink = bool(ahead.any() or behind.any())
-        if ahead.any() and np.allclose(ahead, behind, 1e-6, 0):
-            self.true = self.true + ahead  # the kinks cancel, as in relu(x) − relu(−x)
+        self.cancel = self.was_on_kink and np.allclose(ahead, behind, 1e-6, 0)
+        if self.cancel:  # as in relu(x) − relu(−x), whose slope at 0 is 1
+            self.true = self.true + ahead
         elif self.was_on_kink:
             self.add(ahead, step)
             self.add(behind, -step)
