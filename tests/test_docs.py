@@ -73,4 +73,7 @@ def test_the_notebook_shows_everything_inline():
     ]
     kinds = {kind for data in results for kind in data}
     assert {"image/svg+xml", "text/latex", "text/html", "image/png"} <= kinds
-    assert any("slope_is_activation" in data.get("text/html", "") for data in results)
+    pages = [data.get("text/html", "") for data in results]
+    assert any(page.startswith("<iframe") and "Your turn" in page for page in pages)
+    assert "dZ1 is the first wrong value" in pages[-2]
+    assert "first wrong value, line 10" in results[-1]["image/svg+xml"].replace("&#160;", " ")

@@ -101,14 +101,14 @@ def _with_numbers(net: Network, x: ArrayLike | None, y: ArrayLike | None) -> "ag
     )
 
     def place(k: int, unit: int) -> np.ndarray:
-        return np.array([4.8 * k, 1.6 * ((net.sizes[k] - 1) / 2 - unit)])
+        return np.array([5.4 * k, 1.6 * ((net.sizes[k] - 1) / 2 - unit)])
 
     def put(name: str, at: np.ndarray, markup: str, **style: str) -> None:
         graph.node(name, f"<{markup}>", pos=f"{at[0]:.2f},{at[1]:.2f}!", **style)
 
     for k, size in enumerate(net.sizes):
         title = f"layer {k}: {net.layers[k - 1].activation}" if k else "inputs"
-        put(f"title{k}", np.array([4.8 * k, 0.8 * max(net.sizes) + 0.1]), title, **WORDS)
+        put(f"title{k}", np.array([5.4 * k, 0.8 * max(net.sizes) + 0.1]), title, **WORDS)
         names = net.features if k == 0 else net.classes or net.targets if k == last else []
         for unit in range(size):
             a = f"{'a' if k else 'x'} = {short(activations[k][unit, 0], 3)}"

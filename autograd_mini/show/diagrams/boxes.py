@@ -76,7 +76,9 @@ class Boxes:
                 rows = rows[self.holds_formulas and not (is_wrong or vertex in self.foreign) :]
         width = max(map(len, rows), default=1)
         if self.holds_formulas and vertex in formulas.backward:
-            sides = map(self.text, (formulas.gradient_symbol(vertex), formulas.gradient(vertex)))
+            sides = map(
+                self.text, (formulas.gradient_symbol(vertex), formulas.gradient(vertex, True))
+            )
             text = wrapped(f"{step_mark(formulas, vertex)} {' = '.join(sides)}", NARROW + 4, 6)
             rows.append([cell(font(text, 13, BACKWARD), colspan=width)])
         return box([[self.heading(vertex, width)], *rows], is_wrong)

@@ -147,6 +147,8 @@ class Picture:
 
     def _notes(self) -> list[str]:
         notes, names = [], self.formulas.names
+        if self.boxes.holds_formulas and self.boxes.sizes:
+            notes.append("Left: the value. Right: the gradient.")
         merged = {names[user]: 0 for edge in self.layout.edges for user in edge.also_for}
         if merged:
             notes.append(f"Parameters' arrows include their terms from {_listed(list(merged))}.")

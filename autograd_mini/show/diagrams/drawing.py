@@ -11,7 +11,7 @@ from ..formulas.graph import Vertex
 from ..formulas.names import Argnums, Function, result_and_names
 from ..formulas.printing import Printer, shortened
 from ..formulas.rules import Formulas
-from ..formulas.worked import as_text, step_mark, worked
+from ..formulas.worked import as_text, worked
 from .boxes import Boxes, Timeline
 from .diagram import Diagram, Steps
 from .dot import Picture
@@ -103,7 +103,9 @@ class _PassDiagram(Diagram):
         for vertex in graded:  # one that a shortcut passes by appears along with the next
             timeline.gradients[vertex] = len(captions)
             if vertex in formulas.backward:
-                captions.append(caption(f"Backward {step_mark(formulas, vertex)}", vertex, True))
+                captions.append(
+                    caption(f"Backward, step {formulas.backward[vertex]}", vertex, True)
+                )
         gradients = {vertex: formulas.gradients.get(vertex, 0.0) for vertex in graded}
         boxes = Boxes(formulas, gradients, self._picture.boxes.detail, self._picture.faults.marks)
         boxes.is_narrow, boxes.timeline = True, timeline

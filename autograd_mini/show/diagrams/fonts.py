@@ -9,8 +9,8 @@ FONT = "DejaVu Sans,Verdana,Liberation Sans,sans-serif"
 MONO = "DejaVu Sans Mono,Menlo,Consolas,Liberation Mono,monospace"
 PLAINER = str.maketrans(
     {"⊙": "○", "⊘": "÷", "‖": "||", "▶": "►", "▷": "◄", "✗": "×"}
-    | dict(zip("⎡⎢⎣⎤⎥⎦", "┌│└┐│┘", strict=True))
-    | {chr(ord("①") + k): f"({k + 1})" for k in range(10)}
+    | dict(zip("⎡⎢⎣⎤⎥⎦", "[[[]]]", strict=True))
+    | {chr(ord("①") + k): f"{k + 1}:" for k in range(10)}
 )
 
 

@@ -52,7 +52,7 @@ def _attributes(attributes: dict[str, object]) -> str:
 
 def wrapped(text: str, width: int = 52, most_lines: int = 3) -> str:
     """A line breaks before an operator, and inside brackets only if they are too long for one."""
-    marks = list(re.sub(r"(?<=[+−⊙·=①-⑩Σ]) | (?=over )|(?<= over) ", "\xa0", text))
+    marks = list(re.sub(r"(?<=[+−⊙·=①-⑩:Σ]) | (?=over |·)|(?<= over) ", "\xa0", text))
     opened = []
     for place, mark in enumerate(marks):
         if mark in "([":
@@ -79,7 +79,7 @@ def caption(title: str | None, captions: Sequence[list[str]], step: int) -> str:
     """One of the captions, in a table that has room for any of them."""
     heading, *rows = captions[step]
     heading = f"{title}: {heading}" if title else heading
-    longest = max(len(title or "") + 24, *(len(row) for rows in captions for row in rows))
+    longest = max(len(title or "") + 20, *(len(row) for rows in captions for row in rows))
     width, height = 0.68 * longest, 1.35 * max(map(len, captions))  # in units of the font's size
     room = dict(width=round(width * CAPTION_SIZE), height=round(height * CAPTION_SIZE))
     top = cell(f"<B>{escape(heading)}</B>", height=2 * CAPTION_SIZE)

@@ -9,7 +9,7 @@ from ..formulas.outline import Outline
 
 REPEAT_FROM_USES = 3  # a leaf with this many users stands beside each, as in unrolled recurrences
 LEFT, RIGHT = "left", "right"
-GAP, REPEAT_SIZE = 30, (50.0, 25.0)  # points
+SLIDE_WIDTH, GAP, REPEAT_SIZE = 1500, 30, (50.0, 25.0)  # points
 Size = tuple[float, float]
 
 
@@ -39,6 +39,10 @@ class Layout:
             if vertex.group and joins_groups:
                 self.ids[vertex] = self.ids[self.groups[vertex.group][0]]
 
+        last = [v for v in outline.sources[outline.root] if v.requires_grad and v.size > 1]
+        shared = {v for v in last if not v.op and len(outline.users[v]) > 1}
+        self._penalised = shared if len(shared) > 1 else set()
+
         self.into: dict[Vertex, list[Edge]] = {vertex: [] for vertex in self.kept}
         for source in self.kept:
             for edge in self._edges_from(source):
@@ -55,7 +59,7 @@ class Layout:
         self.spine = self._spine()
 
     def place_in_columns(self, sizes: Mapping[Vertex, Size], aspect: float) -> None:
-        """Successive steps share a column if that fills the slide better."""
+        """A plain row is easiest to follow. If it is too wide, successive steps share a column."""
         levels = self._levels()
         is_chain, has_groups = all(len(level) == 1 for level in levels), any(self.groups)
         options = [
@@ -63,7 +67,7 @@ class Layout:
             for count in range(1, 7)
         ]
         widths = [self._slide_width(columns, sizes, aspect) for columns in options]
-        if min(widths) < widths[0] / 1.2 and not has_groups:  # a plain row is easier to follow
+        if widths[0] > max(SLIDE_WIDTH, 1.2 * min(widths)) and not has_groups:
             self.columns = options[widths.index(min(widths))]
         elif is_chain and has_groups:
             self.place_leaves_beside()
@@ -97,16 +101,18 @@ class Layout:
         return max(width, aspect * max(sum(h + GAP for _, h in stack) for stack in stacks))
 
     def _edges_from(self, source: Vertex) -> list[Edge]:
-        """A group's parameter gets no edge out of its group, as to an L2 penalty: that would cross
-        the whole picture. Its term is added on the edge inside the group."""
+        """A parameter gets no edge out of its group, nor to a penalty on several parameters: that
+        would cross the whole picture. Its term is added on the edge to its own layer."""
         own = self.ids[source]
         users = [user for user in self.outline.users[source] if user in self.ids]
-        inside = [user for user in users if user.group == source.group]
-        if source.op or not source.group or not inside:
-            edges = [Edge(source, user, [], own) for user in users]
-        else:
-            edges = [Edge(source, user, [], own) for user in inside]
-            edges[0].also_for = [user for user in users if user.group != source.group]
+        far = [user for user in users if source.group and user.group != source.group]
+        far = far or [self.outline.root] * (
+            source in self._penalised and self.outline.root in users
+        )
+        far = [] if source.op or len(far) == len(users) else far
+        edges = [Edge(source, user, [], own) for user in users if user not in far]
+        if far:
+            edges[0].also_for = far
         if not source.op and len(edges) >= REPEAT_FROM_USES:
             for number, edge in enumerate(edges[1:]):
                 edge.start = f"{own}_{number}"

@@ -205,7 +205,8 @@ def parts_of(item: Expression) -> Iterable[Expression]:
 
 
 def size_of(item: Expression) -> int:
-    return max(1, isinstance(item, Call) + sum(map(size_of, parts_of(item))))
+    raised = sum(exponent > 1 for _, exponent in item.powers) if isinstance(item, Product) else 0
+    return max(1, isinstance(item, Call) + raised + sum(map(size_of, parts_of(item))))
 
 
 def evaluate(item: Expression, value_of: Callable[[Symbol], Array]) -> Array:

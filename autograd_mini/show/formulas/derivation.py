@@ -74,7 +74,8 @@ class Derivation:
         leaves = [v for v in formulas.shown if not v.op and (self._has_numbers or not v.name)]
         roles = {formulas.symbol(v): "an input" for v in leaves}
         for symbol, value in formulas.constants.items():
-            roles[symbol] = "a mask" if value.dtype.kind == "b" else "a constant"
+            role = "a mask" if value.dtype.kind == "b" else "a constant"
+            roles[symbol] = "the targets," if symbol in formulas.labels else role
         if self._has_numbers and formulas.root.size != 1:
             roles[formulas.gradient_symbol(formulas.root)] = "the gradient that flows in,"
         for symbol, role in roles.items():

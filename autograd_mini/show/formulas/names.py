@@ -1,14 +1,16 @@
 """Names for tensors and plain arrays, taken from the user's variables."""
 
 import ast
+import functools
 import inspect
 import math
 import re
 import sys
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from types import FunctionType
+from contextlib import contextmanager, nullcontext, suppress
+from types import FrameType, FunctionType
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from ...arrays.tree import flatten, tree_map
 from ...core.graph import Node, next_order
 from ...core.op import Array, enable_grad
 from ...core.tensor import Tensor
-from ...source import Recorder, Session, Site
+from ...source import Recorder, Session, Site, is_users
 
 Function = Callable[..., object]
 Argnums = int | Sequence[int] | None
@@ -29,6 +31,7 @@ class Names(Recorder):
     def __init__(self, variables: Mapping[str, object]) -> None:
         self._nodes: dict[Node, tuple[float, str]] = {}
         self._arrays: dict[Hashable, list[tuple[int, str, np.ndarray]]] = defaultdict(list)
+        self._to_be_filled: list[tuple[str, np.ndarray, int]] = []
         self._followed: set[object] = set()
         self.add_variables(variables)
 
@@ -61,7 +64,6 @@ class Names(Recorder):
 
     def assigned(self, site: Site, name: str, value: object) -> None:
         frame, target = sys._getframe(1), site.node
-        depth = sum(1 for _ in _callers())
         if isinstance(target, ast.Attribute):
             name = target.attr
         elif isinstance(target, ast.Subscript):
@@ -71,21 +73,61 @@ class Names(Recorder):
             else:
                 key = frame.f_locals.get(ast.unparse(target.slice))
                 name = _path(holder, getattr(target.slice, "value", key)) or name
+        self._bind(name, value, frame)
+
+    def _bind(self, name: str, value: object, frame: FrameType) -> None:
+        if type(value) is np.ndarray:
+            self._to_be_filled.append((name, value, next_order()))
+            value = value.copy()
         if name != "_":
-            self._add(name, value.copy() if type(value) is np.ndarray else value, depth)
+            self._add(name, value, depth=sum(1 for _ in traceback.walk_stack(frame)))
+
+    @contextmanager
+    def watching(self, file: str) -> Iterator[None]:
+        """Code from `exec` or a prompt has no source to rewrite, so look at it after each line."""
+        seen: dict[tuple[FrameType, str], object] = {}
+
+        def look(frame: FrameType, event: str, arg: object) -> Array:
+            if frame.f_code.co_filename != file:
+                return None
+            for name, value in frame.f_locals.items():
+                now = value.node if isinstance(value, Tensor) else value
+                if seen.get((frame, name)) is not now and event != "call":
+                    self._bind(name, value, frame)
+                seen[frame, name] = now
+            return look
+
+        debugger = sys.gettrace()
+        sys.settrace(look)
+        try:
+            yield
+        finally:
+            sys.settrace(debugger)
+
+    def operate(self, site: Site, function: Function, *operands: object) -> object:
+        result = function(*operands)
+        if isinstance(site.node, ast.Compare) and type(result) is np.ndarray:
+            self._add(f"[{ast.unparse(site.node)}]", result, LAST_RESORT)
+        return result
 
     def callee(self, site: Site, function: Function) -> Function:
         self.add_surroundings(function)
-        name = getattr(function, "__name__", "")
-        if getattr(function, "__module__", None) == "math" and hasattr(np, name):
-            return lambda *args: (getattr(np, name) if _is_unary(args) else function)(*args)
-        if name == "append" and type(holder := getattr(function, "__self__", None)) is list:
+        name, holder = getattr(function, "__name__", ""), getattr(function, "__self__", None)
+        if function is np.array or holder is math or (name == "dot" and type(holder) is np.ndarray):
+            return functools.partial(_recordably, function, name, holder)
+        if name == "append" and type(holder) is list:
             path = f"{ast.unparse(site.node.func).removesuffix('.append')}[{len(holder)}]"
             return lambda value: function(self._add(path, value, LAST_RESORT))
         if name in ("stop_gradient", "detach"):
             written = re.sub(r"^\w+\.(?=stop)", "", ast.unparse(site.node))
             return lambda *args: self._add(written, function(*args), LAST_RESORT)
         return function
+
+    def add_filled_arrays(self) -> None:
+        """Each array as it is now, since `x = np.zeros(3)` may be followed by `x[i] = 1`."""
+        for name, array, order in self._to_be_filled:
+            if not self.of_array(array):
+                self._add(name, array, 0, order)
 
     def add_surroundings(self, function: object) -> None:
         """The globals that a function mentions, and the variables that it closes over."""
@@ -117,8 +159,15 @@ def result_and_names(
         names.add_variables(getattr(owner, "__dict__", {}))
     with suppress(ValueError):  # a ufunc has no signature
         names.add_variables(inspect.signature(subject).bind(*inputs).arguments, depth=-1)
-    with Session(names) as session, enable_grad():
+    file = getattr(getattr(subject, "__code__", None), "co_filename", "")
+    is_typed_in = file.startswith("<") and not is_users(file)
+    with (
+        Session(names) as session,
+        enable_grad(),
+        names.watching(file) if is_typed_in else nullcontext(),
+    ):
         result = session.follow(subject)(*inputs)
+    names.add_filled_arrays()
     result = result[0] if isinstance(result, tuple) and result else result
     if not isinstance(result, Tensor):
         raise TypeError(
@@ -170,12 +219,13 @@ def _fingerprint(array: np.ndarray) -> Hashable:
     return array.shape, *array.flat[:: max(1, array.size // 16)].tolist()
 
 
-def _callers() -> Iterator[object]:
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        yield frame
-
-
-def _is_unary(args: tuple[object, ...]) -> bool:
-    """Whether `math.exp` or its like is given one Tensor, which only NumPy's version can record."""
-    return len(args) == 1 and isinstance(args[0], Tensor)
+def _recordably(
+    function: Function, name: str, holder: object, *args: Array, **options: Array
+) -> object:
+    """`math.exp(x)`, `array.dot(x)` and `np.array([x])` would refuse a Tensor. NumPy has twins."""
+    tensor = next((leaf for leaf in flatten(args)[0] if isinstance(leaf, Tensor)), None)
+    if tensor is None or (holder is math and (args[1:] or not hasattr(np, name))):
+        return function(*args, **options)
+    if function is np.array:
+        return function(*args, **{"like": tensor, **options})
+    return getattr(np, name)(*[holder] * (holder is not math), *args, **options)

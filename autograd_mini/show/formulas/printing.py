@@ -79,7 +79,7 @@ class Printer:
         if item in self.values:
             return self.numbers(self.values[item])
         name = item.alias or item.name
-        bare = re.sub(r"(?<=\w)(\(.*\)|\[.*\])$", "", name)
+        bare = re.sub(r"((?<=\w)\(.*\)|(?<![^\w])\[.*\])$", "", name)
         is_loose = re.search(r"^[\d.]|[-+−*/^ ,=<>·×⊙|()]", bare)
         if item.alias or not item.of:
             has_power = re.search("[⁰¹²³⁴⁵⁶⁷⁸⁹⁾ᵀ]$", name)
@@ -185,6 +185,8 @@ class Printer:
     def _call(self, item: Call) -> Text:
         name = None if isinstance(item.name, UsersName) else item.name
         args, details = item.args, item.details
+        if name == "…":
+            return self.name(name), ATOM
         if name in ALSO_OF_MATRICES and _is_square(item):
             ring = self._either("°", r"^{\circ}")
             return self._applied(self.name(name.replace("olute", "")) + ring, [self(args[0])]), ATOM

@@ -1,6 +1,7 @@
 """The formulas between the shown tensors, from running the ops and their own rules on tracers."""
 
 import functools
+import itertools
 from collections.abc import Hashable
 
 import numpy as np
@@ -33,6 +34,7 @@ from .softmax import SoftmaxLoss, softmax_losses
 from .translate import Translator
 
 LONGEST_INLINED, LONGEST = 12, 100  # symbols and calls
+MOST_USERS = 8  # whose terms a picture spells out
 Parts = dict[Vertex, Expression]  # what a step adds to the gradient of each of its sources
 
 
@@ -43,6 +45,7 @@ class Formulas(Outline):
         super().__init__(result, names, every_op)
         self.name_of = names.of_array
         self.constants: dict[Symbol, np.ndarray] = {}
+        self.labels: set[Expression] = set()  # the constants that are a softmax's targets
         self._constant_symbols: dict[Hashable, Symbol] = {}
         self._constant_names = self.fresh_names("c")
         self._named_constants = [vertex for vertex in self.shown if not vertex.requires_grad][:20]
@@ -51,9 +54,9 @@ class Formulas(Outline):
         losses = [] if every_op else list(softmax_losses(self))
         self._shortcuts = {loss.scores: self._softmax_gradient(loss) for loss in losses}
         skipped: set[Vertex] = set()  # a shortcut passes them by, and no other formula needs them
-        for step in losses[0].steps if losses else ():
-            live = {source for source in self.sources.get(step, ()) if source.requires_grad}
-            if live <= {losses[0].scores, *skipped}:
+        for step in sorted({s for loss in losses for s in loss.steps}, key=lambda s: s.order):
+            live = (source for source in self.sources.get(step, ()) if source.requires_grad)
+            if all(source in skipped or source in self._shortcuts for source in live):
                 skipped.add(step)
         self.graded = [v for v in self.shown[::-1] if v.requires_grad and v is not self.root]
         written = (vertex for vertex in self.graded if vertex not in skipped)
@@ -66,8 +69,12 @@ class Formulas(Outline):
     def formula(self, vertex: Vertex) -> Expression:
         return self._local(vertex, False)[0]
 
-    def gradient(self, vertex: Vertex) -> Expression:
-        parts = [self.contribution(vertex, user) for user in self.users[vertex]]
+    def gradient(self, vertex: Vertex, is_abridged: bool = False) -> Expression:
+        users = self.users[vertex]
+        if is_abridged and len(users) > MOST_USERS and vertex not in self._shortcuts:
+            first, last = (self.contribution(vertex, user) for user in (users[0], users[-1]))
+            return add(*filter(None, [first, Call("…", (), (), function=lambda: np.nan), last]))
+        parts = [self.contribution(vertex, user) for user in users]
         return filled_out(add(*(part for part in parts if part is not None)), vertex.shape)
 
     def contribution(self, source: Vertex, user: Vertex) -> Expression | None:
@@ -76,28 +83,35 @@ class Formulas(Outline):
             return self._shortcuts[source] if user is self.users[source][0] else None
         is_between = self.delta_name(source) and user is not self.root and not self.delta_name(user)
         inlines = bool(is_between) and size_of(self.gradient(user)) <= LONGEST_INLINED
+        if user.size == 1 and self.users[user] == [self.root]:  # as for the terms of a cost
+            inlines = inlines or self.gradient(user) == number(1)
         return self._local(user, inlines)[1].get(source)
 
     def constant(self, value: np.ndarray, name: str | None = None) -> Expression:
-        """A graph does not record `1 - y` for a constant y, so that is recognised by its value."""
-        for vertex in self._named_constants if value.dtype.kind != "b" else ():
-            for offset, sign in ((0, 1), (0, -1), (1, -1)) if vertex.shape == value.shape else ():
-                if np.array_equal(offset + sign * vertex.value.astype(float), value):
-                    return add(number(offset), multiply(number(sign), self.symbol(vertex)))
         key, turned = ((v.shape, v.dtype.kind, v.astype(float).tobytes()) for v in (value, value.T))
-        if (
-            key not in self._constant_symbols
-            and turned in self._constant_symbols
-            and value.ndim == 2
-        ):
+        if key in self._constant_symbols:
+            return self._constant_symbols[key]
+        if turned in self._constant_symbols and value.ndim == 2:
             return algebra.transposed(self._constant_symbols[turned])
-        if key not in self._constant_symbols:
-            name = name or self.name_of(value)
-            name = name if name and name not in self.taken else next(self._constant_names)
-            self.taken[name] += 1
-            self._constant_symbols[key] = symbol = Symbol(name, key, value.shape)
-            self.constants[symbol] = value
-        return self._constant_symbols[key]
+        if not name and value.dtype.kind != "b" and (found := self._recognised(value)):
+            return found
+        name = name or self.name_of(value)
+        name = name if name and name not in self.taken else next(self._constant_names)
+        self.taken[name] += 1
+        self._constant_symbols[key] = symbol = Symbol(name, key, value.shape)
+        self.constants[symbol] = value
+        return symbol
+
+    def _recognised(self, value: np.ndarray) -> Expression | None:
+        """A graph does not record `1 - y` or `y.T` for a constant y, but their values tell."""
+        alike = [vertex for vertex in self._named_constants if vertex.size == value.size]
+        forms = itertools.product(range(1 + (value.ndim == 2)), ((0, 1), (0, -1), (1, -1)), alike)
+        for is_turned, (offset, sign), vertex in forms:
+            candidate = offset + sign * vertex.value.astype(float)
+            if np.array_equal(candidate.T if is_turned else candidate, value):
+                found = add(number(offset), multiply(number(sign), self.symbol(vertex)))
+                return algebra.transposed(found) if is_turned else found
+        return None
 
     def value_of(self, symbol: Symbol) -> Array:
         """A gradient stands for ones here."""
@@ -119,6 +133,7 @@ class Formulas(Outline):
             labels = loss.labels.value if type(loss.labels) is Vertex else loss.labels
             classes = self.name_of(labels.argmax(axis))
             y = self.constant(labels, f"onehot({classes})" if classes else "y")
+            self.labels.add(y)
         return multiply(number(loss.factor), add(p, multiply(number(-1), y)))
 
     @np.errstate(all="ignore")

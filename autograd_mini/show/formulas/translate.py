@@ -3,6 +3,7 @@
 import itertools
 import math
 import operator
+import re
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -70,11 +71,14 @@ class Translator:
 
     def _call(self, node: Variable) -> Expression:
         function, args = node.function, node.args
+        if function is np.broadcast_to and node.dtype.kind == "b" and args[0].constant is not None:
+            return self(np.broadcast_to(args[0].constant, node.shape))  # a trace keeps one entry
         if function in UNSEEN or (function is np.asarray and node.dtype.kind == "f"):
             return self._broadcast(args[0], node)
         if function in (np.reshape, operator.getitem) and not node.is_member():
-            is_kept = function is np.reshape and math.prod(node.shape) == 1
-            if (is_kept or args[0].shape) and not self(args[0]).shape:
+            if function is np.reshape and math.prod(node.shape) == 1:
+                return algebra.reoriented(self(args[0]), node.shape)
+            if args[0].shape and not self(args[0]).shape:
                 return self(args[0])  # one number stands for all entries
         if _only_turns_a_vector(node):
             return algebra.reoriented(self(args[0]), node.shape)
@@ -143,7 +147,12 @@ class Translator:
         is_elementwise = is_elementwise and node is result
         places = [k for k, arg in enumerate(args) if is_elementwise or isinstance(arg, Variable)]
         places = {operator.getitem: [0], with_entries: [0, 2]}.get(function, places)
-        operand = (lambda arg: self._broadcast(arg, node)) if is_elementwise else self._in_full
+
+        def operand(arg: Array) -> Expression:
+            if is_elementwise:
+                return self._broadcast(arg, node)
+            return self(arg) if math.prod(_shape(arg)) == 1 else self._in_full(arg)
+
         shown = tuple(operand(args[k]) for k in places)
 
         def call(*values: Array) -> Array:
@@ -197,7 +206,7 @@ class Translator:
 
     def _text(self, item: Array) -> str:
         if isinstance(item, Variable):  # a mask or positions: by name, in full, or as a formula
-            name = self.symbols.name_of(item.constant)
+            name = re.sub(r"^\[(.*)\]$", r"\1", self.symbols.name_of(item.constant) or "")
             is_short = item.constant is not None and item.constant.size <= 8
             return name or (str(item.constant.tolist()) if is_short else Printer()(self(item)))
         if type(item) in (tuple, list):
@@ -219,6 +228,8 @@ def _product(left: Expression, right: Expression, shape: Shape) -> Expression:
     (a, of_a), (b, of_b) = map(_without_coefficient, (left, right))
     if a.shape != left.shape or b.shape != right.shape:  # one of them is zero
         return number(0)
+    if algebra.ones((1, 1)) in (a, b) and len(a.shape) == len(b.shape):
+        return multiply(of_a, of_b, a if b == algebra.ones((1, 1)) else b)
     return multiply(of_a, of_b, algebra.matrix_product(a, b, shape))
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 import re
 from collections.abc import Callable, Iterator
 
@@ -20,7 +21,7 @@ LINE_WIDTH = 96
 def step_mark(formulas: Formulas, vertex: Vertex) -> str:
     """Common fonts have circled numbers up to ten."""
     number = formulas.backward[vertex]
-    return chr(ord("①") + number - 1) if len(formulas.backward) <= 10 else f"({number})"
+    return chr(ord("①") + number - 1) if len(formulas.backward) <= 10 else f"{number}:"
 
 
 def worked(formulas: Formulas, vertex: Vertex, is_backward: bool, text: Printer) -> list[str]:
@@ -28,7 +29,8 @@ def worked(formulas: Formulas, vertex: Vertex, is_backward: bool, text: Printer)
     symbol = formulas.gradient_symbol(vertex) if is_backward else formulas.symbol(vertex)
     result = _value(formulas, symbol)
     results = written_out(formulas, symbol, text)
-    formula = formulas.gradient(vertex) if is_backward else formulas.formula(vertex)
+    is_abridged = text.most_terms < math.inf
+    formula = formulas.gradient(vertex, is_abridged) if is_backward else formulas.formula(vertex)
     chain = _chain_rule(formulas, vertex) if is_backward else []
     in_symbols = [text(side) for side in (symbol, *chain, formula)]
     in_numbers = dict.fromkeys([_with_numbers(formulas, formula, result, text), *results])

@@ -179,3 +179,26 @@ def test_an_audit_marks_the_faulty_value_and_quotes_its_line():
     assert f"✗ test_drawing.py, line {line}" in shown
     assert "yours: dz = da * (1 + a**2)" in shown
     assert shown[shown.index(f"✗ first wrong value, line {line}") - 1] == "δ"
+
+
+def test_a_penalty_adds_no_edges_without_groups_either():
+    def f(V, W, l2):
+        h = np.tanh(V @ X)
+        out = W @ h
+        return np.sum(out**2) + (np.sum(V**2) + np.sum(W**2) if l2 else 0)
+
+    plain, penalised = (ag.draw(f, np.eye(2), np.ones((2, 2)), l2).source for l2 in (False, True))
+    assert penalised.count("->") == plain.count("->")
+    assert "+ 2V" in penalised
+
+
+def test_a_weight_with_very_many_uses_shows_the_first_and_the_last():
+    def f(w):
+        h = 1.0
+        for _ in range(200):
+            h = np.sin(w * h)
+        return h
+
+    diagram = ag.draw(f, 0.9)
+    assert "+ …" in diagram.steps()[-1].source.replace("&#160;", " ")
+    assert "+ …" in diagram.source

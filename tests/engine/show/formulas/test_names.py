@@ -1,4 +1,5 @@
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -117,8 +118,26 @@ def test_an_op_with_several_results():
     assert "∂J/∂x = ∂J/∂s · cos(x) + 2 · ∂J/∂d" in found
 
 
-def test_a_function_without_source_keeps_its_arguments_names():
-    assert "J = a·b" in lines(eval("lambda a, b: a * b"), 1.0, 2.0)
+def test_idioms_that_plain_tensors_refuse_masks_and_arrays_filled_later():
+    def f(w):
+        x = np.zeros((1, 2))
+        x[0, 1] = 3
+        z = x.dot(w)
+        parts = np.array([z[0], w[1]])
+        return np.where(parts > 0, parts, 0).sum()
+
+    found = lines(f, W[0])
+    assert "z = xw" in found
+    assert "J = Σ(where([parts > 0], parts, 0))" in found
+
+
+def test_a_function_without_source():
+    space, debugger = {"np": np, "X": X}, sys.gettrace()
+    exec("def f(h):\n for x in X[:2]:\n  h = np.sin(h * x)\n total = h.sum()\n return total", space)
+    assert lines(space["f"], W[0])[1:4] == [
+        "h⁽¹⁾ = sin(h⁽⁰⁾ ⊙ x⁽¹⁾)", "h⁽²⁾ = sin(h⁽¹⁾ ⊙ x⁽²⁾)", "total = Σ(h⁽²⁾)",
+    ]  # fmt: skip
+    assert sys.gettrace() is debugger
 
 
 @pytest.mark.parametrize(

@@ -56,3 +56,16 @@ def test_a_bias_of_zeros_is_not_dropped(random):
 
     text = str(ag.derive(f, random.normal(size=(4, 3)), np.zeros(3)))
     assert "∂J/∂scores = (softmax(scores + biasᵀ, axis=1) − Y)/4" in text
+
+
+def test_each_round_of_a_loop_has_its_own_shortcut(random):
+    def f(first, second):
+        loss = 0
+        for z, label in ((first, 0), (second, 2)):
+            p = np.exp(z) / np.sum(np.exp(z))
+            loss += -np.log(p[label])
+        return loss
+
+    text = str(ag.derive(f, *random.normal(size=(2, 3))))
+    assert text.endswith("  ∂loss/∂second = p⁽²⁾ − c₁\n  ∂loss/∂first = p⁽¹⁾ − y")
+    assert "c₁ = the targets" in text and "place" not in text

@@ -105,6 +105,15 @@ def test_as_on_a_blackboard():
     assert "⑤ ∂E/∂w = ∂E/∂z · ∂z/∂w = δ·a = 0.1384 × 0.5933 = 0.08214\n" in text + "\n"
 
 
+def test_factors_are_not_multiplied_out():
+    def f(x):
+        z = 2 * x
+        a = ag.sigmoid(z)
+        return (a - 1) ** 2 / 2
+
+    assert "δ = (a − 1)·a·(1 − a)" in str(ag.derive(f, 0.3))
+
+
 def test_a_small_difference_gets_more_digits():
     assert "= 1 − 0.99998766 = 1.234e-05" in str(
         ag.derive(lambda a: 1 - a, 0.99998766, numbers=True)
