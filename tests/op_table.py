@@ -159,7 +159,8 @@ for statement in codes("""
 for code in codes("""
     np.array([x[0], y[1]], like=x); np.asarray([x[0, 0], 2.0], x.dtype, like=x)
     np.full((2, 4), y[0], like=x); x.astype(x.dtype, order='F'); np.max(x[:0], 0, initial=0.5)
-    ag.cross_entropy(x, np.array([2, 0, 1, 1]), 0); ag.logsumexp(x); np.rot90(x, 3)
+    ag.cross_entropy(x, np.array([2, 0, 1, 1]), 0); ag.logsumexp(x)
+    np.linalg.qr(x.T, 'complete').Q[:, :3]; np.rot90(x, 3); x.conj()
 """):
     case(code, MATRIX, MATRIX)
 for shape in [SQUARE, (2, 3, 3)]:

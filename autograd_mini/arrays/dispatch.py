@@ -178,10 +178,10 @@ class ArrayInterface(Handle, ArrayLike):
         """The bare value, unless that would silently cut the graph."""
         if is_live(self):
             raise LostGradient(
-                f"{user} would lose the gradient of {self._describe()}. Use np.* functions on "
-                "plain arrays (as from .to_numpy() or .filled()), np.stack to join tensors, "
-                "np.zeros(shape, like=x) for an array to fill, or ag.primitive to give a function "
-                "such as SciPy's a rule; .data and .detach() give the value alone"
+                f"{user} would lose the gradient of {self._describe()}. Use np.* functions, "
+                "`A @ x` for A.dot(x), np.stack to join tensors, np.zeros(shape, like=x) for an "
+                "array to fill, plain arrays for pandas' or masked ones (.to_numpy(), .filled()), "
+                "or ag.primitive to give a function a rule. .data and .detach() give the value"
             )
         return self.value
 

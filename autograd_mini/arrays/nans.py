@@ -12,15 +12,15 @@ from contextvars import ContextVar
 import numpy as np
 
 from ..core.backprop import ApplyRule, LazySum, apply_rule, backprop
-from ..core.graph import Handle, Node
-from ..core.op import Array, set_to
+from ..core.graph import Handle, Node, next_order
+from ..core.op import Array
 from . import memory
 from .values import Substitute, bare, concrete, describe_call, has_nan
 
 Seeds = dict[Node, Array]
 Found = list[tuple[Node, Array]]
 
-# If set, every walk is the careful one: a loop's own rule walks again, and so does a second trace.
+# If set, every walk is the careful one: as in the second trace of a function whose first met a NaN.
 careful = ContextVar("careful", default=False)
 
 
@@ -39,20 +39,18 @@ def checked_backprop(
     # A seed's constant zeros, as in a row of a Jacobian, discard their entries too.
     live = {root: (bare(g) != 0) | isinstance(g, Handle) for root, g in seeds.items()}
     careful_rule = _CarefulRule(rule, live)
-    with set_to(careful, True):
-        found = _walk(seeds, careful_rule, since, targets)
+    found = _walk(seeds, careful_rule, since, targets)
     if np.geterr()["invalid"] != "ignore" and _is_spoiled(found, targets):
         raise FloatingPointError(careful_rule.fault)
     return found
 
 
 def unchecked_backprop(
-    seeds: Seeds, rule: ApplyRule, since: int, targets: Container[Node]
+    seeds: Seeds, rule: ApplyRule, since: int, targets: Container[Node], reaching: Seeds
 ) -> Found:
-    """For a walk inside a rule. The walk around it looks for NaNs."""
-    if careful.get():
-        rule = _CarefulRule(rule, {root: np.ones(g.shape, bool) for root, g in seeds.items()})
-    return _walk(seeds, rule, since, targets)
+    """For a walk inside a rule; the walk around it looks for NaNs. If that one is careful,
+    `reaching` has the entries of the seeds that reach the result, and gets those of all Nodes."""
+    return _walk(seeds, _CarefulRule(rule, reaching) if reaching else rule, since, targets)
 
 
 @np.errstate(all="ignore")
@@ -88,25 +86,32 @@ class _CarefulRule:
     It never branches on values, so that it can be compiled too.
     """
 
-    def __init__(self, rule: ApplyRule, live: Seeds) -> None:
-        memory.restore(live)
-        self.rule, self.live = rule, live  # for each Node, the entries that reach the result
+    def __init__(self, rule: ApplyRule, reaching: Seeds) -> None:
+        memory.restore(reaching)
+        self.rule, self.reaching = (
+            rule,
+            reaching,
+        )  # for each Node, the entries that reach the result
         self.fault = "the gradient is NaN: it was passed in, or infinities of both signs were added"
         self.has_found_fault = False
 
     def __call__(self, node: Node, position: int, g: Array) -> Array:
         parent, arg = dict(node.parents)[position], node.args[position]
         if isinstance(arg, tuple):  # an op with several results, of which this Node picks one
+            members = self.reaching.setdefault(parent, {})
+            members[node.args[1]] = members.get(node.args[1], False) | self.reaching[node]
             return self.rule(node, position, g)
+        if isinstance(node.out, tuple):
+            g.reaching, g.reached = self.reaching[node], g.reached or {}
         part = _dense(self.rule, node, position, g)
         if isinstance(node.out, tuple):  # its rule is a walk of its own, or a user's
-            reached = np.ones(arg.shape, bool)
+            reached = g.reached.get(position, np.ones(arg.shape, bool))
         else:
             part, reached = self._without_discarded(node, position, g, part)
         added = reached.ndim - arg.ndim
         stretched = tuple(axis for axis, size in enumerate(arg.shape) if size == 1)
         reached = np.any(np.any(reached, tuple(range(added))), stretched, keepdims=True)
-        self.live[parent] = self.live.get(parent, False) | reached
+        self.reaching[parent] = self.reaching.get(parent, False) | reached
 
         is_traced = isinstance(bare(part), Substitute)
         if not (is_traced or self.has_found_fault) and _any_nan(part) and not _any_nan(g):
@@ -116,7 +121,7 @@ class _CarefulRule:
     def _without_discarded(
         self, node: Node, position: int, g: Array, part: Array
     ) -> tuple[Array, Array]:
-        live = self.live[node]
+        live = self.reaching[node]
         if node.op.is_choice:
             reached = _dense(apply_rule, node, position, live.astype(g.dtype)) != 0
             reached = reached | (live & np.isnan(node.out))
@@ -149,6 +154,7 @@ def _with_values(node: Node, keep: Callable[[Array], Array], filler: float) -> N
         return np.where(keep(value), value, filler) if is_float else value
 
     twin = copy.copy(node)
+    twin.order = next_order()
     twin.args, twin.out = list(map(replaced, node.args)), replaced(node.out)
     return twin
 
@@ -187,4 +193,5 @@ def _tensors_of(node: Node) -> list[tuple[int, Node]]:
 
 
 def _describe(node: Node) -> str:
-    return describe_call(node.op, node.args, _tensors_of(node))
+    within = joint.first_failure(node.out) if (joint := getattr(node.op, "joint", None)) else ""
+    return describe_call(node.op, node.args, _tensors_of(node)) + within

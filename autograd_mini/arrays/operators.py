@@ -132,7 +132,7 @@ class ArrayLike:
     sum, mean, prod = _method(np.sum), _method(np.mean), _method(np.prod)
     max, min, var, std = _method(np.max), _method(np.min), _method(np.var), _method(np.std)
     cumsum, cumprod = _method(np.cumsum), _method(np.cumprod)
-    trace, dot, conj = _method(np.trace), _method(np.dot), _method(np.conjugate)
+    trace, dot = _method(np.trace), _method(np.dot)
     ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)
     repeat, take, diagonal = _method(np.repeat), _method(np.take), _method(np.diagonal)
     argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
@@ -140,6 +140,9 @@ class ArrayLike:
     clip, round = _method(np.clip), _method(np.round)
     T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
     real, imag = property(_method(np.real)), property(_method(np.imag))
+
+    def conj(self) -> Array:
+        return self._call(np.conjugate, (self,), {}) if self.dtype.kind == "c" else self
 
     def astype(self, *args: Array, **options: Array) -> Array:
         return OPS[np.astype](self, *args, **options)

@@ -1,5 +1,6 @@
 """`jit`: trace a function once for each kind of call, and from then on run the compiled program."""
 
+import copy
 import functools
 from contextvars import Context, copy_context
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from ..core.op import Array, recording, set_to, watcher
 from ..core.tensor import Tensor
 from ..trace.cache import Entry, TraceCache, locked
 from ..trace.calls import Call, Traced
+from ..trace.mentions import IS
 from ..trace.reach import Reach, Wrapper
 from ..trace.witness import awaits_backward, holding
 from .backends import Runner, build, chosen_backend
@@ -51,6 +53,9 @@ class Jit(Wrapper):
 
     def __get__(self, instance: object, owner: type | None = None) -> Function:
         return self if instance is None else functools.partial(self, instance)
+
+    def __deepcopy__(self, memo: dict) -> "Jit":
+        return Jit(copy.deepcopy(self.function, memo), self.backend)
 
     def __call__(self, *args: Tree, **options: Tree) -> Tree:
         if self._rest > 0:
@@ -103,7 +108,7 @@ class Jit(Wrapper):
             self._cache.warn(
                 f"{change} changes too often; pass it as an argument"
                 if change
-                else "the shapes or integers that it is given change too often"
+                else "the shapes, integers or objects that it is given change too often"
             )
             self._has_looked = not self._has_looked  # if the next call is like this one, trace it
             if not self._has_looked:
@@ -120,7 +125,7 @@ class Jit(Wrapper):
         return tree_map(own_copy, tree_map(bare, results)) if traced.program else results
 
     def _prepare_shortcut(self, call: Call, reach: Reach, traced: Traced) -> None:
-        if call.tensors or call.options or traced.captured or "is" in reach.names or careful.get():
+        if call.tensors or call.options or traced.captured or IS in reach.names or careful.get():
             return
         match = traced.program.derived(
             "matcher", lambda: matcher(call.structure[2][0], call.leaves, bool(traced.strides))

@@ -24,6 +24,7 @@ class Repeater:
         if backend == "native":
             self.repeat_natively = getattr(build(body, backend), "repeat", None)
 
+    @np.errstate(all="ignore")  # each step does so too, but Ctrl-C could come before it is undone
     def __call__(
         self, state: Arrays, xs: Arrays, fixed: list[Array], ys: Arrays, length: int
     ) -> tuple[Arrays, int]:

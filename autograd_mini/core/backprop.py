@@ -14,7 +14,8 @@ ApplyRule = Callable[[Node, int, Array], Array]
 
 def apply_rule(node: Node, position: int, g: Array) -> Array:
     """From the gradient of a Node's result to the gradient of its argument at `position`."""
-    rule, args = node.op.rules[position], node.args
+    rule: Array = node.op.rules[position]
+    args = node.args
     if len(args) == 2:  # the commonest case; Python calls sooner without a *
         return rule(g, node.out, args[0], args[1])
     return rule(g, node.out, *args)
@@ -27,7 +28,7 @@ def backprop(
 
     A value that was used several times gets the sum of what its users send back. So a Node must
     wait for all its users, and taking the newest Node first ensures that: users are always newer.
-    Nodes older than `since` are left out.
+    `grad(f)` passes `since`, to leave out the Nodes that are older than its call of `f`.
     """
     totals = dict(seeds)  # for each waiting Node, the sum so far
     waiting = sorted([(-node.order, node) for node in totals])  # a heap, with the newest on top
@@ -62,12 +63,10 @@ def unbroadcast(g: Array, arg: Array) -> Array:
 
 
 def sum_to_shape(g: Array, shape: tuple[int, ...]) -> Array:
-    is_small_matrix = type(g) is np.ndarray and g.ndim == 2 and g.size < 2**18
-    if is_small_matrix and shape in ((len(g), 1), g.shape[1:]):
-        # A bias. As a product with ones, its sum takes NumPy a third of the time.
-        if len(shape) == 2:
-            return g.dot(_ones((g.shape[1], 1), g.dtype))
-        return _ones(len(g), g.dtype).dot(g)
+    if type(g) is np.ndarray and g.ndim == 2 and g.size < 2**18 and shape == (len(g), 1):
+        return g.dot(
+            _ones((g.shape[1], 1), g.dtype)
+        )  # a bias: the same sum, in a third of the time
     added = g.ndim - len(shape)
     stretched = [axis for axis, size in enumerate(shape, added) if size != g.shape[axis]]
     total = np.add.reduce(g, (*range(added), *stretched), keepdims=bool(stretched))  # type: ignore
@@ -84,6 +83,9 @@ class LazySum:
     """
 
     __array_ufunc__ = None  # so that `array + lazy_sum` is left to the LazySum
+
+    def __add__(self, other: Array) -> "LazySum":
+        raise NotImplementedError
 
     def total(self) -> Array:
         raise NotImplementedError

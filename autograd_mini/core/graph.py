@@ -28,7 +28,7 @@ class Node:
     group: str | None = None
 
     # These only save memory, and change no gradient. See arrays/memory.py.
-    leanness = 0  # if above 0, it keeps only the values that its op's rules read
+    leanness = 0  # flags: the reasons to keep only the values that its op's rules read
     has_large_values = False
     keeps_grad = True  # False once no Tensor can ask for its `grad`
 
@@ -42,7 +42,7 @@ class Node:
         constants: Sequence[tuple[int, Node]] = (),
     ) -> None:
         self.requires_grad = requires_grad
-        self.op: Array = op
+        self.op: Op = op  # type: ignore[assignment]
         self.args = args  # the values, as the forward pass saw them
         self.out = out
         self.parents = parents  # (position in args, its Node) for each that needs a gradient

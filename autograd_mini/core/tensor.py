@@ -1,7 +1,10 @@
 """The Tensor: an array that records a Node for each op that it goes through.
 
 `a * b` and `np.multiply(a, b)` both end in `apply(multiply, (a, b))`, at the foot of this file.
-The base class, in arrays/, does that routing, and all else that makes a Tensor feel like an array.
+
+The base class is a `Handle` with all that makes a Tensor feel like an array: that routing, `.data`
+for `value` and `.grad` for `node.grad`. Nothing from arrays/ has any calculus in it; each call of
+it here is a check or a copy, and can be skipped on a first reading.
 """
 
 from __future__ import annotations
@@ -38,7 +41,7 @@ class Tensor(ArrayInterface):
             )
         self._refuse_inside_grad("backward()")
         seed = unit(self.value) if grad is None else self._fitted(grad, "gradient")
-        # This is `backprop`, with an error in place of a gradient that is NaN.
+        # This runs `backprop`, and raises an error rather than give a gradient that is NaN.
         for node, g in checked_backprop({self.node: seed}):
             node.grad = g if node.grad is None else node.grad + g
 
@@ -112,8 +115,8 @@ class Primitive(Op):
 
 
 def record_rule(node: Node, position: int, g: Array) -> Array:
-    """`apply_rule` on Tensors. The gradient is then recorded too, for second derivatives."""
+    """`apply_rule` on Tensors. A `grad` of `grad` walks with this, to record the gradient."""
     args = list(node.args)
     for k, parent in node.parents:
         args[k] = wrap(args[k], parent)
-    return node.op.rules[position](g, wrap(node.out, node), *args)
+    return node.op.rules[position](g, wrap(node.out, node), *args)  # type: ignore[misc]

@@ -42,7 +42,7 @@ def scatter(shape: tuple[int, ...], indices: list[Array], pieces: list[Array]) -
         return scatter(shape, indices[::2], pieces[::2]) + scatter(
             shape, indices[1::2], pieces[1::2]
         )
-    rules = [lambda g, out, *args, k=k: g[args[2][k]] for k in range(len(pieces))]
+    rules = [lambda g, out, *args, k=k: getitem(g, args[2][k]) for k in range(len(pieces))]
     place = op(add_into_zeros, None, None, None, *rules, equals=add_into_zeros, is_linear=True)
     return place(shape, pieces[0].dtype, tuple(indices), *pieces)
 
@@ -77,7 +77,7 @@ def with_entries(x, index, new):  # type: ignore[no-untyped-def]
 
 
 def _gradient_of_new(g: Array, out: Array, x: Array, index: Array, new: Array) -> Array:
-    taken = +g[index]  # a new array: a view would keep all of g in memory
+    taken = +getitem(g, index)  # a new array: a view would keep all of g in memory
     parts = [concrete(part) for part in parts_of(index) if type(part) not in (int, slice)]
     if not any(np.ndim(part) and np.asarray(part).dtype.kind in "iu" for part in parts):
         return taken

@@ -26,6 +26,9 @@ class Cotangents(list, LazySum):
     """The gradient of each result; None for those that nothing used."""
 
     shape, dtype = (), None
+    # In a careful walk, the entries that count: of the results, and then of the arguments.
+    reaching: dict[int, Array] | None = None
+    reached: Array = None
     of_arguments: dict[int, Array] | None = None  # the joint rule's answer, once it has run
 
     def __add__(self, other: Array) -> "Cotangents":  # type: ignore[override]
@@ -58,10 +61,14 @@ class JointOp:
         raise NotImplementedError
 
     def gradients(
-        self, cotangents: list[Array], results: list[Array], args: tuple, wanted: list[int]
+        self, cotangents: Cotangents, results: list[Array], args: tuple, wanted: list[int]
     ) -> dict[int, Array]:
         """For each position in `wanted`, that argument's gradient. None stands for zeros."""
         raise NotImplementedError
+
+    def first_failure(self, results: Results) -> str:
+        """For an error message: where within the op the values stopped being finite."""
+        return ""
 
     def differentiable_results(self, results: Results, wanted: list[int]) -> list[bool]:
         return [is_float(result) for result in results]

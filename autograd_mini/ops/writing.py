@@ -74,8 +74,14 @@ def at(ufunc: np.ufunc, target: Array, index: Array, other: Array = None) -> Non
 
 
 @implements(np.copyto)
-def copyto(dst: Array, src: Array, where: Array = True) -> None:
+def copyto(dst: Array, src: Array, casting: str = "same_kind", where: Array = True) -> None:
     _require_handle(dst, "copyto")
+    if not np.can_cast(
+        np.result_type(dst.dtype, concrete(operand(src))),
+        dst.dtype,
+        "unsafe" if casting == "unsafe" else "same_kind",
+    ):
+        raise TypeError(f"copyto cannot put such numbers into {dst.dtype} by the rule {casting!r}")
     dst[...] = src if where is True else np.where(where, src, dst)
 
 

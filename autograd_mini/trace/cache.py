@@ -11,6 +11,7 @@ from ..arrays.tree import Tree
 from ..core.op import Array
 from ..ops.views import View
 from .calls import Call, Traced
+from .mentions import IS
 from .reach import Reach, Wrapper
 from .witness import Witness
 
@@ -102,7 +103,7 @@ def remember(cache: dict[Array, T], key: object, value: T) -> T:
 
 def _state_key(call: Call, reach: Reach) -> Hashable:
     forms = [
-        (t.value.shape, t.value.dtype, t.node.requires_grad, t.node.grad is None)
+        (t.value.shape, t.value.dtype, t.node.requires_grad, t.node.grad is None, t.node.name)
         for t in call.tensors
     ]
     return *forms, call.twins, _array_twins(call, reach)
@@ -110,7 +111,7 @@ def _state_key(call: Call, reach: Reach) -> Hashable:
 
 def _array_twins(call: Call, reach: Reach) -> tuple[int, ...]:
     """Only code that compares with `is` can tell whether two arrays are one."""
-    return _twins(call.inputs + reach.arrays()) if "is" in reach.names else ()
+    return _twins(call.inputs + reach.arrays()) if IS in reach.names else ()
 
 
 def _twins(items: list[Array]) -> tuple[int, ...]:

@@ -30,7 +30,7 @@ class GuardFailed(FloatingPointError):
     """The program does not hold for these values. The function that it came from knows better."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, repr=False)
 class Variable:
     """One value: the result of a call, or else a constant, or else an input."""
 
@@ -94,7 +94,7 @@ class Variable:
         return result.astype(self.dtype) if is_other else result
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Program:
     """It is called like a function, with arrays, Tensors or tracers, and returns a list."""
 

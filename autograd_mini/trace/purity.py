@@ -36,25 +36,41 @@ IMPURE_NAMES = {
 }
 UNCHANGING = (
     int, float, complex, str, bytes, range, type(None), type(...), type(NotImplemented),
-    np.number, np.bool_, np.dtype, np.ufunc, types.MemberDescriptorType, collections._tuplegetter,  # type: ignore[attr-defined]
+    np.number, np.bool_, np.dtype, types.MemberDescriptorType, collections._tuplegetter,  # type: ignore[attr-defined]
 )
 # Types whose whole state is the objects that they hold. So is that of a class written in Python.
 FIXED_HOLDERS = (tuple, frozenset, slice, types.MethodType, types.UnionType, types.GenericAlias)
 HOLDERS = (
     *FIXED_HOLDERS, object, list, set, dict, collections.OrderedDict, collections.defaultdict,
     collections.deque, types.CellType, types.SimpleNamespace, types.MappingProxyType,
-    functools.partial, property, staticmethod, classmethod, operator.itemgetter,
+    functools.partial, property, operator.itemgetter,
 )
 # fmt: on
-IS_WRITTEN_IN_C = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE, which no class written in Python has
 _HOME = Path(__file__).parents[2]
+
+
+def is_written_in_c(kind: type) -> bool:
+    return bool(kind.__flags__ & IMMUTABLE_TYPE)
 
 
 def is_holder(item: object) -> bool:
     """Whether all its state is the objects that it holds."""
-    return all(
-        base in HOLDERS or not base.__flags__ & IS_WRITTEN_IN_C for base in type(item).__mro__
+    return all(base in HOLDERS or not is_written_in_c(base) for base in type(item).__mro__)
+
+
+def is_plain_instance(item: object) -> bool:
+    """Whether all its state is in its `__dict__`, and all its code is of the kind that we read."""
+    return hasattr(item, "__dict__") and not any(
+        is_written_in_c(base) or is_trusted_class(base) or "__slots__" in vars(base)
+        for base in type(item).__mro__[:-1]
     )
+
+
+def is_trusted_class(kind: type) -> bool:
+    """A class that a library makes for the user may carry the library's name, but is not in it."""
+    home = sys.modules.get(kind.__module__)
+    return is_trusted(kind.__module__) and getattr(home, kind.__name__, None) is kind
 
 
 def package_of(module: object) -> str:
@@ -74,6 +90,8 @@ def is_trusted(module: object) -> bool:
 
 def is_pure(item: Array, module: str | None = None) -> bool:
     """For a function or a class that we do not look into."""
+    if isinstance(item, np.ufunc):
+        return not item.__name__.endswith("(vectorized)")  # np.frompyfunc hides its function
     owner = getattr(item, "__objclass__", item)
     module, name = module or getattr(owner, "__module__", ""), getattr(owner, "__name__", "")
     if module == "builtins":

@@ -5,13 +5,11 @@ for changes, or is known to be pure. This is an allow-list: anything unknown is 
 """
 
 import builtins
-import dis
 import functools
 import gc
 import pickle
 import sys
 import types
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,24 +17,32 @@ from ..arrays.data import Data
 from ..core.op import Array
 from ..core.tensor import Tensor
 from ..ops.own import OwnOp
+from .mentions import IS, MATCH_CLASS, mentions_of
 from .purity import (
     FIXED_HOLDERS,
     HOLDERS,
     IMPURE_MODULES,
     IMPURE_NAMES,
-    IS_WRITTEN_IN_C,
     UNCHANGING,
     is_generator,
     is_holder,
+    is_plain_instance,
     is_pure,
     is_trusted,
+    is_trusted_class,
+    is_written_in_c,
     package_of,
 )
 from .tracer import Tracer
-from .watch import Watch, member_path
+from .watch import Watch, member_path, namespace_of
 
-READ_ANY_NAME = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "__getattribute__"}
-TEST_TYPES = {"isinstance", "issubclass", "type", "MATCH_CLASS"}
+# With these, code can reach attributes that it does not name. Then all attributes count.
+REFLECTIVE = {
+    "getattr", "setattr", "hasattr", "vars", "__dict__", "attrgetter", "methodcaller", "format",
+    "format_map", "asdict", "astuple", "__getattribute__", "__getstate__", "__reduce__",
+    "__reduce_ex__", MATCH_CLASS,
+}  # fmt: skip
+TYPE_TESTS = {"type", MATCH_CLASS}  # `isinstance` is made to see through tracers instead
 CONSTRUCTORS = {"__init__", "__new__", "__post_init__"}
 _ARRAY_TYPES = (np.ndarray, np.float64, np.float32, np.int64, np.bool_, bool)
 
@@ -55,19 +61,22 @@ class Reach(Watch):
         self.obstacle: str | None = None
         self.tensors: list[Tensor] = []  # their values become inputs of the Program instead
         self.names: set[str] = set()  # of the attributes that the code in reach mentions
+        self.sees_all_attributes = False  # as library code may, in objects that it is given
+        self._strings: set[str] = set()  # which reflective code may use as names
         self._generators: list[object] = []
         self._array_types: list[str] = []
-        # Modules, classes and functions; names to look up in any case; and those that are done.
+        # Each module, class, function or instance, with names to look up anyway, and those done.
         self._by_name: list[tuple[str, Array, set[str], set[str]]] = []
         self._seen: dict[object, object] = {}
         self._pending = list(roots)
         while self._pending and not self.obstacle:
             while self._pending and not self.obstacle:
                 self._visit(*self._pending.pop())
+            self.names |= self._strings if self.names & REFLECTIVE else set()
             for path, owner, always, done in self._by_name:
                 self._look_up_attributes(path, owner, always, done)
-        if self._array_types and self.names & TEST_TYPES:
-            self._refuse(f"it tests types, and a traced array is no {self._array_types[0]}")
+        if self._array_types and self.names & TYPE_TESTS:
+            self._refuse(f"it calls type(), and a traced array is no {self._array_types[0]}")
         self.close()
 
     def random_state(self) -> bytes:
@@ -80,14 +89,17 @@ class Reach(Watch):
         self.obstacle = self.obstacle or reason
 
     def _visit(self, path: str, item: Array) -> None:
-        if isinstance(item, str) and item.isidentifier():
-            self.names.add(item)  # perhaps for getattr
-        if isinstance(item, UNCHANGING) or id(item) in self._seen:
+        kind = type(item)
+        if kind is str and item.isidentifier():
+            self._strings.add(item)
+        if (isinstance(item, UNCHANGING) and is_written_in_c(kind)) or id(item) in self._seen:
             return
         self._seen[id(item)] = item
-        kind = type(item)
-        if isinstance(item, Tensor):
-            self.tensors.append(item)
+        if isinstance(item, Tensor | int | float | str):
+            self.tensors += [item] if isinstance(item, Tensor) else []
+            if hasattr(item, "__dict__"):  # a subclass with attributes of its own
+                self._visit_class(path, kind, is_called=False)
+                self._visit_attributes(path, item)
         elif isinstance(item, Tracer):
             self.add_holder(path, getattr(item, "_root", item))
         elif kind in (np.ndarray, Data) and not item.dtype.hasobject:
@@ -101,23 +113,30 @@ class Reach(Watch):
         elif kind is types.FunctionType:
             self._visit_function(path, item)
         elif isinstance(item, types.ModuleType):
+            self.sees_all_attributes |= package_of(item.__name__) in ("scipy", "nn")
             self._by_name.append((path, item, set(), set()))
         elif isinstance(item, type):
             self._visit_class(path, item, is_called=True)
         elif is_generator(item):
             self._generators.append(item)
+        elif kind in (staticmethod, classmethod, functools.cached_property):
+            self._pending.append((path, getattr(item, "func", None) or item.__func__))
+        elif is_plain_instance(item):
+            self._visit_class(path, kind, is_called=False)
+            self._visit_attributes(path, item)
         elif is_holder(item):
             self._visit_holder(path, item)
         elif not isinstance(getattr(item, "__self__", None), types.ModuleType | None):
             self.names.add(item.__name__)
             self._pending.append((path, item.__self__))  # a method, such as `table.get`
-        elif kind is functools._lru_cache_wrapper:
-            self._pending.append((path, item.__wrapped__))
-        elif not (callable(item) and is_pure(item)):
+        elif callable(item) and is_pure(item):
+            self.names.add(getattr(item, "__name__", ""))  # under whatever name it is held
+        else:
             self._refuse(f"it uses {path}, which cannot be watched and is not known to be pure")
 
     def _visit_own_op(self, path: str, op: OwnOp) -> None:
         """Compiled code can call any forward function anew. Only a pure one is traced."""
+        self.sees_all_attributes = True
         self._pending.append((f"a rule of {path}", (op.vjp, op.given_rules)))
         op.is_opaque = op.is_opaque or Reach([(path, op.function)]).obstacle is not None
         if not op.is_opaque:
@@ -129,6 +148,7 @@ class Reach(Watch):
         if is_trusted(space.get("__name__")):  # such as `grad`, around a function of the user's
             self._pending += [(path, held) for _, cell in cells for held in gc.get_referents(cell)]
             self.names.add(function.__name__)
+            self.sees_all_attributes |= package_of(space["__name__"]) in ("scipy", "nn")
             if not is_pure(function, space["__name__"]):
                 self._refuse(f"it uses {path}, which is not pure")
             return
@@ -138,9 +158,10 @@ class Reach(Watch):
         )
         self.add_function(path, function)
         self._by_name.append((path, function, set(), set()))
-        mentions = _mentions(code)
-        is_of_dataclass = code.co_name in ("__setattr__", "__delattr__")
-        self.names |= mentions.names - TEST_TYPES if is_of_dataclass else mentions.names
+        mentions = mentions_of(code)
+        is_of_dataclass = code.co_name in ("__eq__", "__setattr__", "__delattr__")
+        self.names |= mentions.names - {IS, "type"} if is_of_dataclass else mentions.names
+        self._pending += [(path, constant) for constant in mentions.constants]
         for name in mentions.globals:
             self._watch(name, space, name)
             if name not in space and name in vars(builtins):
@@ -155,9 +176,10 @@ class Reach(Watch):
         if is_called and kind is not object and any(issubclass(x, kind) for x in _ARRAY_TYPES):
             self._array_types.append(kind.__name__)
         for base in kind.__mro__:
-            if base.__flags__ & IS_WRITTEN_IN_C or is_trusted(base.__module__):
+            if is_written_in_c(base) or is_trusted_class(base):
                 if package_of(base.__module__) == "nn":  # its methods call those of a subclass
                     self.names |= {n for n in vars(base) if n[:2] != "__"} - IMPURE_NAMES
+                    self.sees_all_attributes = True
                     self._by_name.append((path, base, set(), set()))
                 elif not (is_pure(base) or base in HOLDERS):
                     self._refuse(f"it uses {path}, which is not known to be pure")
@@ -165,19 +187,20 @@ class Reach(Watch):
                 self._seen[id(base), is_called] = base
                 # Python calls special methods without their being named.
                 special = {n for n, v in vars(base).items() if n.endswith("__") and callable(v)}
-                special -= {
-                    "__repr__",
-                    "__str__",
-                    "__class__",
-                    *(() if is_called else CONSTRUCTORS),
-                }
+                special -= {"__repr__", "__class__", *(() if is_called else CONSTRUCTORS)}
+                self.add_namespace(base.__name__, base)  # a new attribute may hide an inherited one
                 self._by_name.append((base.__name__, base, special | {"__match_args__"}, set()))
+
+    def _visit_attributes(self, path: str, instance: object) -> None:
+        self.add_namespace(path, instance)
+        self._by_name.append((path, instance, set(), set()))
 
     def _visit_holder(self, path: str, item: Array) -> None:
         self._visit_class(path, type(item), is_called=False)
         attributes = getattr(item, "__dict__", None)  # Python makes it on first use
         if type(item) not in FIXED_HOLDERS:
             self.add_holder(path, item)
+        self.sees_all_attributes |= package_of(type(item).__module__) == "scipy"
         held = [x for x in gc.get_referents(item) if x is not type(item) and x is not attributes]
         if isinstance(item, dict):
             self._pending += [(member_path(path, key), item[key]) for key in item]
@@ -190,11 +213,12 @@ class Reach(Watch):
     def _look_up_attributes(
         self, path: str, owner: Array, always: set[str], done: set[str]
     ) -> None:
-        """Of a module, a class or a function, only the attributes that some code names count."""
-        space: Array = gc.get_referents(vars(owner))[0] if isinstance(owner, type) else vars(owner)
-        module = owner.__name__ if isinstance(owner, types.ModuleType) else owner.__module__
+        """Only the attributes that some code names count, unless it can read others too."""
+        space, is_module = namespace_of(owner), isinstance(owner, types.ModuleType)
+        is_instance = not (is_module or isinstance(owner, type | types.FunctionType))
+        module = owner.__name__ if is_module else owner.__module__
         wanted = (self.names | always) - done
-        if is_trusted(module) and not isinstance(owner, types.FunctionType):
+        if is_trusted(module) if is_module else isinstance(owner, type) and is_trusted_class(owner):
             done |= wanted
             for name in wanted:
                 if f"{module}.{name}" in IMPURE_MODULES or module.startswith(IMPURE_MODULES):
@@ -202,10 +226,14 @@ class Reach(Watch):
                 elif name in space and not name.startswith("__"):
                     self._watch(f"{path}.{name}", space, name, is_checked=False)
             return
-        if self.names & READ_ANY_NAME:
+        is_reflective = bool(self.names & REFLECTIVE)
+        if is_instance and (is_reflective or self.sees_all_attributes):
+            wanted |= space.keys()
+        elif self.names & {"getattr", "vars", "attrgetter", "methodcaller", "__dict__"}:
             wanted |= {name for name in space if not name.startswith(("__", "_abc_"))}
-        if self.names & (READ_ANY_NAME | {"hasattr"}) and id(space) not in self._seen:
-            self.add_holder(path + ".", self._seen.setdefault(id(space), space))  # for new names
+        if is_module and is_reflective and (id(space), "") not in self._seen:
+            self._seen[id(space), ""] = space
+            self.add_namespace(path, owner)
         for name in (wanted - done) & space.keys() - {"__dict__"}:
             done.add(name)
             self._watch(f"{path}.{name}", space, name)
@@ -215,35 +243,3 @@ class Reach(Watch):
             self._seen[id(space), name] = space
             self.add_name(path, space, name)
         self._pending.append((path, space.get(name)))
-
-
-class Mentions(NamedTuple):
-    globals: set[str]
-    names: set[str]  # all names, strings that could be names, and "is" if it compares identities
-    imports: set[tuple[int, str]]  # the number of leading dots, and the rest
-
-
-@functools.lru_cache(1024)
-def _mentions(code: types.CodeType) -> Mentions:
-    """What the code, and all code inside it, refers to."""
-    found = Mentions(set(), set(code.co_names), set())
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for k, step in enumerate(steps):
-        if step.opname.endswith(("_GLOBAL", "LOAD_NAME")):
-            found.globals.add(step.argval)
-        elif step.opname == "IMPORT_NAME":
-            found.imports.add((steps[k - 2].argval, step.argval))
-        elif step.opname == "IS_OP" and steps[k - 1].opname != "LOAD_CONST":
-            found.names.add("is")
-        elif step.opname == "MATCH_CLASS":
-            found.names.add(step.opname)
-    constants = list(code.co_consts)
-    for constant in constants:
-        if isinstance(constant, tuple | frozenset):
-            constants += constant
-        elif isinstance(constant, str) and constant.isidentifier():
-            found.names.add(constant)
-        elif isinstance(constant, types.CodeType):
-            for own, inner in zip(found, _mentions(constant), strict=True):
-                own |= inner  # type: ignore[operator]
-    return found

@@ -119,7 +119,8 @@ class Tracer(ArrayLike, Substitute):
         return int(self._number())
 
     def __index__(self) -> int:
-        return operator.index(self._number())
+        remedy = "pass it as a Python int, or as an index into an array"
+        return operator.index(self._plain("Python needs the value of an integer", remedy))
 
     def __array__(self, dtype: Array = None, copy: bool | None = None) -> np.ndarray:
         remedy = f"use np.stack for np.array; {FILL_ADVICE}; pass an array to index as an argument"
@@ -144,6 +145,7 @@ class Tracer(ArrayLike, Substitute):
     def __repr__(self) -> str:
         if not self.made_in.is_open:
             return repr(self.value)
+        self.made_in.give_up("it turns a traced value into text")
         return f"<traced {self.variable.dtype} array of shape {self.variable.shape}>"
 
 

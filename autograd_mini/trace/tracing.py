@@ -159,7 +159,7 @@ class Trace:
         step.args = tree_map(as_operand, args)
         step.options = tree_map(as_operand, options) if options else {}
         is_known = step.shape == () and all(o.constant is not None for o in step.operands)
-        if getattr(op or function, "is_opaque", False):
+        if getattr(op or function, "is_own", False):  # each call has a rule that may clip its own g
             self.steps[step] = step
         elif is_known and not step.is_number:
             step = self.variable_of(np.asarray(value))

@@ -20,7 +20,8 @@ class Watch:
 
     def __init__(self) -> None:
         self._entries: list[tuple[str, dict, str, object]] = []
-        self._functions: list[tuple[str, Array, types.CodeType, object]] = []
+        self._functions: list[tuple[str, Array, types.CodeType, object, object]] = []
+        self._namespaces: list[tuple[str, object, type, dict | None, dict, int]] = []
         self._holders: list[tuple[str, object, list[object]]] = []
         self._arrays: list[tuple[str, np.ndarray, tuple, bytearray]] = []
 
@@ -28,7 +29,14 @@ class Watch:
         self._entries.append((path, space, name, space.get(name, self)))
 
     def add_function(self, path: str, function: Array) -> None:
-        self._functions.append((path, function, function.__code__, function.__defaults__))
+        parts = function.__code__, function.__defaults__, function.__kwdefaults__
+        self._functions.append((path, function, *parts))
+
+    def add_namespace(self, path: str, owner: object) -> None:
+        """Notices a new attribute, another class, or another `__dict__`."""
+        space = namespace_of(owner)
+        own = None if isinstance(owner, type) else space
+        self._namespaces.append((path, owner, type(owner), own, space, len(space)))
 
     def add_holder(self, path: str, holder: object) -> None:
         now = [*holder.values(), *holder] if isinstance(holder, dict) else gc.get_referents(holder)
@@ -51,8 +59,15 @@ class Watch:
         for path, space, name, value in self._entries:
             if space.get(name, self) is not value:
                 return path
-        for path, function, code, defaults in self._functions:  # reloading a module swaps these
-            if function.__code__ is not code or function.__defaults__ is not defaults:
+        for path, f, code, defaults, keywords in self._functions:  # reloading a module swaps these
+            if f.__code__ is not code or f.__defaults__ is not defaults:
+                return path
+            if keywords and f.__kwdefaults__ is not keywords:
+                return path
+        for path, owner, kind, own, space, size in self._namespaces:
+            if len(space) != size or type(owner) is not kind:
+                return path
+            if own is not None and owner.__dict__ is not own:
                 return path
         if self._held and not _are_same(_contents(self._held_by, self._dicts), self._held):
             return self._changed_holder()
@@ -72,6 +87,18 @@ class Watch:
         finally:
             for put, array in places:
                 put(array)
+
+    @contextmanager
+    def builtin_replaced(self, name: str, replacement: object) -> Iterator[None]:
+        """For a while, hide a builtin behind a global, wherever the watched code uses it."""
+        spaces = [space for _, space, key, value in self._entries if key == name and value is self]
+        try:
+            for space in spaces:
+                space[name] = replacement
+            yield
+        finally:
+            for space in spaces:
+                space.pop(name, None)
 
     def _places(self) -> Iterator[tuple[Callable[[object], None], Array]]:
         """A way to set each, and what is there now."""
@@ -98,6 +125,11 @@ class Watch:
             elif not _are_same(gc.get_referents(holder), before):
                 return path
         return "the order of a dict"
+
+
+def namespace_of(owner: object) -> dict:
+    """The dict with its attributes. `vars` of a class gives only a view of that."""
+    return gc.get_referents(vars(owner))[0] if isinstance(owner, type) else vars(owner)  # type: ignore
 
 
 def member_path(path: str, key: object) -> str:

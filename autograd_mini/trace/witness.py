@@ -6,13 +6,14 @@ the witness started in, and the trace counts only if it comes to the same result
 
 import operator
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays.copies import copy_if_array
 from ..arrays.dispatch import is_live, reaches_outside
+from ..arrays.nans import careful
 from ..arrays.operators import Function
 from ..arrays.tree import Tree, flatten, unflatten
 from ..arrays.values import bare, concrete
@@ -22,7 +23,7 @@ from ..core.tensor import Tensor, wrap
 from ..ops.views import View
 from .calls import Call, Traced, varies
 from .reach import Reach
-from .tracer import TraceError
+from .tracer import TraceError, Tracer
 from .tracing import Trace, current_trace
 
 
@@ -73,6 +74,9 @@ class Witness:
             return Traced()
         expected = self.results, [state[:2] for state in self.after[: len(self.call.tensors)]]
         if traced.obstacle or not _agree(values, expected):
+            if traced.program.guards and not (traced.obstacle or careful.get()):
+                with set_to(careful, True):  # the witness may have met a NaN that is harmless
+                    return self.traced(unrolls_loops)
             differs = "a traced call gives another result than a real one"
             return Traced(obstacle=traced.obstacle or differs)
         if self.call.is_whole and traced.updates:
@@ -92,6 +96,10 @@ class Witness:
             return Traced(obstacle="it changes a list or dict that it was given")
         if any(old[2:] != new[2:] for old, new in zip(before, after, strict=True)):
             return Traced()  # it records on a Tensor, or sets `requires_grad`
+        if any(
+            new.node.op and new.grad is not old.grad for old, new in zip(before, after, strict=True)
+        ):
+            return Traced()  # its backward pass went on into an older graph
         if not call.is_whole:
             return Traced() if awaits_backward(self.results, self.start) else None
         are_same = map(operator.is_, flatten(before)[0], flatten(after)[0])
@@ -102,13 +110,19 @@ class Witness:
         """What was traced, and the values that it gave the results and the Tensors."""
         call, start = self.call, next_order()
         trace = Trace(call.is_whole, unrolls_loops, minds_errstate=True)
-        arrays = self.reach.arrays_replaced(trace.constant)
+        arrays: AbstractContextManager = nullcontext()
+        if traces_arrays_in_reach:
+            arrays = self.reach.arrays_replaced(trace.constant)
         with trace, set_to(recording, call.is_whole or recording.get()):
             leaves = self._traced_leaves(trace)
             given = [(leaf, leaf.value) for leaf in leaves if isinstance(leaf, Tensor)]
             states = [self._traced_state(trace, s) for s in self.entering[: len(call.tensors)]]
             old = [[trace.variable_of(value) for value in state[:2]] for state in states]
-            with holding(call.tensors, states), arrays if traces_arrays_in_reach else nullcontext():
+            with (
+                holding(call.tensors, states),
+                arrays,
+                self.reach.builtin_replaced("isinstance", _isinstance),
+            ):
                 args, options = unflatten(call.structure, leaves)
                 results = self.function(*args, **options)
                 outputs, structure = flatten(results)
@@ -175,6 +189,11 @@ def awaits_backward(results: Tree, start: int) -> bool:
     nodes = [leaf.node for leaf in flatten(results)[0] if is_live(leaf)]
     waiting = [node for node in nodes if not node.op or node.grad is None]
     return reaches_outside(waiting, start, with_new_leaves=False)
+
+
+def _isinstance(item: object, kinds: Array) -> bool:
+    """A tracer answers as the array or number that it stands for."""
+    return isinstance(item.value if isinstance(item, Tracer) else item, kinds)
 
 
 def _as_output(result: Array) -> Array:

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays.dispatch import constant_of, unwrap
-from ..arrays.operators import Function, Options
+from ..arrays.dispatch import constant_of, is_live, unwrap
+from ..arrays.operators import ArrayLike, Function, Options
 from ..arrays.tree import Tree, flatten, tree_map
 from ..arrays.values import has_nan
 from ..core.op import Array
 from ..ops.declare import operand
 from ..ops.indexing import add_into_zeros, assign, getitem, join, parts_of, scatter, with_entries
-from ..ops.joint import JointOp
+from ..ops.joint import Cotangents, JointOp, is_float
 from ..ops.products import einsum
 from ..ops.reductions import axes_of
 from ..trace import Program, Variable
@@ -48,6 +48,8 @@ def run_batched(program: Program, inputs: Sequence[Array], size: int) -> list[Ar
     def evaluate(step: Variable, args: tuple, options: Options) -> Array:
         if step.is_member():
             return args[0][args[1]]
+        if getattr(step.op or step.function, "is_own", False):  # its rule need not be linear
+            args = tree_map(lambda x: Batch(for_all(x, size)) if _may_be_live(x) else x, args)
         if not any(type(leaf) is Batch for leaf in flatten((args, options))[0]):
             return step.evaluate(args, options)
         if step.shape is not None and step.dtype.kind in "biu":
@@ -62,6 +64,13 @@ def run_batched(program: Program, inputs: Sequence[Array], size: int) -> list[Ar
         return Batch(step.with_own_dtype(result))
 
     return program.run(inputs, evaluate, lambda guard: has_nan(getattr(guard, "values", guard)))
+
+
+def _may_be_live(item: Array) -> bool:
+    is_differentiable_later = getattr(current_trace(), "keeps_ops_whole", False)
+    return is_live(item) or (
+        is_differentiable_later and isinstance(item, ArrayLike) and is_float(item)
+    )
 
 
 def for_all(item: Array, size: int) -> Array:
@@ -275,19 +284,22 @@ class Mapped(JointOp):
         return list(map(np.stack, zip(*rows, strict=True)))
 
     def gradients(
-        self, cotangents: list[Array], results: list[Array], args: tuple, wanted: list[int]
+        self, cotangents: Cotangents, results: list[Array], args: tuple, wanted: list[int]
     ) -> dict[int, Array]:
         given = [k for k, g in enumerate(cotangents) if g is not None]
+        masks = [cotangents.reaching[k] for k in given if cotangents.reaching]
 
         def pull_back(*values: Array) -> list[Array]:
-            seeds = dict(zip(given, values[len(args) :], strict=True))
-            in_full = [seeds.get(k) for k in range(len(results))]
-            return [
-                *gradients_within_rule(self.function, values[: len(args)], wanted, in_full).values()
-            ]
+            seeds = dict(zip(given, values[len(args) :], strict=False))
+            reaching = dict(zip(given, values[len(args) + len(given) :], strict=False))
+            found = gradients_within_rule(
+                self.function, values[: len(args)], wanted, seeds, reaching
+            )
+            return list(found[0].values())
 
-        backwards = Mapped(pull_back, self.are_batches + [True] * len(given), self.size, self)
-        found = zip(wanted, backwards(*args, *[cotangents[k] for k in given]), strict=True)
+        more = [cotangents[k] for k in given] + masks
+        backwards = Mapped(pull_back, self.are_batches + [True] * len(more), self.size, self)
+        found = zip(wanted, backwards(*args, *more), strict=True)
         return {k: g if self.are_batches[k] else g.sum(0) for k, g in found}
 
 

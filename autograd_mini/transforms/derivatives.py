@@ -16,17 +16,18 @@ from ..arrays.dispatch import (
     reaches_outside,
     unwrap,
 )
-from ..arrays.nans import checked_backprop, unchecked_backprop
+from ..arrays.nans import Seeds, checked_backprop, unchecked_backprop
 from ..arrays.operators import Function, Options
 from ..arrays.tree import Tree, flatten, leaves_like, tree_map, unflatten
 from ..arrays.values import bare, concrete, is_violated, real_array, unit
 from ..core.backprop import apply_rule
-from ..core.graph import Node, history, next_order
+from ..core.graph import history, next_order
 from ..core.op import Array, enable_grad, no_grad, recording
 from ..core.tensor import Tensor, record_rule
 from ..ops.shapes import identity
 
 Argnums = int | Sequence[int]
+Numbered = dict[int, Array]  # by the position of an argument or a result
 
 
 class Recording:
@@ -74,19 +75,22 @@ class Recording:
             raise TypeError("the cotangent holds None: pass zeros for a result that is not used")
         return unflatten(self.arguments, self.gradients([seed for _, seed in given]))
 
-    def gradients(self, cotangents: list[Array], is_inside_rule: bool = False) -> list[Array]:
-        """`pull_back` on the leaves. A cotangent of None stands for zeros."""
-        seeds: dict[Node, Array] = {}
+    def gradients(self, cotangents: list[Array], reaching: Seeds | None = None) -> list[Array]:
+        """`pull_back` on the leaves. A cotangent of None stands for zeros.
+
+        `reaching` is for a walk inside a rule: see `unchecked_backprop`.
+        """
+        seeds: Seeds = {}
         for root, out, seed in zip(self.roots, self.outputs, cotangents, strict=True):
             if seed is not None:
                 seed = _matching(seed, out)
                 seeds[root] = seeds[root] + seed if root in seeds else seed
         is_recorded = self.is_nested and recording.get()
         walk = seeds, record_rule if is_recorded else apply_rule, self.start, self.inputs
-        if is_inside_rule:
-            totals = dict(unchecked_backprop(*walk))
-        else:
+        if reaching is None:
             totals = dict(checked_backprop(*walk, self.is_for_one_walk and not is_recorded))
+        else:
+            totals = dict(unchecked_backprop(*walk, reaching))
         found = []
         for node, form in self.inputs.items():
             box = SimpleNamespace(g=totals.pop(node) if node in totals else np.zeros(*form))
@@ -177,12 +181,23 @@ def stop_gradient(x: Tree) -> Tree:
 
 
 def gradients_within_rule(
-    f: Function, values: Sequence[Array], wanted: list[int], cotangents: list[Array]
-) -> dict[int, Array]:
-    """For an op that holds a function `f` from arrays to a list: the gradients at `wanted`."""
+    f: Function, values: Sequence[Array], wanted: list[int], seeds: Numbered, reaching: Numbered
+) -> tuple[Numbered, Numbered]:
+    """For an op that holds a function `f`, from arrays to a list: the gradients at `wanted`.
+
+    In a careful walk, it also passes on which entries reach the result.
+    """
     of_wanted, chosen = select(f, wanted, tuple(values), {})
-    found = Recording(of_wanted, (chosen,)).gradients(cotangents, is_inside_rule=True)
-    return dict(zip(wanted, found, strict=True))
+    recorded, masks = Recording(of_wanted, (chosen,)), Seeds()
+    for number, mask in reaching.items():
+        masks[recorded.roots[number]] = masks.get(recorded.roots[number], False) | mask
+    found = recorded.gradients([seeds.get(k) for k in range(len(recorded.roots))], masks)
+    reached = [
+        masks.get(node, np.zeros(form[0], bool))
+        for node, form in recorded.inputs.items()
+        if reaching
+    ]
+    return dict(zip(wanted, found, strict=True)), dict(zip(wanted, reached, strict=False))
 
 
 def select(f: Function, argnums: Argnums, args: tuple, options: Options) -> tuple[Function, Tree]:

@@ -1,17 +1,17 @@
 """The op behind `scan`: a Program, repeated. Its rule is a second loop, which runs backwards."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays.dispatch import is_live
-from ..arrays.nans import careful
 from ..arrays.operators import ArrayLike, Function
 from ..arrays.values import concrete
 from ..compile.repeat import Repeater
 from ..core.op import Array, current_watcher, set_to, watcher
-from ..ops.joint import JointOp, Results
+from ..ops.joint import Cotangents, JointOp, Results
 from ..trace import Program
 from ..trace.program import GuardFailed
 from ..trace.tracing import current_trace, trace_pure, tracers_in
@@ -107,7 +107,7 @@ class Loop(JointOp):
         )
 
     def gradients(
-        self, cotangents: list[Array], results: list[Array], args: tuple, wanted: list[int]
+        self, cotangents: Cotangents, results: list[Array], args: tuple, wanted: list[int]
     ) -> dict[int, Array]:
         """Each step of the backward loop repeats a forward step from its saved state, and pulls
         the gradient back through it. Its state is the gradient of ours, and of the fixed inputs."""
@@ -121,30 +121,45 @@ class Loop(JointOp):
             for start, stop in ((count, first_fixed), (first_fixed, len(args)))
         )
         of_ys = [k for k in range(count, len(results)) if cotangents[k] is not None]
-        totals = len(of_state) + len(of_fixed)
+        # A careful walk has a mask beside each gradient, which travels in the same way.
+        reaching = cotangents.reaching or {}
+        masked_state, masked_ys, masked_xs = (of_state, of_ys, of_xs) if reaching else ([], [], [])
 
         def step(*values: Array) -> list[Array]:
-            carried, sums = values[: len(of_state)], values[len(of_state) : totals]
-            seeds = dict(zip(of_state + of_ys, carried + values[totals:], strict=False))
-            found = gradients_within_rule(
-                lambda *inputs: self.body(*inputs, checks_guards=False),
-                values[totals + len(of_ys) :],
-                of_state + of_fixed + of_xs,
-                [seeds.get(k) for k in range(len(results))],
+            rest = iter(values)
+            carried, sums, masks, ys, y_masks = (
+                dict(zip(numbers, rest, strict=False))
+                for numbers in (of_state, of_fixed, masked_state, of_ys, masked_ys)
             )
-            added = [total + found[k] for total, k in zip(sums, of_fixed, strict=True)]
-            return [found[k] for k in of_state] + added + [found[k] for k in of_xs]
+            body = functools.partial(self.body, checks_guards=False)
+            found, reached = gradients_within_rule(
+                body, list(rest), of_state + of_fixed + of_xs, carried | ys, masks | y_masks
+            )
+            state = [found[k] for k in of_state] + [sums[k] + found[k] for k in of_fixed]
+            state += [reached[k] for k in masked_state]
+            return state + [found[k] for k in of_xs] + [reached[k] for k in masked_xs]
 
-        def zeros(k: int) -> Array:
-            return np.zeros(self.body.inputs[k].shape, self.body.inputs[k].dtype)
+        def zeros(k: int, dtype: type | None = None) -> Array:
+            return np.zeros(self.body.inputs[k].shape, dtype or self.body.inputs[k].dtype)
 
         state = [zeros(k) if cotangents[k] is None else cotangents[k] for k in of_state]
-        state += map(zeros, of_fixed)
-        xs = [cotangents[k] for k in of_ys] + results[len(results) - count :]
-        xs += args[count:first_fixed]
-        key = "backward", tuple(wanted), tuple(of_ys), careful.get()
+        state += [*map(zeros, of_fixed), *[reaching.get(k, zeros(k, bool)) for k in masked_state]]
+        xs = [cotangents[k] for k in of_ys] + [reaching[k] for k in masked_ys]
+        xs += [*results[len(results) - count :], *args[count:first_fixed]]
+        key = "backward", tuple(wanted), tuple(of_ys), bool(reaching)
         found = self.derived_loop(key, step, state, xs, args[first_fixed:], not self.is_reversed)
-        return dict(zip(of_state + of_fixed + of_xs, found, strict=True))
+        rest = iter(found)
+        gradients = dict(zip(of_state + of_fixed, rest, strict=False))
+        cotangents.reached = dict(zip(masked_state, rest, strict=False))
+        gradients |= zip(of_xs, rest, strict=False)
+        cotangents.reached |= zip(masked_xs, rest, strict=False)
+        return gradients
+
+    def first_failure(self, results: Results) -> str:
+        ys = [np.asarray(concrete(y)) for y in results[self.state_count :]]
+        failed = [n for y in ys for n in np.nonzero(~np.isfinite(y))[0]]
+        first = (max if self.is_reversed else min)(failed, default=None)
+        return "" if first is None else f", which is no longer finite in step {first}"
 
     def derived_loop(
         self, key: tuple, step: Function, state: list, xs: list, fixed: Sequence, is_reversed: bool

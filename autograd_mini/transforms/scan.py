@@ -17,7 +17,7 @@ from ..core.op import Array, set_to
 from ..ops.declare import operand
 from ..trace import Program, Variable
 from ..trace.cache import TraceCache, remember
-from ..trace.calls import Call, Traced
+from ..trace.calls import Call, Traced, varies
 from ..trace.program import NUMBERS
 from ..trace.tracing import current_trace
 from .hoisting import run_hoisted
@@ -104,6 +104,12 @@ class _Scan:
     def run(self, state: Tree) -> tuple[Tree, Tree]:
         cache, columns = self.step.cache, flatten(self.xs)[0]
         carried, structure = flatten(state)
+        for leaf in carried:
+            if not (varies(leaf) or isinstance(leaf, int)):
+                raise TypeError(
+                    f"scan's state holds a {type(leaf).__name__}: it takes arrays and numbers, "
+                    "in lists, dicts, tuples and named tuples"
+                )
         x = self.row(self.length - 1 if self.is_reversed else 0)
         while True:
             call = Call((state, x, *self.args), {}, True, varying=len(carried) + len(columns))
@@ -144,6 +150,9 @@ class _Scan:
             (state, y), first = first or self.one_step(step, state, number), None
             leaves, structure = flatten(tree_map(copy_if_array, y))
             rows.append(leaves)
+        if not self.length:  # one step shows the shapes of the ys
+            y = (first or step(state, self.row(0), *self.args))[1]
+            return state, tree_map(lambda leaf: operand(leaf)[None][:0], y)
         rows = rows[::-1] if self.is_reversed else rows
         return state, unflatten(structure, map(np.stack, zip(*rows, strict=True)))
 

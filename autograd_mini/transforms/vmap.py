@@ -80,7 +80,8 @@ def _batch(leaf: Array, axis: int) -> Batch:
     if not -array.ndim <= axis < array.ndim:
         raise ValueError(
             f"vmap cannot map axis {axis} of an argument of shape {array.shape}: "
-            "give None in in_axes for an argument that all examples share"
+            "give None in in_axes for a positional argument that all examples share, and bind "
+            "such a keyword with functools.partial"
         )
     return Batch(np.moveaxis(array, axis, 0) if axis else array)
 

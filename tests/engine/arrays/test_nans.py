@@ -45,6 +45,7 @@ RIGHT_GRADIENTS = [
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.filterwarnings("error::autograd_mini.UncompiledWarning")
 @pytest.mark.parametrize(("f", "x", "expected"), RIGHT_GRADIENTS)
 @pytest.mark.parametrize("wrap", [None, "numpy", "native"])
 def test_right_gradient(f, x, expected, wrap):
@@ -55,6 +56,9 @@ def test_right_gradient(f, x, expected, wrap):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_discarded_entries_to_second_order():
+    assert (
+        ag.hessian(lambda x: np.sqrt(x)[1] * np.linalg.norm(x))(np.array([0.0, 4]))[1, 1] == 0.375
+    )
     hessian = ag.hessian(lambda x: np.where(x > 0, np.sqrt(x), x**2).sum())(np.array([-1.0, 4.0]))
     assert hessian.tolist() == [[2, 0], [0, -1 / 32]]
 

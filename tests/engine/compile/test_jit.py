@@ -1,6 +1,7 @@
 import contextvars
 import copy
 import dataclasses
+import functools
 import os
 import random as python_random
 import sys
@@ -14,7 +15,7 @@ import numpy as np
 import pytest
 import scipy.special
 import scipy.stats
-from witness import assert_same, leaf
+from witness import assert_same, compiled_result, leaf
 
 import autograd_mini as ag
 import nn
@@ -290,6 +291,7 @@ GRID = np.arange(1.0, 7).reshape(2, 3)
         (lambda x: x * 2 if x is X else x, [0 * X, X, X.copy()]),
         (raising, [X, 0 * X, X]),
         (halved, [X, -X]),
+        (lambda t: {"0.1": 2.0}.get(f"{t}", 1.0), [0.3, 0.1]),
         (lambda x: (x > 1) * (x > 1), [X, X]),
         (lambda x: copy.deepcopy(x) + copy.copy(x), [X, -X]),
         (lambda x: x.mean(), [np.ones(100_000, "float16")] * 2),
@@ -553,6 +555,76 @@ def test_changes_to_arguments_are_not_lost(jit):
     assert state == {"t": 3}
     with pytest.raises(TypeError, match="cannot be compiled"):
         jit({0.5: 1}.get)(0.5)
+
+
+def test_subclasses_do_not_go_stale(jit):
+    class Base:
+        rate = 1.0
+
+    class Derived(Base):
+        pass
+
+    class Parameter(ag.Tensor):
+        pass
+
+    def keyword(*, k=1.0):
+        return k
+
+    w, held, scale = Parameter(1.0), Settings(), [1.0]
+    made = dataclasses.make_dataclass("Made", [], namespace={"read": lambda self: scale[0]})()
+    w.scale, table = 1.0, functools.lru_cache(lambda: np.ones(1))
+    for read, change in [
+        (lambda: Derived.rate, lambda: setattr(Derived, "rate", 5.0)),
+        (lambda: w.scale, lambda: setattr(w, "scale", 5.0)),
+        (lambda: len(w.name or ""), lambda: w.named("W")),
+        (lambda: float("{0.calls}".format(held)), lambda: setattr(held, "calls", 5)),  # noqa: UP030, UP032
+        (lambda: made.read(), lambda: scale.insert(0, 5.0)),
+        (lambda: table()[0], lambda: table().fill(5)),
+        (keyword, lambda: setattr(keyword, "__kwdefaults__", {"k": 5.0})),
+    ]:
+        compiled = jit(lambda x, read=read: x * read())
+        before = [compiled(1.0) for _ in range(3)][-1]
+        change()
+        assert before != compiled(1.0) == read()
+
+
+def test_what_a_function_never_reads_costs_nothing(jit, traces):
+    model = Model()
+    model.losses, model.log, model.init = [], sys.stderr, "random"
+    compiled = jit(lambda a, b: model(a).sum() + (isinstance(b, np.ndarray) and float(len(b))))
+    for _ in range(5):
+        model.losses.append(compiled(X, X))
+    assert (model.losses[-1], len(traces)) == (pytest.approx(model(X).sum() + 3), 1)
+    assert "isinstance" not in globals()
+
+
+def test_a_backward_pass_into_an_older_graph(jit):
+    w = leaf(1.0)
+    h = 2 * w
+    step = jit(ag.enable_grad()(lambda a: (h * a).backward()))
+    with ag.no_grad():
+        for k in (1.0, 2.0, 3.0):
+            step(k)
+    assert w.grad == 12
+
+
+def test_writes_at_traced_positions_have_gradients(backend):
+    def f(a):
+        z = np.zeros_like(a)
+        z[a > 1] = np.sqrt(a[a > 1])
+        z[np.argmax(a)] *= 3
+        return z.sum()
+
+    assert_same(compiled_result(ag.grad(f), X, backend=backend), [ag.grad(f)(X)])
+
+
+def test_a_copy_of_a_model_has_its_own_step(jit):
+    model = Model()
+    model.step = jit(model.__call__)
+    assert_same(model.step(X), model.step(X))
+    twin = copy.deepcopy(model)
+    twin.W *= 0
+    assert (twin.step(X).any(), model.step(X).any()) == (False, True)
 
 
 def test_less_obvious_reads_do_not_go_stale(jit, monkeypatch):

@@ -20,6 +20,19 @@ def test_a_rule_need_not_be_linear():
     assert ag.jvp(double, (1.0,), (3.0,))[1] == 6
 
 
+def test_a_rule_runs_for_each_call_and_each_example():
+    def f(r, w):
+        return 3 * CLIPPED(r) + 4 * CLIPPED(r) + r * CLIPPED(w)
+
+    x = np.array([1.0, 2.0, 3.0])
+    expected = ag.grad(lambda x, w: sum(f(r, w) for r in x), (0, 1))(x, 1.0)
+    for total in (
+        lambda x, w: ag.vmap(f, (0, None))(x, w).sum(),
+        lambda x, w: ag.scan(lambda s, r: (s + f(r, w), None), 0.0, x)[0],
+    ):
+        assert_same(ag.grad(total, (0, 1))(x, 1.0), expected)
+
+
 def test_a_rule_gets_an_object_as_forward_saw_it():
     @dataclass
     class Settings:

@@ -209,6 +209,11 @@ def test_nans_on_the_way_back():
         return ag.scan(lambda s, x: (s + np.where(x > 0, np.sqrt(x), x), None), 0.0, xs)[0]
 
     assert ag.grad(f)(np.array([4.0, -1])).tolist() == [0.25, 1]
+    for step in (lambda s, x: (s, np.sqrt(x)), lambda s, x: (s * np.sqrt(x), s * np.sqrt(x))):
+        slope = ag.grad(lambda xs, step=step: ag.scan(step, 1.0, xs)[1][0])
+        assert slope(np.array([4.0, -1])).tolist() == [0.25, 0]
+    with pytest.raises(FloatingPointError, match="in step 9"):
+        ag.grad(lambda x: ag.scan(lambda s, _: (s * s - s, None), x, length=50)[0])(5.0)
     with pytest.raises(FloatingPointError, match="scan"):
         ag.grad(lambda x: ag.scan(lambda s, _: (np.sqrt(s), None), x, length=1)[0] ** 2)(0.0)
 
