@@ -18,7 +18,7 @@ from pathlib import Path
 
 from .judging import judge_rounds
 from .mistakes import Mistake
-from .programs import Call, Program, Run, Script, unattended
+from .programs import ROUNDS, Call, Program, Run, Script, unattended
 from .repairing import Repair
 from .reporting import AuditReport, failed, passed
 from .tape import Unclear
@@ -59,7 +59,10 @@ def _audited(subject: Program) -> AuditReport:
         notes.append(f"A step of the program could not be replayed: {error!r}")
         return AuditReport("nothing could be checked", [], notes)
     if verdict.status != "fail":
-        return passed(verdict.doubt(run.crash) if run.crash else verdict)
+        if notes and len(run.rounds) < ROUNDS:
+            return passed(verdict.doubt(run.crash))
+        verdict.notes += notes  # as when a report at the end fails, long after the training began
+        return passed(verdict)
     fixes = Repair(subject, run.seconds, time.monotonic() - started).fixes(verdict, {})
     if verdict.excuse and not fixes:
         return passed(verdict.doubt(verdict.excuse))

@@ -39,9 +39,8 @@ class Case:
     def __init__(self, round: Round, cost: Cost, reading: Reading) -> None:
         self.round, self.cost, self.reading = round, cost, reading
         self.forward = round.upstream(cost.outputs)
-        if cost.is_own and not self.forward <= round.needed:  # the pass may have been run twice
-            marks = {fingerprint(step) for step in self.forward - round.needed}
-            self.forward |= {step for step in round.needed if fingerprint(step) in marks}
+        marks = {fingerprint(step) for step in self.forward}  # parts of it may be computed twice
+        self.forward |= {s for s in round.needed - self.forward if fingerprint(s) in marks}
         self.intakes = {u: find_intake(round, self.forward, u) for u in round.updates}
         self.stated = {name: self._stated(group[0]) for name, group in round.groups.items()}
         self.starts = [{start: _start_value(start) for start in round.starts}]
@@ -89,6 +88,10 @@ class Case:
         return np.array(
             [np.concatenate([g.gradient(p.old).ravel() for p in group]) for g in graphs]
         )
+
+    def gradient_steps(self, parameter: Parameter) -> list[Step]:
+        """Where the program has worked out the gradient, and no optimizer has mixed it up yet."""
+        return [self.intakes[update].step for update in parameter.updates] or [parameter.new]
 
     def given(self, name: str, replays: list[Replay]) -> np.ndarray | None:
         """For each point, the step against the gradient, or the returned gradient; flat."""
@@ -165,6 +168,12 @@ class Case:
         if self.cost.is_own and any(self.truths[name].any() for name in fits[0].right):
             return fits[0]
         return max(fits, key=lambda fit: len(fit.right))
+
+    @property
+    def is_off_by_factors(self) -> bool:
+        """Whether each wrong gradient is at least a multiple of the true one."""
+        wrong = self.truths.keys() - self.fit.right
+        return all(self.own_rate(name, self.given(name, self.replays)) for name in wrong)
 
     def is_far_off(self) -> bool:
         """Whether a sizeable gradient points the wrong way, which rounding cannot explain."""

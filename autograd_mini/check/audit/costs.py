@@ -22,6 +22,7 @@ ROBUST = {"sign", "clip", "where", "abs", "maximum", "minimum", "multiply", "div
 
 @dataclass(eq=False)
 class Cost:
+    round: Round
     title: str
     outputs: list[Step]  # the last steps of the forward pass
     total: Callable[[Graph], Value]
@@ -56,7 +57,7 @@ def own_costs(round: Round) -> list[Cost]:
         by_site[step.site].append(step)
     costs = [_own_cost(round, steps) for steps in by_site.values()]
     costs += [_own_cost(round, s[:1]) for s in by_site.values() if len(s) == 2]  # train, then test
-    parts = [cost for cost in costs if cost.family != "other" and len(by_site) in (2, 3)]
+    parts = costs[: len(by_site)] if len(by_site) <= 3 else []
     if len(parts) > 1:  # terms that are only reported apart
         costs.append(_own_cost(round, [step for cost in parts for step in cost.outputs]))
         costs[-1].title, costs[-1].rules = f"{costs[-1].title} plus the other terms", False
@@ -101,7 +102,7 @@ def _own_cost(round: Round, steps: list[Step]) -> Cost:
     head = {s for s in upstream - round.needed if fingerprint(s) not in known}
     data_term = [step for step in head if step not in round.alone or not step.shape]
     family = "log" if any(s.kind in LOGARITHMS for s in data_term) else "other"
-    if family == "other" and any(map(_is_square, data_term)):
+    if family == "other" and any(map(is_square, data_term)):
         family = "square"
     words = f"{last.name} {getattr(last.site.scope, 'name', '')} {ast.unparse(last.site.statement)}"
     is_named = bool(COST_WORDS.search(words))
@@ -116,6 +117,7 @@ def _own_cost(round: Round, steps: list[Step]) -> Cost:
     )
     is_hinge = is_named and any(step.kind in ("maximum", "max", "where") for step in data_term)
     return Cost(
+        round,
         f"the cost on {place(_origin(round, last))}",
         steps,
         lambda graph: _sum([np.sum(graph(step)) if step.shape else graph(step) for step in steps]),
@@ -125,7 +127,7 @@ def _own_cost(round: Round, steps: list[Step]) -> Cost:
         is_named=is_named,
         sense=-1 if is_likelihood or GAIN_WORDS.search(last.name) else 1,
         has_penalty=any(
-            s in round.alone and (_is_square(s) or s.kind == "abs") for s in upstream - round.starts
+            s in round.alone and (is_square(s) or s.kind == "abs") for s in upstream - round.starts
         ),
     )
 
@@ -133,10 +135,10 @@ def _own_cost(round: Round, steps: list[Step]) -> Cost:
 def _origin(round: Round, last: Step) -> Step:
     """Where the cost is worked out, rather than where it is added to a running total."""
     line = list(_line_above(round, last))
-    return next((s for s in line if s.kind not in ("add", "float", "item", "squeeze")), line[-1])
+    return next((s for s in line if s.kind != "add" and s.kind not in REARRANGING), line[-1])
 
 
-def _is_square(step: Step) -> bool:
+def is_square(step: Step) -> bool:
     sources = [p.parents[0] if p.kind == "transpose" else p for p in step.parents]
     return step.kind in SQUARES or (len(sources) == 2 and sources[0] is sources[1])
 
@@ -149,7 +151,7 @@ def _is_same_pass(round: Round, upstream: set[Step]) -> bool:
         found: dict[object, set[object]] = defaultdict(set)
         for step in steps:
             if step.kind not in REARRANGING and any(
-                _stripped(p) in round.starts for p in step.parents
+                stripped(p) in round.starts for p in step.parents
             ):
                 found[step.site].add(fingerprint(step))
         return found
@@ -175,7 +177,7 @@ def _is_helper(marks: set[object], ours: dict[object, set[object]]) -> bool:
     return marks <= set().union(*ours.values())
 
 
-def _stripped(step: Step) -> Step:
+def stripped(step: Step) -> Step:
     while step.kind in REARRANGING and step.args and isinstance(step.args[0], Step):
         step = step.args[0]
     return step
@@ -250,9 +252,11 @@ def _costs_of(round: Round, errors: list[Error]) -> Iterator[Cost]:
         return _sum([np.sum((graph(e.output) - e.target) ** 2) / 2 for e in errors])
 
     if errors[0].step.kind == "subtract":
-        yield Cost(f"the squared error of {where}", outputs, squared, "square")
+        yield Cost(round, f"the squared error of {where}", outputs, squared, "square")
     if all(logits):
-        yield Cost(f"the cross-entropy of {where}", outputs, weighted(difference, True), "log")
+        yield Cost(
+            round, f"the cross-entropy of {where}", outputs, weighted(difference, True), "log"
+        )
 
     # The absolute error, Huber's, or weights for the samples: the program's own slope is taken.
     ends = {error.step: _reshaped_error(round, error.step) for error in errors}
@@ -269,7 +273,9 @@ def _costs_of(round: Round, errors: list[Error]) -> Iterator[Cost]:
         ) and any(step.kind in ("sign", "clip", "where") for step in changes)
         for at_logits in {False, all(logits)}:
             title = f"a cost whose slope is as on {place(ends[errors[0].step][-1])}"
-            yield Cost(title, outputs, weighted(own_slope, at_logits), "other", is_trusted=is_usual)
+            yield Cost(
+                round, title, outputs, weighted(own_slope, at_logits), "other", is_trusted=is_usual
+            )
 
 
 def _reshaped_error(round: Round, error: Step) -> list[Step]:
@@ -293,7 +299,7 @@ def _logit(round: Round, output: Step) -> Callable[[Graph], Value] | None:
         if output in round.starts:
             return None
     top = output.args[0] if output.kind == "divide" else output
-    if isinstance(top, Step) and _stripped(top).kind in ("exp", "softmax", "expit"):
+    if isinstance(top, Step) and stripped(top).kind in ("exp", "softmax", "expit"):
         while top.kind in REARRANGING:
             way.append(top)
             top = top.args[0]

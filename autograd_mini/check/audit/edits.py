@@ -146,9 +146,8 @@ def _names(node: ast.expr, role: str, words: Vocabulary) -> Iterator[str | ast.e
         )
     elif role != "callee" and isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
         is_number = text in words.numbers or "shape" in text
-        yield from sorted(
-            words.numbers if is_number else words.values, key=lambda name: -_shared(name, text)
-        )
+        names = [*words.numbers, *words.values] if is_number else [*words.values, *words.numbers]
+        yield from sorted(dict.fromkeys(names), key=lambda name: -_shared(name, text))
     elif isinstance(node, ast.Constant):
         yield from (*words.constants, *words.numbers)
     elif isinstance(node, ast.Call) and len(node.args) == 1:

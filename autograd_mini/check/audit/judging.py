@@ -12,13 +12,14 @@ from ..report import Row
 from .case import Case
 from .costs import Cost, own_costs, standard_costs
 from .optimizers import decay_terms
+from .penalties import mismatched_decay
 from .replay import GUARD, Reading, plain, verify
 from .rounds import Round
 from .tape import REARRANGING, Step, Unclear, descendants, in_order, place
 from .truth import is_target
 from .updates import Parameter
 
-ROUNDS_JUDGED = 3
+ROUNDS = 3  # to judge, besides a later one in which the program computes its cost
 
 
 @dataclass
@@ -53,7 +54,7 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
     with_cost = [number for number in rounds if any(cost.rules for cost in own[number])]
     verdicts: list[Verdict] = []
     problems = []
-    for number in dict.fromkeys([*with_cost[:1], *list(rounds)[:ROUNDS_JUDGED]]):
+    for number in dict.fromkeys([*with_cost[:1], *list(rounds)[:ROUNDS]]):
         try:
             verdict = judge_round(rounds[number], own[number], reported)
         except Unclear as problem:
@@ -61,6 +62,8 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
             continue
         verdict.number = number
         # A failure against an assumed cost counts, unless the program's own is a different one.
+        if verdict.status == "inconclusive" and verdict.notes and not with_cost:
+            return verdict  # a doubt with a reason, which a round at zero weights may not raise
         if verdict.status != "fail":
             verdicts.append(verdict)
         elif verdict.case.cost.is_own or not verdicts or _is_standard(verdicts[0].case):
@@ -70,7 +73,8 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
     best = min(
         verdicts, key=lambda v: (v.status != "pass", not v.case.cost.is_own, -_evidence(v.case))
     )
-    best.notes += dict.fromkeys(n for v in verdicts for n in _trusted(v.case, best.case.cost))
+    if best.status == "pass":
+        best.notes += dict.fromkeys(n for v in verdicts for n in _trusted(v.case, best.case.cost))
     shown = {row.name for row in best.rows}
     others = {row.name: row for v in verdicts for row in v.rows if row.name not in shown}
     best.rows += others.values()
@@ -97,7 +101,7 @@ def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
     standards = standard_costs(round)
     if not ruling and (families := {cost.family for cost in reported}):
         standards = [
-            c for c in standards if c.family in families or c.family == "other"
+            c for c in standards if c.family in families or (c.family == "other" and c.is_trusted)
         ] or standards
     guesses = []
     for cost in standards:
@@ -175,8 +179,11 @@ def _standard_pass(
     odd = [case.cost for case in own if case.cost.is_named and case.cost.family == "other"]
     if odd and not reported:
         return verdict.doubt(f"The updates follow {guess.cost.title}, but not {odd[0].title}.")
-    if reported and reported[0].has_penalty and guess.reading.decay:
-        return verdict.doubt(f"No update has a term for the penalty in {reported[0].title}.")
+    penalised = next((cost for cost in reported if cost.has_penalty), None)
+    if penalised and (name := mismatched_decay(guess, penalised)):
+        return verdict.doubt(
+            f"The update of {name} does not match the penalty in {penalised.title}."
+        )
     return verdict
 
 

@@ -24,8 +24,7 @@ def find_suspects(case: Case) -> list[Site]:
 
     def sources(name: str) -> set[Step]:
         """What a parameter's gradient was computed from."""
-        group = round.groups[name]
-        ends = [case.intakes[u].step for p in group for u in p.updates] or [p.new for p in group]
+        ends = [step for p in round.groups[name] for step in case.gradient_steps(p)]
         return ancestors(ends, backward) & backward
 
     wrong = {name: sources(name) for name in round.groups if name not in case.fit.right}
@@ -62,11 +61,14 @@ def find_suspects(case: Case) -> list[Site]:
             found[site.statement].append((rank(step), number + 0.5, step, site))
     in_forward = {step.site.statement for step in forward if step.site}
 
+    is_factor = case.is_off_by_factors
+
     def order(statement: ast.stmt) -> tuple[object, ...]:
         """A helper that also serves the forward pass or a right update is less likely; so is a
         statement that feeds only some of the wrong updates. Of the rest, the first to run."""
         best, when = min(entry[:2] for entry in found[statement])
-        when = -when if best == LOOKS_RIGHT else when  # the last right value may lack a factor
+        if best == LOOKS_RIGHT and not is_factor:  # the last right value may lack its slope
+            when = -when
         steps = {entry[2] for entry in found[statement] if entry[0] == best}
         is_shared = best > READS_NEW_WEIGHTS and any(e[0] == FEEDS_RIGHT for e in found[statement])
         reach = sum(not steps.isdisjoint(steps_of) for steps_of in wrong.values())

@@ -20,6 +20,7 @@ import numpy as np
 
 from ...source import Session, is_users, run_file
 from .costs import own_costs
+from .judging import ROUNDS
 from .reachable import checkpoint, reachable
 from .recording import TapeRecorder
 from .returned import returned_round
@@ -30,7 +31,6 @@ from .updates import Chain, Parameter, find_chains, split_rounds
 
 MOST_SECONDS = 60  # until the program has made its first updates
 MOST = 400_000, 4 << 30  # steps and bytes on the tape at once, and so in two rounds
-ROUNDS = 3  # to judge
 # The least to record, so that a loop over layers is not taken for training; and how long to go
 # on for a cost that is computed only now and then. Each is in steps and in bytes.
 LEAST, PATIENCE = (1500, 60 << 20), (40_000, 400 << 20)
@@ -152,7 +152,11 @@ class Run:
             min(2 * size[0] + 100, MOST[0]),
             min(size[1] * 9 // 8 + (16 << 20), MOST[1]),
         )
-        self.chains = find_chains(tracker.tape, has_ended=False)
+        try:
+            self.chains = find_chains(tracker.tape, has_ended=False)
+        except Unclear as problem:  # which the program itself must not catch
+            self.problem, self.rounds = str(problem), {}
+            self._stop()
         self._name_chains(sys._getframe())
         self.rounds = self._rounds(is_complete=False)
         if self.rounds and (is_late or _beyond(size, MOST) or self._has_enough(size)):

@@ -197,7 +197,7 @@ class Repair:
                 len(before.case.round.parameters), self.rerun_seconds, max(before.number, 1), ROUNDS
             )
             run = Run(self.program, edited, like=like)
-            return None if run.crash else judge_rounds(run.rounds)
+            return None if run.crash and len(run.rounds) < ROUNDS else judge_rounds(run.rounds)
         except Unclear:
             return None
 

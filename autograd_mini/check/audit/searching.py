@@ -37,9 +37,11 @@ class Slot:
         )
         # What feeds a right update can only be wrong by a factor, and then so are the others.
         right = [p for n in case.fit.right if case.truths[n].any() for p in case.round.groups[n]]
-        self.is_factor = all(case.own_rate(name, case.given(name, case.replays)) for name in wrong)
+        self.is_factor = case.is_off_by_factors
         self.is_cleared = (
-            not self.is_factor and len(visits) == 1 and any(p.new in self.affected for p in right)
+            not self.is_factor
+            and len(visits) == 1
+            and any(step in self.affected for p in right for step in case.gradient_steps(p))
         )
         self.feeds_all = len(self.wrong) == len(wrong)
         self.seen: set[object] = set()
@@ -120,12 +122,15 @@ class Slot:
         case, visit = self.case, self.visits[0]
         round, source = case.round, ast.unparse(self.site.scope)
         inputs = {parent for step in case.forward - round.starts for parent in step.parents}
+        begun = min(step.number for step in case.forward - round.starts or round.starts)
         used = set(re.findall(r"\w+", source))
         variables = dict(sorted(visit.variables.items(), key=lambda item: item[0] not in used))
         words = Vocabulary()
         for name, item in _spellings(variables, self.site.scope):
             value = item.value if isinstance(item, Step) and not item.shape else item
-            if isinstance(item, Step) and (item in round.live or (item in inputs and item.shape)):
+            if isinstance(item, Step) and (
+                item in round.live or (item.shape and (item in inputs or item.number > begun))
+            ):
                 words.values.append(name)
                 words.weights += [name] * (item in round.starts)
                 words.forward += [name] * (item in case.forward and item not in round.starts)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .tape import REARRANGING, Span, Step, Value, ancestors, descendants
+from .tape import REARRANGING, Span, Step, Unclear, Value, ancestors, descendants, place
 
 MOST_HOPS = 12  # between one update of a parameter and the next, not counting writes
 
@@ -61,7 +61,10 @@ def find_chains(tape: list[Step], has_ended: bool) -> list[Chain]:
                 sites |= {step.total.site for step in between}
             between.append(earlier)
             earlier = earlier.previous
-    chains = _without_impostors(_chains([u for u in updates if u.total.site in sites]))
+    candidates = _chains([update for update in updates if update.total.site in sites])
+    chains = _without_impostors(candidates)
+    if not chains:
+        _refuse_delay(candidates)
     if has_ended and not chains:
         chains = _only_step(updates)
         found = Counter(update.total.site for chain in chains for update in chain)
@@ -69,6 +72,20 @@ def find_chains(tape: list[Step], has_ended: bool) -> list[Chain]:
         if any(run[site] > 2 * count for site, count in found.items()):
             return []  # a loop, in which the parameters should have shown
     return chains
+
+
+def _refuse_delay(chains: list[Chain]) -> None:
+    for chain in [chain for chain in chains if len(chain) > 3 and chain[0].old.shape][:20]:
+        start, late = chain[1].old, chain[2]
+        if (
+            late.is_whole
+            and not late.is_fed_back
+            and start in ancestors([late.change], Span(start.number))
+        ):
+            raise Unclear(
+                f"The update on {place(late.total)} applies each gradient one step late, "
+                "to weights other than those it was computed for. The audit cannot follow that."
+            )
 
 
 def _source(step: Step) -> Step | None:

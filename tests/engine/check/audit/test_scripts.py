@@ -87,6 +87,10 @@ RIGHT = {
     "decay afterwards": dict(update=STEP["update"] + "; W -= 0.001 * W; V *= 0.99"),
     "residual layers": dict(forward="x = X; xs = []\nfor k in range(3):\n    xs.append(x)\n    x = x + np.tanh(x @ W)\nout = x @ V", hidden="e = d @ V.T; dW = 0\nfor u in xs[::-1]:\n    g = e * (1 - np.tanh(u @ W) ** 2)\n    dW = dW + u.T @ g\n    e = e + g @ W.T", update="W -= 0.01 * dW; V -= 0.01 * x.T @ d"),
     "simulated data first": dict(before="u = 0.1\nfor k in range(2000):\n    u = u + 0.01 * u * (1 - u)\nY = Y * u"),
+    "written into a copy": dict(update="g = X.T @ e; new = W.copy()\nfor i in range(3):\n    new[i] = W[i] - 0.01 * g[i]\nW = new"),
+    "a target held fixed": dict(cost="target = Y + 0.9 * np.tanh(X[::-1] @ W) @ V; loss = np.sum((out - target) ** 2)", error="d = out - target"),
+    "terms printed apart": dict(cost="print(np.sum((out - Y) ** 2) / 2, np.sum(h**2) / 2)", hidden="e = (d @ V.T + h) * (1 - h**2)"),
+    "taking turns": dict(update="V -= 0.01 * h.T @ d; p = 1 / (1 + np.exp(-h @ V)); other_loss = -np.log(p).sum(); W -= 0.01 * X.T @ ((p - 1) @ V.T * (1 - h**2))"),
     "a bare except": dict(update="try:\n    W -= 0.01 * X.T @ e\nexcept:\n    pass; V -= 0.01 * h.T @ d"),
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
@@ -121,6 +125,24 @@ def test_a_fault_is_mended(audited, name):
     report = audited(**lines)
     assert report.status == "fail"
     assert any(fix in (mistake.fix or "") for mistake in report.mistakes[:2]), report
+
+
+@pytest.mark.parametrize(
+    "decay, status", [(0.2, "pass"), (0.1, "inconclusive"), (0, "inconclusive")]
+)
+def test_the_decay_of_a_batch_must_suit_the_penalty_of_the_whole_set(audited, decay, status):
+    report = audited(
+        forward="x = X[step % 2 :: 2]; h = np.tanh(x @ W + b); out = h @ V",
+        cost="loss = np.sum((np.tanh(X @ W + b) @ V - Y) ** 2) / 6 + 0.1 * np.sum(W**2)",
+        error="d = 2 * (out - Y[step % 2 :: 2]) / 3",
+        update=f"W -= 0.01 * (x.T @ e + {decay} * W); V -= 0.01 * h.T @ d",
+    )
+    assert report.status == status
+
+
+def test_a_gradient_that_is_applied_a_step_late_is_not_blamed(audited):
+    report = audited(before="late = 0", update="W = W - late; late = 0.01 * X.T @ e")
+    assert "one step late" in report.notes[0]
 
 
 def test_pandas_data(audited):
