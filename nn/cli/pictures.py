@@ -62,6 +62,7 @@ def demo(options: Namespace) -> int:
         remark("For a picture, install Graphviz: `pip install pygraphviz`, or the `dot` program.")
     print(f"Diagram of one backward pass: {ag.draw(cost, title='Iris, after training').save(path)}")
     if ag.Diagram.can_render() and not options.output:
+        net.l2 = 0.0  # on one sample the penalty would drown the rest
         one = ag.draw(net.cost(training.X[:, :1], training.Y[:, :1]), title="One flower of Iris")
         print(f"One flower's pass, step by step, for a browser: {one.save('iris-steps.html')}")
     return 0

@@ -149,6 +149,8 @@ class Picture:
         notes, names = [], self.formulas.names
         if self.boxes.holds_formulas and self.boxes.sizes:
             notes.append("Left: the value. Right: the gradient.")
+        if self.boxes.is_narrow and any(map(self.formulas.delta_name, self.layout.kept)):
+            notes.append(f"δ is ∂{self.formulas.cost_name}/∂z.")
         merged = {names[user]: 0 for edge in self.layout.edges for user in edge.also_for}
         if merged:
             notes.append(f"Parameters' arrows include their terms from {_listed(list(merged))}.")

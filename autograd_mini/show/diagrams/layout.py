@@ -9,6 +9,7 @@ from ..formulas.outline import Outline
 
 REPEAT_FROM_USES = 3  # a leaf with this many users stands beside each, as in unrolled recurrences
 LEFT, RIGHT = "left", "right"
+MOST_ON_A_SLIDE = 50  # boxes
 SLIDE_WIDTH, GAP, REPEAT_SIZE = 1500, 30, (50.0, 25.0)  # points
 Size = tuple[float, float]
 
@@ -60,6 +61,8 @@ class Layout:
 
     def place_in_columns(self, sizes: Mapping[Vertex, Size], aspect: float) -> None:
         """A plain row is easiest to follow. If it is too wide, successive steps share a column."""
+        if len(self.kept) > MOST_ON_A_SLIDE:  # nothing would fit, and columns slow Graphviz down
+            return
         levels = self._levels()
         is_chain, has_groups = all(len(level) == 1 for level in levels), any(self.groups)
         options = [

@@ -88,6 +88,8 @@ class Derivation:
             rows, indent = [title], max(len(mark) + 1 if mark else 0 for mark, _ in equations)
             for mark, runs in equations:
                 block = as_text(runs) if self._has_numbers else [" = ".join(runs)]
+                if block[1:] and "⎡" in block[0] and "⎣" in rows[-1]:
+                    rows.append("")
                 marks = [mark, *[""] * (len(block) - 1)]
                 rows += [
                     f"  {m:{indent or ''}}{row}".rstrip()

@@ -64,7 +64,7 @@ def _with_numbers(
     text.values = {symbol: value for symbol, value in values.items() if _is_small(value)}
     for digits in range(4, 18) if text.values and _is_small(result) else ():
         rounding = np.vectorize(lambda x, digits=digits: float(f"{x:.{digits}g}"))
-        rounded = values | {symbol: rounding(value) for symbol, value in text.values.items()}
+        rounded = values | {s: rounding(v) for s, v in text.values.items() if v.dtype.kind == "f"}
         try:
             error = np.abs(evaluate(formula, rounded.__getitem__) - result)
         except ValueError:  # rounding has left the function's domain
@@ -77,7 +77,7 @@ def _with_numbers(
 
 def _value(formulas: Formulas, symbol: Symbol) -> np.ndarray:
     if not symbol.of:
-        return np.asarray(formulas.value_of(symbol), float)
+        return np.asarray(formulas.value_of(symbol))
     return np.asarray(formulas.gradients.get(formulas.vertex_of(symbol), 0), float)
 
 
@@ -104,7 +104,10 @@ def as_text(runs: list[str]) -> list[str]:
         pieces = re.split("(?= [=+−⊙] )", run)
         for line in _filled(pieces, LINE_WIDTH - len(margin), lambda text: len(_stacked(text)[0])):
             indent = margin + "  " * (line[1:2] != "=") if rows else ""
-            rows += _stacked(indent + line)
+            block = _stacked(indent + line)
+            if block[1:] and rows and "⎣" in rows[-1]:
+                rows.append("")  # or two matrices would run into one
+            rows += block
     return rows
 
 

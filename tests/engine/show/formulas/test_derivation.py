@@ -16,8 +16,8 @@ from autograd_mini.arrays.tree import flatten
 ODD_NAME = '\\nabla <w|{"1"}> & \\theta'
 
 
-def assert_formulas_give_the_gradients(cost):
-    derivation = ag.derive(cost)
+def assert_formulas_give_the_gradients(cost, numbers=False):
+    derivation = ag.derive(cost, numbers=numbers)
     cost.backward()
     evaluated = derivation.evaluate()
     assert evaluated
@@ -136,19 +136,19 @@ def test_users_ops_get_formulas_from_their_rules():
     assert "backward from J to x" in str(assert_formulas_give_the_gradients(cdf(leaf(0.5, "x"))))
 
 
-def derivation_of(name, random):
+def derivation_of(name, random, numbers=False):
     f, shapes = CASES[name]
     leaves = [
         leaf(random.uniform(0.2, 0.8, shape), n) for shape, n in zip(shapes, "xy", strict=False)
     ]
     return assert_formulas_give_the_gradients(
-        sum(np.sin(out).sum() for out in flatten(f(*leaves))[0])
+        sum(np.sin(out).sum() for out in flatten(f(*leaves))[0]), numbers
     )
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_every_op(name, random):
-    assert "Backward" in str(derivation_of(name, random))
+    assert "Backward" in str(derivation_of(name, random, numbers=True))
 
 
 def test_different_functions_print_differently(random):
