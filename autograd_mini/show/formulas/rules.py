@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Hashable
 
 import numpy as np
@@ -48,7 +49,7 @@ class Formulas(Outline):
         self.labels: set[Expression] = set()  # the constants that are a softmax's targets
         self._constant_symbols: dict[Hashable, Symbol] = {}
         self._constant_names = self.fresh_names("c")
-        self._named_constants = [vertex for vertex in self.shown if not vertex.requires_grad][:20]
+        self._named_constants = [self.symbol(v) for v in self.shown if not v.requires_grad][:20]
         self._local = functools.cache(self._derive_step)
 
         losses = [] if every_op else list(softmax_losses(self))
@@ -88,11 +89,9 @@ class Formulas(Outline):
         return self._local(user, inlines)[1].get(source)
 
     def constant(self, value: np.ndarray, name: str | None = None) -> Expression:
-        key, turned = ((v.shape, v.dtype.kind, v.astype(float).tobytes()) for v in (value, value.T))
+        key = value.shape, value.dtype.kind, value.astype(float).tobytes()
         if key in self._constant_symbols:
             return self._constant_symbols[key]
-        if turned in self._constant_symbols and value.ndim == 2:
-            return algebra.transposed(self._constant_symbols[turned])
         if not name and value.dtype.kind != "b" and (found := self._recognised(value)):
             return found
         name = name or self.name_of(value)
@@ -104,12 +103,13 @@ class Formulas(Outline):
 
     def _recognised(self, value: np.ndarray) -> Expression | None:
         """A graph does not record `1 - y` or `y.T` for a constant y, but their values tell."""
-        alike = [vertex for vertex in self._named_constants if vertex.size == value.size]
+        known = [*self._named_constants, *itertools.islice(self.constants, 20)]
+        alike = [s for s in known if math.prod(s.shape) == value.size and s not in self.labels]
         forms = itertools.product(range(1 + (value.ndim == 2)), ((0, 1), (0, -1), (1, -1)), alike)
-        for is_turned, (offset, sign), vertex in forms:
-            candidate = offset + sign * vertex.value.astype(float)
+        for is_turned, (offset, sign), symbol in forms:
+            candidate = offset + sign * self.value_of(symbol).astype(float)
             if np.array_equal(candidate.T if is_turned else candidate, value):
-                found = add(number(offset), multiply(number(sign), self.symbol(vertex)))
+                found = add(number(offset), multiply(number(sign), symbol))
                 return algebra.transposed(found) if is_turned else found
         return None
 

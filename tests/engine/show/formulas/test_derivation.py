@@ -114,6 +114,10 @@ def test_brackets(f, text):
         (lambda A, u: (A @ u).named("Au") * 2, "Au = A·u"),
         (lambda A, u: A.named("W1") @ u * u, "v₁ = (W1·u) ⊙ u"),
         (lambda A, u: u * ag.stop_gradient(u), "v₁ = u ⊙ stop_gradient(u)"),
+        (
+            lambda A, u: u * np.arange(2.0) + u**2 * (1 - np.arange(2.0)),
+            "v₁ = u ⊙ c₁ + u² ⊙ (1 − c₁)",
+        ),
         (lambda A, u: np.stack([u @ u, A.sum()]).sum(), "J = uᵀu + Σ(A)"),
         (lambda A, u: (1 / (1 + np.exp(-u))).named("a"), "∂J/∂u = ∂J/∂a ⊙ a ⊙ (1 − a)"),
     ],
