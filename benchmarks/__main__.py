@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-SECTIONS = ["networks", "functions", "loops", "tools", "tables", "processes"]
+SECTIONS = ["networks", "functions", "loops", "tools", "audit", "pictures", "tables", "processes"]
 
 print("| Job | Ours | Peer | Peer's | Times better | Target |\n|---|---|---|---|---|---|")
 for section in sys.argv[1:] or SECTIONS:

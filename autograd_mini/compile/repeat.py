@@ -20,9 +20,9 @@ class Repeater:
 
     def __init__(self, body: Program, backend: str) -> None:
         self.body, self.burst = body, 1
-        self.repeat_natively: Callable | None = None
-        if backend == "native":
-            self.repeat_natively = getattr(build(body, backend), "repeat", None)
+        runner = build(body, backend) if backend == "native" else None
+        self.repeat_natively: Callable | None = getattr(runner, "repeat", None)
+        self.native_body = runner if self.repeat_natively else None
 
     @np.errstate(all="ignore")  # each step does so too, but Ctrl-C could come before it is undone
     def __call__(

@@ -189,6 +189,9 @@ class Program:
             self._derived[key] = make()
         return self._derived[key]
 
+    def made(self, key: Hashable) -> object:
+        return self._derived.get(key)
+
     def fingerprint(self) -> Hashable:
         """Equal for two programs that do the same."""
         variables = dict.fromkeys([*self.inputs, *self.constants(), *self.steps])

@@ -44,6 +44,7 @@ REFLECTIVE = {
 }  # fmt: skip
 TYPE_TESTS = {"type", MATCH_CLASS}  # `isinstance` is made to see through tracers instead
 CONSTRUCTORS = {"__init__", "__new__", "__post_init__"}
+NOT_CALLED = {"__repr__", "__class__", "__annotate__", "__annotate_func__"}
 _ARRAY_TYPES = (np.ndarray, np.float64, np.float32, np.int64, np.bool_, bool)
 
 
@@ -187,7 +188,7 @@ class Reach(Watch):
                 self._seen[id(base), is_called] = base
                 # Python calls special methods without their being named.
                 special = {n for n, v in vars(base).items() if n.endswith("__") and callable(v)}
-                special -= {"__repr__", "__class__", *(() if is_called else CONSTRUCTORS)}
+                special -= NOT_CALLED | (set() if is_called else CONSTRUCTORS)
                 self.add_namespace(base.__name__, base)  # a new attribute may hide an inherited one
                 self._by_name.append((base.__name__, base, special | {"__match_args__"}, set()))
 

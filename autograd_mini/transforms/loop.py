@@ -9,11 +9,12 @@ import numpy as np
 from ..arrays.dispatch import is_live
 from ..arrays.operators import ArrayLike, Function
 from ..arrays.values import concrete
+from ..compile.backends import Runner
 from ..compile.repeat import Repeater
 from ..core.op import Array, current_watcher, set_to, watcher
 from ..ops.joint import Cotangents, JointOp, Results
 from ..trace import Program
-from ..trace.program import GuardFailed
+from ..trace.program import NUMBERS, GuardFailed
 from ..trace.tracing import current_trace, trace_pure, tracers_in
 from .derivatives import gradients_within_rule
 
@@ -80,7 +81,8 @@ class Loop(JointOp):
 
     def forward(self, *values: Array) -> Sequence[Array]:
         if (trace := current_trace()) and (tracers_in(values) or self.is_own):
-            return trace.record(self, values)
+            arrays = [np.asarray(x) if type(x) in NUMBERS else x for x in values]
+            return trace.record(self, tuple(arrays))
         with set_to(watcher, None):
             return self.run(values)
 
@@ -98,6 +100,11 @@ class Loop(JointOp):
             if done < self.length:
                 raise StepFailed(self.length - 1 - done if self.is_reversed else done, state)
         return [value[()] for value in state] + ([y[::-1] for y in ys] if self.is_reversed else ys)
+
+    @property
+    def native_body(self) -> Runner | None:
+        """Once the loop has run. With it, a compiled program around the loop needs no Python."""
+        return getattr(self.body.made(self.backend), "native_body", None)
 
     def opened(self, args: Sequence[Array]) -> Program:
         """The body with its ops opened up into NumPy calls, for the compiler."""

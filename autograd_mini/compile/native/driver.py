@@ -10,9 +10,29 @@ import numpy as np
 from . import machine
 from .ir import Code
 
-# `words` has the number of arrays, then each kernel's address and its own words, then 0.
+# `first` points to each kernel's address and its own words, and then 0.
+RUN_KERNELS = """
+define i8 @kernels(ptr %bases, ptr %first) nounwind {
+entry:
+  br label %fetch
+fetch:
+  %at = phi ptr [%first, %entry], [%next, %work]
+  %kernel = load ptr, ptr %at
+  %ended = icmp eq ptr %kernel, null
+  br i1 %ended, label %stop, label %work
+work:
+  %own = getelementptr i64, ptr %at, i64 1
+  %next = call ptr %kernel(ptr %bases, ptr %own)
+  %failed = icmp eq ptr %next, null
+  br i1 %failed, label %stop, label %fetch
+stop:
+  %passed = phi i8 [1, %fetch], [0, %work]
+  ret i8 %passed
+}"""
+
+# `words` has the number of arrays, and then the kernels.
 # An ndarray's data pointer follows the object header (PyArrayObject in NumPy's C API).
-DRIVER = f"""
+DRIVER = f"""{RUN_KERNELS}
 define i8 @run(ptr %words, ptr %arrays) nounwind {{
 entry:
   %count = load i64, ptr %words
@@ -28,19 +48,9 @@ fill:
   store ptr %data, ptr %base
   %k1 = add i64 %k, 1
   %filling = icmp slt i64 %k1, %count
-  br i1 %filling, label %fill, label %fetch
-fetch:
-  %at = phi ptr [%first, %fill], [%next, %work]
-  %kernel = load ptr, ptr %at
-  %ended = icmp eq ptr %kernel, null
-  br i1 %ended, label %stop, label %work
-work:
-  %own = getelementptr i64, ptr %at, i64 1
-  %next = call ptr %kernel(ptr %bases, ptr %own)
-  %failed = icmp eq ptr %next, null
-  br i1 %failed, label %stop, label %fetch
-stop:
-  %passed = phi i8 [1, %fetch], [0, %work]
+  br i1 %filling, label %fill, label %run
+run:
+  %passed = call i8 @kernels(ptr %bases, ptr %first)
   ret i8 %passed
 }}"""
 

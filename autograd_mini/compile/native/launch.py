@@ -80,9 +80,19 @@ class Space(NamedTuple):
         return [stride for stride in strides if abs(stride) > LARGEST_BUILT_IN]
 
 
+class Extent(Protocol):
+    """What a program needs to know of a `Space`."""
+
+    @property
+    def sizes(self) -> Shape: ...
+    @property
+    def places(self) -> list[View]: ...
+    def arguments(self) -> list[list[int]]: ...
+
+
 class Launch(NamedTuple):
     kernel: Kernel
-    space: Space
+    space: Extent
 
 
 def parts_for(work: float) -> int:

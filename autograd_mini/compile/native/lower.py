@@ -41,7 +41,8 @@ class Lowering(Builder):
         calls: dict[Variable, Call] = {}  # that return tuples
         for node in program.steps:
             if node.shape is None:
-                calls[node] = Call(node, [], [self.views[operand] for operand in node.operands])
+                sources = [self.views[operand] for operand in node.operands]
+                calls[node] = Call(node, [], [v if v.is_dense() else self.copy(v) for v in sources])
                 self.tasks.append(calls[node])
             elif node.operands[:1] and node.operands[0] in calls:  # its results, in order
                 self.views[node] = View.new(node.shape, node.dtype)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...trace import Program
-from . import loops, machine, products
+from . import loops, machine, nested, products
 from .calls import NumPyCall
 from .driver import NextStep, driver
 from .launch import Launch
@@ -183,7 +183,8 @@ def _in_python(plan: Plan, arrays: Arrays, swaps: Swaps, rows: Rows, count: int)
 
 def _steps_of(stage: Stage) -> list[Launch | Call]:
     if isinstance(stage, Call):
-        return [stage]
+        body = getattr(loop := stage.node.function, "native_body", None)
+        return [(body and nested.launch(stage, loop, body)) or stage]
     return [*(loops.launches(stage) if isinstance(stage, Loop) else products.launches(stage))]
 
 

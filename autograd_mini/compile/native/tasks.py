@@ -43,8 +43,10 @@ class View(NamedTuple):
 
     def is_whole(self) -> bool:
         """Whether this is all of the buffer, in the buffer's own order."""
-        shape, strides = squeezed(self.shape), self.long_strides()
-        return math.prod(shape) == self.buffer.size and strides == dense_strides(shape)
+        return math.prod(self.shape) == self.buffer.size and self.is_dense()
+
+    def is_dense(self) -> bool:
+        return self.long_strides() == dense_strides(squeezed(self.shape))
 
     def long_strides(self) -> Shape:
         return tuple([s for s, size in zip(self.strides, self.shape, strict=True) if size != 1])
