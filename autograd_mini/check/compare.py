@@ -83,6 +83,8 @@ def _compare(
         results = flatten(arguments.call(tensors, Library()))[0]
         return sum(np.sum(results[k] * w) for k, w in weights.items())
 
+    if not np.isfinite(value := plain(values)):
+        return Report(f"the function's value is {value} here, so it has no gradient", [])
     if not is_repeatable(plain, values):
         return Report(NOT_REPEATABLE, [])
     notes, declared, sizes = list[str](), list[Use](), arguments.sizes()
@@ -132,6 +134,8 @@ def _weights(result: Tree, cotangent: Tree) -> dict[int, np.ndarray]:
             weights[k], shape = as_float64(g), tuple(np.shape(results[k]))
             if weights[k].shape != shape:
                 raise ValueError(f"{path} has shape {weights[k].shape}, but the result has {shape}")
+    if not weights:
+        raise ValueError("the cotangent holds nothing but None")
     return weights
 
 

@@ -12,7 +12,6 @@ from .layout import Layout
 from .precision import EPSILONS, NOISE_MARGIN, largest, rounding_floor
 from .verdict import Truth
 
-SHRINK = math.e**2  # from step to step; a whole number could keep time with a periodic function
 SAFETY = 10  # times the estimated error, before a gradient is blamed
 FLOOR = 1e-7  # of the largest slope
 FEW = 64  # so many entries are tried one by one, and so many wrong ones are enough for an array
@@ -36,6 +35,8 @@ class Differences:
         self.f, self.layout, self.epsilon = f, Layout(values), EPSILONS[precision]
         self.x, self.centre = self.layout.join(values), f(values)
         self.scales = np.maximum(abs(self.x), 1)
+        # From step to step. A whole number could keep time with a periodic function.
+        self.shrink = math.e**2 if precision == "float64" else math.e**0.7
         self.random = np.random.default_rng(0)
         self.noise = max(self.epsilon * abs(self.centre), self._jitter())
 
@@ -45,11 +46,15 @@ class Differences:
         except (ValueError, ArithmeticError):  # the step left the function's domain
             return math.nan
 
+    def _direction(self, count: int) -> np.ndarray:
+        """Random, and with no entry near 0, where an error could hide."""
+        return self.random.uniform(0.5, 1, count) * self.random.choice([-1, 1], count)
+
     def _jitter(self) -> float:
         """How rough `f` is, as when it rounds to float32 inside: fourth differences nearby."""
         sizes, found = np.where(self.x == 0, 1, abs(self.x)), []
         for _ in range(2):  # in case one line crosses a kink
-            start = self.x + 1e-3 * sizes * self.random.uniform(-1, 1, sizes.shape)
+            start = self.x + 1e-3 * sizes * self._direction(len(sizes))
             stride = np.minimum(sizes, 100) * self.random.uniform(0.5, 1, sizes.shape)
             stride *= max(1e-6, self.epsilon)
             found.append(largest(np.diff([self._at(start + k * stride) for k in range(8)], 4)) / 8)
@@ -76,8 +81,8 @@ class Differences:
             right, left = rise(step) / step, -rise(-step) / step
             last_central, last_gap, last_estimate, last_jump = central, gap, estimate, jump
             central, gap, steepness = (right + left) / 2, right - left, max(abs(left), abs(right))
-            estimate = central + (central - last_central) / (SHRINK**2 - 1)
-            jump = gap + (gap - last_gap) / (SHRINK - 1)
+            estimate = central + (central - last_central) / (self.shrink**2 - 1)
+            jump = gap + (gap - last_gap) / (self.shrink - 1)
             rounding = (self.noise + self.epsilon * steepness * (step + longest)) / step
             drift = abs(estimate - last_estimate) + rounding
             error, blur = drift + abs(jump), drift + abs(jump - last_jump)
@@ -92,7 +97,7 @@ class Differences:
             is_settled = best.error < 1e-4 * abs(best.value) and error > 4 * best.error and not kink
             if is_exact or is_settled or rounding > max(best.error, 1e-3 * steepness):
                 break
-            step /= SHRINK
+            step /= self.shrink
         return kink if kink and best.error > abs(kink.jump) / 4 else best
 
     def truths(
@@ -169,12 +174,11 @@ class Differences:
         """The group's slopes if they agree with the given ones, else NaN; and if it is smooth."""
         scales, count = self.scales[group], len(group)
         for _ in range(2):
-            direction = self.random.uniform(0.5, 1, count) * self.random.choice([-1, 1], count)
-            direction *= scales
+            direction = scales * self._direction(count)
             slope, error, jump, _ = self.slope(group, direction)
             gap = slope - given @ direction
             steepness = max(abs(slope), largest(given * direction))
-            is_smooth = not jump and error <= 1e-4 * steepness + 1e6 * self.noise
+            is_smooth = not jump and error <= 1e-4 * steepness + 50 * self.shrink**3 * self.noise
             if not (is_smooth and abs(gap) <= SAFETY * error + (slack * scales).min() / 2):
                 return [[np.nan], [0], [0]], is_smooth
         return [given + gap / count / direction, error / scales, np.zeros(count)], True

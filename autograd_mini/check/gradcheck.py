@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ..arrays.operators import Function
-from ..arrays.tree import Leaf, Tree, flatten
+from ..arrays.tree import Leaf, Tree
 from ..core.graph import next_order
 from ..core.op import enable_grad
 from ..core.tensor import Tensor
@@ -11,7 +11,7 @@ from .arguments import NOT_REPEATABLE, Arguments, is_float, is_repeatable
 from .libraries import Library, foreign_libraries, is_foreign
 from .precision import precision_of, require_tolerance
 from .report import Report
-from .rules import Subject, uses_under, wrong_rules
+from .rules import Subject, real_results, uses_under, wrong_rules
 
 
 def gradcheck(f: Function, *args: Tree, order: int = 1, rtol: float | None = None) -> Report:
@@ -31,14 +31,14 @@ def gradcheck(f: Function, *args: Tree, order: int = 1, rtol: float | None = Non
         library, result = arguments.first_that_works(
             foreign_libraries(arguments.leaves) or [Library()]
         )
-        if not any(map(is_float, flatten(result)[0])):
+        if not real_results(result):
             return Report("there is nothing to check: the function returns no real numbers", [])
         subject = Subject(
             lambda inputs: arguments.call(inputs, library),
             arguments.values,
             library,
             lambda values: arguments.inputs(values, library),
-            precision_of([], flatten(result)[0] + arguments.leaves * library.keeps_dtype),
+            precision_of([], real_results(result) + arguments.leaves * library.keeps_dtype),
         )
         with library.in_float64():
             return _check(subject, arguments, order, rtol)

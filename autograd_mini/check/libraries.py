@@ -32,7 +32,9 @@ class Library:
         return np.array(value)
 
     def pull_back(self, f: OfArrays, inputs: list[Array], cotangents: Cotangents) -> list[Array]:
-        results, pull_back = vjp(f, inputs)
+        results, pull_back = vjp(
+            lambda xs: f([x.copy() for x in xs]), inputs
+        )  # for `f` to write to
         return pull_back(cotangents(results))[0]
 
     def in_float64(self) -> AbstractContextManager[object]:
@@ -77,7 +79,7 @@ class Jax(Library):
     def pull_back(self, f: OfArrays, inputs: list[Array], cotangents: Cotangents) -> list[Array]:
         results, pull_back = sys.modules["jax"].vjp(f, inputs)
         pairs = zip(results, cotangents(results), strict=True)
-        return pull_back([g.astype(y.dtype) for y, g in pairs])[0]
+        return pull_back([g.astype(getattr(y, "dtype", float)) for y, g in pairs])[0]
 
     def in_float64(self) -> AbstractContextManager[object]:
         jax = sys.modules["jax"]

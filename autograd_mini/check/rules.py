@@ -1,7 +1,7 @@
 """A library's own gradients against finite differences, for a whole function or for single ops."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +13,9 @@ from ..core.graph import Node, history
 from ..core.op import Array
 from ..core.tensor import Tensor, apply
 from ..ops.joint import JointStep, pick
-from .arguments import is_float
 from .differences import Differences, Scalar
 from .libraries import Library, OfArrays
-from .precision import as_float64
+from .precision import as_float64, dtype_name
 from .relations import Lengths
 from .report import Row
 from .verdict import judge
@@ -38,7 +37,7 @@ class Subject:
         """The function whose gradient is the derivative of this order."""
         if order > 1:
             return lambda inputs: self.library.pull_back(self.results(order - 1), inputs, _weights)
-        return lambda inputs: [y for y in flatten(self.f(inputs))[0] if is_float(y)]
+        return lambda inputs: real_results(self.f(inputs))
 
     def scalar(self, order: int) -> Scalar:
         def weighted(values: list[np.ndarray]) -> float:
@@ -57,6 +56,14 @@ class Subject:
             return [Row(names[0], self.values[0].shape, np.nan, None, "fail", [str(error)])]
         truths = differences.truths(given, self.precision, rtol)
         return [judge(*case, sizes) for case in zip(names, given, truths, self.values, strict=True)]
+
+
+def real_results(result: Tree) -> list[Array]:
+    """Without whole numbers and text, which have no gradient."""
+    leaves = flatten(tuple(result) if isinstance(result, tuple) else result)[0]
+    kinds = [dtype_name(leaf) or type(leaf).__name__ for leaf in leaves]
+    pairs = zip(leaves, kinds, strict=True)
+    return [leaf for leaf, kind in pairs if not kind.startswith(("int", "uint", "bool", "str"))]
 
 
 def _weights(results: list[Array]) -> list[np.ndarray]:
@@ -82,12 +89,14 @@ class Use:
 
     @property
     def rule(self) -> Hashable:
-        """The same for all uses of a rule. A joint op is made anew for each call."""
-        return getattr(self.joint, "op", self.op.name) if self.joint else self.op, self.position
+        """The same for all uses of a rule, also if its op is declared anew for each call."""
+        function = getattr(getattr(self.joint, "op", self.op), "function", None)
+        return self.op.name, getattr(function, "__code__", None), self.position
 
     def __str__(self) -> str:
         steps = getattr(getattr(self.joint, "body", None), "steps", ())  # of a loop
-        inner = {s.op.name if s.op else getattr(s.function, "__name__", "") for s in _own(steps)}
+        ops = [step.op or step.function for step in steps]
+        inner = {getattr(op, "name", None) or op.__name__ for op in ops if getattr(op, "is_own", 0)}
         if inner:
             return f"{' or '.join(sorted(inner))}, inside {self.op.name},"
         has_several = sum(map(bool, self.op.rules)) > 1 or (self.joint and self.step.args[1:])
@@ -106,20 +115,12 @@ class Use:
         random = np.random.default_rng(0)
         direction = np.maximum(abs(self.value), 1) * random.uniform(0.5, 1, self.value.shape)
         for step, share in ((1e-12, 0), (-1e-12, 0), (1e-5, 0.5), (-1e-5, 0.5)):
-            near, far = (self.alone([self.value + k * step * direction]) for k in (1, 2))
-            if any(
-                np.mean(a != b) > share for a, b in zip(*map(_leaves, (near, far)), strict=True)
-            ):
+            near, far = (
+                flatten(self.alone([self.value + k * step * direction]))[0] for k in (1, 2)
+            )
+            if any(np.mean(a != b) > share for a, b in zip(near, far, strict=True)):
                 return False
         return True
-
-
-def _leaves(tree: Tree) -> list[Array]:
-    return flatten(tree)[0]
-
-
-def _own(steps: Sequence[Array]) -> Iterator[Array]:
-    return (step for step in steps if getattr(step.op or step.function, "is_own", False))
 
 
 def uses_under(roots: list[Node], since: int, are_own: bool) -> list[Use]:

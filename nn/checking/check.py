@@ -65,9 +65,7 @@ def check(
     costs, cost_rows = [own], []
     if cost is not None:
         J = as_float64(cost).reshape(())
-        digits = (
-            typed_digits([J]) if typed_digits([a for a in given if a is not None] + [J]) else None
-        )
+        digits = typed_digits([J, *[array for array in given if array is not None]])
         unit = float(last_digit(J, digits)) if digits else 0.0
         floor = max(
             evidence.floor, rounding_floor(precision_of([cost], []), data[1].size), rtol or 0

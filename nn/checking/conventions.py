@@ -52,10 +52,12 @@ def settled_by_cost(
     costs = {c: c.data_factor * data + c.l2_factor * penalty for c in conventions(net, X.shape[1])}
     own = next(iter(costs))
     size = abs(cost) if np.isfinite(cost) else 0
-    for allowance in (floor * size, max(floor, LOOSELY) * size + 2 * last_digit + floor):
+    for allowance in (floor * size, max(floor, LOOSELY) * size + 10 * last_digit + floor):
         if fitting := [c for c in costs if abs(costs[c] - cost) <= allowance]:
             break
-    fitting = [own] if own in fitting else fitting
+    if own in fitting:  # an L2 term too small to tell is taken to be the network's own
+        fitting = [c for c in fitting if c.l2_factor == 1]
+    fitting.sort(key=lambda c: abs(costs[c] - cost))
     best = fitting[0] if fitting else own
     row = judge("J", np.array(cost), Truth(np.array(costs[best]), 0, granted=allowance))
     row.formula = best.formula.removeprefix("J = ")

@@ -28,9 +28,9 @@ def diagnose(
     """Gradients for one of `costs` are right. One of `other_costs` may explain wrong ones."""
     plain = replace(plain, convention=costs[0])
     evidence, ties = explain(plain.readings(costs), plain.readings(other_costs))
-    if not (ties == [()] and evidence.convention in costs) and (typed := plain.as_typed(net)):
+    if not ties and (typed := plain.as_typed(net)):
         found = explain(typed.readings(costs), typed.readings(other_costs))
-        evidence, ties = found if found[1] == [()] or (found[1] and not ties) else (evidence, ties)
+        evidence, ties = found if found[1] else (evidence, ties)
     is_other = evidence.convention not in costs
     shown = replace(evidence, convention=costs[0]) if is_other else evidence
     rows = judged(shown, shown.replay(), as_rows, missing)

@@ -1,7 +1,7 @@
 """Someone's gradients beside the closed form, and the ways in which correct code may differ."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +15,8 @@ from .mistakes import Mistake
 from .replay import Layer, Rounding, backward, forward
 
 Arrays = Sequence[np.ndarray | None]
-Digits = tuple[int, bool]  # how many, and whether they are significant ones or decimals
+Digits = tuple[int, int]  # decimals, and significant ones
+MANY = 300
 
 
 @dataclass
@@ -67,13 +68,20 @@ class Evidence:
 
     def truth(self, k: int, ours: np.ndarray) -> Truth:
         """`ours` as the k-th array, and how far the user's may be from it."""
-        scale = self.convention.data_factor * (1 if k % 3 else self.delta_scale)
+        scale, factor = 1 if k % 3 else self.delta_scale, max(self.convention.data_factor, 1)
         size, own, noise = self.sizes[k] * scale, largest_finite(ours), self.noises[k] * scale
-        grown = max(1, own / size) if size > largest(noise) else 1
-        granted = self.rtol * own
-        if self.digits and self.pencil_errors:
-            granted += 0.51 * last_digit(ours, self.digits) + self.pencil_errors[k] * max(scale, 1)
-        return Truth(ours, self.floor * max(size, own) + largest(noise) * grown, noise, granted)
+        noise = noise * (max(1, own / size) if size > largest(noise) else factor)
+        allowance, granted = self.floor * max(size, own) + largest(noise), self.rtol * own
+        if not (self.digits and self.pencil_errors):
+            return Truth(ours, allowance, noise, granted)
+        # The last digit or two are granted. If the pencil's errors go beyond, they prove nothing.
+        unit = last_digit(ours, self.digits)
+        error = 0.51 * unit + self.pencil_errors[k] * scale
+        last = np.minimum(error, np.minimum(3 * unit, 0.2 * max(self.sizes) * scale * factor))
+        given, granted = self.given[k], granted + last
+        if np.shape(given) != ours.shape or not (abs(given - ours) <= granted).all():
+            allowance += error - last
+        return Truth(ours, allowance, granted=granted)
 
     def first_difference(self, arrays: Arrays, *mistakes: Mistake, slack: float = 1) -> int:
         """The place of the first given array that the replay does not match, else their count."""
@@ -104,14 +112,13 @@ class Evidence:
     def as_typed(self, net: Network) -> "Evidence | None":
         """The same for work by pencil, if all the numbers have the same few digits."""
         digits = typed_digits([array for array in self.given if array is not None])
-        if not digits or max(self.sizes) < 10 * last_digit(np.array(max(self.sizes)), digits):
+        if not digits:
             return None
         random, first = np.random.default_rng(0), self.layers[0]
 
         def rounded(array: np.ndarray) -> np.ndarray:
             unit = last_digit(array, digits)
-            is_exact = abs(array / unit - np.rint(array / unit)) < 1e-6
-            return array + unit * random.uniform(-0.5, 0.5, array.shape) * ~is_exact
+            return array + unit * random.uniform(-0.5, 0.5, array.shape) * ~_is_whole(array / unit)
 
         errors = _errors(net, first.A_in, first.Y, rounded, 12, rounds_backward=True)
         return replace(self, digits=digits, pencil_errors=[2 * largest(e) for e in errors])
@@ -137,15 +144,22 @@ def _errors(
 
 
 def typed_digits(arrays: Sequence[np.ndarray]) -> Digits | None:
+    """Fewer than two digits are a matter of simple numbers, not of rounding."""
     numbers = np.concatenate([np.empty(0), *[array.ravel()[:100] for array in arrays]])
-    for digits in itertools.product(range(9), (False, True)):
-        units = numbers / last_digit(numbers, digits)
-        if (abs(units - np.rint(units)) < 1e-6).all():
-            # Fewer than two digits are a matter of simple numbers, not of rounding.
-            return digits if digits[0] >= 2 else None
-    return None
+
+    def fewest(unit: Callable[[int], np.ndarray]) -> int:
+        counts = (n for n in range(9) if _is_whole(numbers / unit(n)).all())
+        return count if (count := next(counts, 0)) >= 2 else MANY
+
+    decimals = fewest(lambda n: last_digit(numbers, (n, MANY)))
+    significant = fewest(lambda n: last_digit(numbers, (MANY, n)))
+    return None if decimals == significant == MANY else (decimals, significant)
 
 
 def last_digit(array: np.ndarray, digits: Digits) -> np.ndarray:
-    count, are_significant = digits
-    return 10.0 ** ((np.floor(np.log10(abs(array) + 1e-290)) + 1) * are_significant - count)
+    leading = np.floor(np.log10(abs(array) + 1e-290)) + 1
+    return 10.0 ** np.maximum(-digits[0], leading - digits[1])
+
+
+def _is_whole(array: np.ndarray) -> np.ndarray:
+    return abs(array - np.rint(array)) < 1e-6

@@ -54,7 +54,9 @@ def _search(evidence: Evidence, start: int) -> Iterator[list[Explanation]]:
     yield [()] * (start == end)
     right = list(evidence.replay())
     # A mistake can amplify rounding, so allow more where the error is far beyond it.
-    slack = 10 if evidence.first_difference(given, slack=1000) == start else 1
+    # Not under another cost, though: there a mistake may only undo that cost's factor.
+    is_far = evidence.first_difference(given, slack=1000) == start
+    slack = 10 if is_far and evidence.convention[:2] == (1, 1) else 1
 
     def fitting(trials: list[Explanation]) -> list[Explanation]:
         fitted = [found for trial in trials if (found := _with_rate(evidence, trial))]

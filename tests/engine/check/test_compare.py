@@ -371,3 +371,14 @@ def test_a_float32_gradient_at_the_minimum_is_not_blamed(compare, random):
     assert (
         compare(lambda w: np.sum((X @ w - y) ** 2), [w], [2 * X.T @ (X @ w - y)]).status != "fail"
     )
+
+
+def test_an_op_that_is_declared_anew_in_each_call():
+    def f(x):
+        return ag.primitive(lambda x: np.round(x), lambda g, out, x: g)(x).sum()
+
+    assert ag.compare(f, [np.array([0.2, 1.7])], [np.ones(2)])
+
+
+def test_a_function_that_is_nan_has_no_gradient():
+    assert ag.compare(np.log, [-2.0], [-0.5]).status == "inconclusive"

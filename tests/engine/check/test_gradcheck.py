@@ -114,3 +114,16 @@ def test_many_arrays_take_few_calls(wrong, random):
     else:
         assert set(statuses) == {"fail", "inconclusive"}
     assert len(calls) < (800 if wrong else 150)
+
+
+def test_the_function_may_write_to_its_argument():
+    def double(x):
+        x *= 2
+        return x
+
+    assert ag.gradcheck(double, np.ones(3), order=2)
+
+
+def test_no_result_is_left_out_silently():
+    with pytest.raises(TypeError, match="complex"):
+        ag.gradcheck(lambda x: (x, np.fft.fft(x.data)), np.ones(4))

@@ -37,8 +37,9 @@ def test_many_separate_kinks(compare, random):
     assert compare(f, [x], [weights * between]).status == "fail"
 
 
-def test_too_many_kinks_to_try_are_no_pass(random):
-    x = mostly_zeros(random, 8000, 7000)
+def test_thousands_of_kinks_without_a_recording(random):
+    x = mostly_zeros(random, 2000, 1500)
+    assert ag.compare(lambda x: float(abs(x).sum()), [x], [np.sign(x)])
     assert ag.compare(lambda x: float(abs(x).sum()), [x], [-np.sign(x)]).status == "fail"
 
 

@@ -232,3 +232,10 @@ def test_a_mistake_deep_in_a_deep_network_is_named():
     true.db[20] = true.deltas[20]
     found = {(m.name, m.layer) for m in nn.check(net, X, Y, true.dW, true.db).mistakes}
     assert found == {("l2_missing", 3), ("bias_not_summed", 21)}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_small_error_is_not_taken_for_a_cost_and_a_mistake_that_undoes_it(dtype):
+    net, X, Y = problem(m=11, dtype=dtype)
+    true = nn.closed_form(net, X, Y)
+    assert nn.check(net, X, Y, *[[g.round(4) for g in arrays] for arrays in true[1:]])
