@@ -79,7 +79,7 @@ class Evidence:
         error = 0.51 * unit + self.pencil_errors[k] * scale
         last = np.minimum(error, np.minimum(3 * unit, 0.2 * max(self.sizes) * scale * factor))
         given, granted = self.given[k], granted + last
-        if np.shape(given) != ours.shape or not (abs(given - ours) <= granted).all():
+        if given is None or given.shape != ours.shape or (abs(given - ours) > granted).any():
             allowance += error - last
         return Truth(ours, allowance, granted=granted)
 
