@@ -131,10 +131,12 @@ def compiling_rows():
         x, times = np.linspace(0, 1, 24), []
         for library, xp in ((ag, np), (jax, jax.numpy)):
             started = time.perf_counter()
-            np.asarray(library.jit(library.grad(lambda x, xp=xp, f=chain: f(xp, x)))(x))
+            compiled = library.jit(library.grad(lambda x, xp=xp, f=chain: f(xp, x)))
+            for _ in range(2):  # our first call runs uncompiled
+                np.asarray(compiled(x))
             times.append(time.perf_counter() - started)
         yield Row(
-            f"First call of `jit(grad)`, {count:,} ops in random order",
+            f"First two calls of `jit(grad)`, {count:,} ops in random order",
             times[0],
             "`jax.jit`",
             times[1],

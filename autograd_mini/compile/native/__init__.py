@@ -1,6 +1,6 @@
 """The native back end. It knows NumPy calls, and nothing of calculus.
 
-lower -> schedule -> (loops, products, maths: LLVM text) -> machine -> run, on threads
+lower -> schedule -> (loops, products, nested, maths: LLVM text) -> machine -> run, on threads
 """
 
 from .run import NativeProgram, is_supported
