@@ -119,12 +119,15 @@ class Differences:
         sizes, errors, kinks = layout.largest(abs(slopes) + abs(jumps)), SAFETY * errors, jumps != 0
         allowance, granted = errors + floor * sizes + extra, rtol * layout.largest(slopes)
         true = np.clip(np.nan_to_num(given), slopes - abs(jumps) / 2, slopes + abs(jumps) / 2)
+        is_wrong = abs(given - true) > allowance + granted
         if kinks.sum() > 1:
             at = np.flatnonzero(kinks)
             sides = slopes[at] + np.outer([-0.5, 0.5], jumps[at])
             true[at] = self._together(at, given[at], true[at], sides, (allowance + granted)[at])
+        if is_wrong.any():
+            true[self._tangled(is_wrong, slopes, jumps, allowance)] = np.nan
         is_blurred = errors > np.maximum(abs(slopes), 1) / 2
-        true[is_blurred & (abs(given - true) <= allowance)] = np.nan
+        true[is_blurred & ~(is_wrong & np.isfinite(given))] = np.nan
         own_rounding = errors + floor * np.minimum(sizes, 1) + extra
         return layout.truths(Truth(true, allowance, own_rounding, granted, abs(jumps)), precision)
 
@@ -182,6 +185,28 @@ class Differences:
             if not (is_smooth and abs(gap) <= SAFETY * error + (slack * scales).min() / 2):
                 return [[np.nan], [0], [0]], is_smooth
         return [given + gap / count / direction, error / scales, np.zeros(count)], True
+
+    def _tangled(
+        self, suspects: np.ndarray, slopes: np.ndarray, jumps: np.ndarray, allowance: np.ndarray
+    ) -> np.ndarray:
+        """The suspects of each array, if they act otherwise when the other entries move too.
+
+        So it is in a median of equal numbers. Their slopes, taken one by one, then prove nothing.
+        """
+        known, owners = np.flatnonzero(np.isfinite(slopes)), self.layout.owners
+        tangled = np.zeros_like(suspects)
+        for _ in range(4):
+            direction = self.scales[known] * self.random.uniform(-1, 1, len(known))
+            both = self.slope(known, direction)
+            for array in np.unique(owners[suspects & ~tangled]):
+                these = suspects & (owners == array)
+                own = direction * these[known]
+                rest = self.slope(known, direction - own)
+                gap = both.value - rest.value - own @ slopes[known]
+                gap = largest([gap, both.jump - rest.jump - abs(own) @ jumps[known]])
+                slack = SAFETY * (both.error + rest.error) + abs(own) @ allowance[known]
+                tangled |= these & (gap > slack)
+        return tangled
 
     def _together(
         self,

@@ -8,7 +8,7 @@ from ..core.graph import next_order
 from ..core.op import enable_grad
 from ..core.tensor import Tensor
 from .arguments import NOT_REPEATABLE, Arguments, is_float, is_repeatable
-from .libraries import Library, foreign_libraries, is_foreign
+from .libraries import Library, foreign_libraries, is_foreign, refuse_custom_backward
 from .precision import precision_of, require_tolerance
 from .report import Report
 from .rules import Subject, real_results, uses_under, wrong_rules
@@ -40,6 +40,8 @@ def gradcheck(f: Function, *args: Tree, order: int = 1, rtol: float | None = Non
             lambda values: arguments.inputs(values, library),
             precision_of([], real_results(result) + arguments.leaves * library.keeps_dtype),
         )
+        if type(library) is Library:
+            refuse_custom_backward(lambda: subject.f(subject.inputs(subject.values)))
         with library.in_float64():
             return _check(subject, arguments, order, rtol)
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..arrays.tree import Leaf
-from ..core.op import Array
+from ..core.op import Array, Op, set_to, watcher
 from ..core.tensor import Tensor
 from ..transforms.derivatives import vjp
 
@@ -86,6 +86,26 @@ class Jax(Library):
         if self.keeps_dtype:
             return nullcontext()
         return (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True)
+
+
+def refuse_custom_backward(call: Callable[[], object]) -> None:
+    """A `torch.autograd.Function` lets our Tensors into its forward, and its backward never runs.
+
+    PyTorch turns its own recording off in there, which gives it away.
+    """
+
+    torch: Array = sys.modules.get("torch")
+
+    def run(op: Op, values: list[Array]) -> Array:
+        if not torch.is_grad_enabled():
+            raise TypeError(
+                "to check a torch.autograd.Function, pass its arguments as torch tensors"
+            )
+        return op.forward(*values)
+
+    if torch:
+        with torch.enable_grad(), set_to(watcher, run):
+            call()
 
 
 def is_foreign(leaf: Leaf) -> bool:

@@ -77,6 +77,8 @@ def check(
         return Report("there is nothing to compare", [])
     report = diagnose(net, evidence, costs, other_costs, missing, rows)
     report.rows[:0] = cost_rows
+    if not (present or missing):
+        report.title = "your cost alone, as no gradient was given"
     if cost_rows and cost_rows[0].status == "fail":
         report.notes.insert(0, "No usual convention gives your cost: the forward pass is at fault.")
     elif cost_rows:

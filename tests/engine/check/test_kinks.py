@@ -103,3 +103,13 @@ def test_float32_may_round_to_the_other_side_of_a_kink():
     x, b = np.float32([0.1, 0.5, 0.9]), np.float32([-0.3, 1, -4])
     assert 3 * x[0] + b[0] == 0 != 3 * float(x[0]) + float(b[0])
     assert ag.compare(lambda x: ag.relu(3 * x + b).sum(), [x], [np.float32(3) * (3 * x + b >= 0)])
+
+
+def test_a_kink_that_no_single_entry_shows(compare):
+    """The median of three equal numbers stays where it is, whichever one of them moves."""
+    assert compare(np.median, [np.ones(3)], [[0, 1, 0]]).status != "fail"
+    assert compare(np.median, [np.ones(3)], [[1, 1, 1]]).status != "pass"
+
+
+def test_an_infinite_slope_is_not_blamed():
+    assert ag.gradcheck(np.cbrt, 0.0).status == "inconclusive"

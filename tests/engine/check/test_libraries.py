@@ -53,6 +53,19 @@ def test_compare_takes_such_functions(library):
     assert ag.compare(lambda x: np.sum(x**2), [x], [2 * x])
 
 
+def test_a_torch_function_on_numpy_arrays_is_refused():
+    torch = pytest.importorskip("torch")
+
+    class Square(torch.autograd.Function):
+        forward = staticmethod(lambda context, x: x * x)
+        backward = staticmethod(lambda context, g: g)
+
+    with pytest.raises(TypeError, match="torch tensors"):
+        ag.gradcheck(lambda x: Square.apply(x).sum(), np.ones(3))
+    with torch.no_grad():
+        assert ag.gradcheck(np.sin, np.ones(3))
+
+
 def test_pytorch_keeps_its_own_meaning():
     torch = pytest.importorskip("torch")
     x = torch.tensor([0.5, -1.0, 2.0], requires_grad=True)
