@@ -6,7 +6,7 @@ updates     finds the parameters and the rounds (rounds; returned, for returned 
 costs       finds what the program is meant to reduce
 case        replays a round (replay, truth), and holds each update against the true gradient,
             looking past momentum and the like (optimizers)
-judging     chooses among costs and readings, and gives the verdict
+judging     chooses among costs (readings, penalties, overlooked), and gives the verdict
 repairing   tries edits (edits, searching, scopes) at the suspects (locating), and proves them
 reporting   says so (mistakes)
 """

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.tensor import Tensor
 from ..report import Row
 from ..verdict import EPSILONS, Truth, judge, largest, rounding_floor
-from .costs import Cost
+from .costs import Cost, stripped
 from .optimizers import decay_terms, find_intake, stated_rate
 from .replay import Reading, Replay, nudged_starts, plain
 from .rounds import Round, fingerprint
@@ -39,7 +39,8 @@ class Case:
     def __init__(self, round: Round, cost: Cost, reading: Reading) -> None:
         self.round, self.cost, self.reading = round, cost, reading
         self.forward = round.upstream(cost.outputs)
-        marks = {fingerprint(step) for step in self.forward}  # parts of it may be computed twice
+        # Parts of the forward pass may be computed twice. To read a parameter is not yet one.
+        marks = {fingerprint(s) for s in self.forward if stripped(s) not in round.starts}
         self.forward |= {s for s in round.needed - self.forward if fingerprint(s) in marks}
         self.intakes = {u: find_intake(round, self.forward, u) for u in round.updates}
         self.stated = {name: self._stated(group[0]) for name, group in round.groups.items()}
@@ -88,6 +89,12 @@ class Case:
         return np.array(
             [np.concatenate([g.gradient(p.old).ravel() for p in group]) for g in graphs]
         )
+
+    @property
+    def witnesses(self) -> set[str]:
+        """The right parameters whose gradient is more than rounding, and so shows something."""
+        least = 1e-10 * max(map(largest, self.truths.values()))
+        return {name for name in self.fit.right if largest(self.truths[name]) > least}
 
     def gradient_steps(self, parameter: Parameter) -> list[Step]:
         """Where the program has worked out the gradient, and no optimizer has mixed it up yet."""

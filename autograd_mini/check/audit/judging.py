@@ -1,7 +1,6 @@
 """Decides which cost a program's updates are held against, and what that shows."""
 
 import ast
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -11,13 +10,12 @@ from ...source import Site
 from ..report import Row
 from .case import Case
 from .costs import Cost, own_costs, standard_costs
-from .optimizers import decay_terms
+from .overlooked import frozen, overwritten, stepped_aside, update_site
 from .penalties import mismatched_decay
-from .replay import GUARD, Reading, plain, verify
+from .readings import best_reading
+from .replay import plain, verify
 from .rounds import Round
-from .tape import REARRANGING, Step, Unclear, descendants, in_order, place
-from .truth import is_target
-from .updates import Parameter
+from .tape import Step, Unclear, in_order, place
 
 ROUNDS = 3  # to judge, besides a later one in which the program computes its cost
 
@@ -122,7 +120,7 @@ def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
         )
     best, *rivals = sorted(ruling or guesses, key=lambda case: -_evidence(case))
     verdict = _verdict(best)
-    verdict.rivals = [case for case in rivals if _evidence(case) == _evidence(best)][:2]
+    verdict.rivals = [c for c in rivals if not ruling or _evidence(c) == _evidence(best)][:2]
     if not best.cost.rules and not _evidence(best) and (best.cost.is_own or not reported):
         verdict.excuse = "The updates follow neither a cost of the program's nor a usual one."
     if any(
@@ -142,7 +140,7 @@ def _work(steps: set[Step]) -> int:
 
 
 def _evidence(case: Case) -> int:
-    return sum(bool(case.truths[name].any()) for name in case.fit.right)
+    return len(case.witnesses)
 
 
 def _reads_arrays(case: Case) -> bool:
@@ -203,64 +201,6 @@ def _verdict(case: Case) -> Verdict:
     return verdict
 
 
-def best_reading(round: Round, cost: Cost) -> Case:
-    cases: list[Case] = []
-    for reading in _readings(round, cost):
-        case = Case(round, cost, reading)
-        if not case.is_far_off():
-            case.measure_noise()
-        if not reading.decay and not _only_shrinks(case, cases[0]):
-            continue
-        if case.is_right and all(row.status == "pass" for row in case.rows()):
-            return case
-        cases.append(case)
-    # Of equals the last is the most lenient, under which a fix has the best chance to show.
-    return max(reversed(cases), key=lambda case: len(case.fit.right))
-
-
-def _readings(round: Round, cost: Cost) -> Iterator[Reading]:
-    """The plain reading, and the others that could make a difference."""
-    forward = round.upstream(cost.outputs)
-    operands = {
-        step: [arg.value if isinstance(arg, Step) else arg for arg in step.args]
-        for step in (forward | round.needed) - round.starts
-        if step.kind in ("add", "clip", "maximum", "minimum", "max", "min")
-    }
-    has_guards = any(
-        isinstance(term, float | int)
-        and (0 < abs(term) <= GUARD or (step.kind == "clip" and abs(term) >= 30))
-        for step, terms in operands.items()
-        for term in terms
-    )
-    has_ties = any(
-        np.any(np.equal(terms[0], other))
-        for step, terms in operands.items()
-        if step.kind != "add"
-        and step in forward
-        and step.kind + "" not in ("max", "min")
-        or step.function in (max, min)
-        for other in terms[1:]
-    )
-    may_decay = (round.updates or not cost.is_own) and not cost.has_penalty
-    choices = itertools.product(
-        ("shared", "variable", "constant") if has_ties else ("shared",),
-        (True, False) if has_guards else (True,),
-        (True, False) if may_decay and decay_terms(round, forward) else (True,),
-        (True, False) if any(map(is_target, forward)) else (True,),
-    )
-    yield from (Reading(*choice) for choice in choices)
-
-
-def _only_shrinks(without: Case, whole: Case) -> bool:
-    for name, group in without.round.groups.items():
-        less, more = without.given(name, without.replays), whole.given(name, whole.replays)
-        if less is not None and more is not None:
-            weights = np.concatenate([plain(whole.replays[-1](p.old)).ravel() for p in group])
-            if np.vdot(more[-1] - less[-1], weights) < -1e-7 * np.vdot(abs(more[-1]), abs(weights)):
-                return False
-    return True
-
-
 def _trusted(case: Case, cost: Cost) -> Iterator[str]:
     """What a pass did not check."""
     if not cost.is_own and case.cost.title == cost.title:
@@ -294,65 +234,24 @@ def _across_rounds(verdict: Verdict, cases: list[Case]) -> Verdict:
         if not is_same and _work(first.forward) == _work(later.forward):
             return verdict.doubt("The updates have the right direction, but a varying length.")
     tested = {
-        _line(p)
+        update_site(p)
         for c in cases
         for name in c.truths
         if c.truths[name].any()
         for p in c.round.groups[name]
     }
     for parameter in verdict.case.round.parameters:
-        if parameter.updates and _line(parameter) not in tested:
+        if parameter.updates and update_site(parameter) not in tested:
             return verdict.doubt(
                 f"The gradient of {parameter.name} was zero throughout, which shows nothing."
             )
-    for first, later in zip(cases, cases[1:], strict=False):
-        if step := _overwritten(first, later):
-            finding = "it changes with the gradients, but not by a step from its old value"
-            verdict.rows.append(
-                Row(step.name or place(step), step.shape, 0, None, "fail", [finding])
-            )
-            verdict.culprit = step.site
-            verdict.excuse = f"The value on {place(step)} is trained in an unknown way."
-            return verdict
-    if len(cases) > 1 and (frozen := _frozen(cases[0]) & _frozen(cases[1])):
-        verdict.notes.append(f"Never updated: {', '.join(s.name for s in in_order(frozen))}.")
+    found = map(overwritten, cases, cases[1:]) if cases[1:] else map(stepped_aside, cases)
+    if verdict.case.round.updates and (step := next(filter(None, found), None)):
+        finding = "it changes in training, but not by a step along its gradient"
+        verdict.rows.append(Row(step.name or place(step), step.shape, 0, None, "fail", [finding]))
+        verdict.culprit = step.site
+        verdict.excuse = f"The value on {place(step)} is trained in an unknown way."
+        return verdict
+    if len(cases) > 1 and (unmoved := frozen(cases[0]) & frozen(cases[1])):
+        verdict.notes.append(f"Never updated: {', '.join(s.name for s in in_order(unmoved))}.")
     return verdict
-
-
-def _overwritten(first: Case, later: Case) -> Step | None:
-    """A value that one round's backward pass makes, and the next reads as it does a parameter."""
-    forward = first.round.upstream(first.cost.outputs)
-    made = descendants(first.round.needed - forward, first.round.live) - later.round.live
-    used = later.forward & later.round.needed
-    sites = {step.site for step in forward | _inputs(first)}
-    for step in in_order(_inputs(later) & made):
-        if used.intersection(step.users):
-            while step.site in sites and (sources := made.intersection(step.parents)):
-                step = sources.pop()
-            if step not in first.round.needed:  # as the velocity is, which Nesterov's method adds
-                return step
-    return None
-
-
-def _line(parameter: Parameter) -> Site | None:
-    return parameter.updates[0].total.site if parameter.updates else None
-
-
-def _inputs(case: Case) -> set[Step]:
-    steps = case.forward - case.round.starts
-    return {parent for step in steps for parent in step.parents} - case.round.live
-
-
-def _frozen(case: Case) -> set[Step]:
-    """Named arrays that the forward pass adds or multiplies as it does weights."""
-
-    def is_weight(step: Step) -> bool:
-        users = [u for u in step.users if u in case.forward]
-        users += [v for u in users if u.kind in REARRANGING for v in u.users]
-        return any(
-            user.kind in ("add", "dot")
-            and any(p in case.forward and p not in case.round.alone for p in user.parents)
-            for user in users
-        )
-
-    return {step for step in _inputs(case) if step.name and step.shape and is_weight(step)}

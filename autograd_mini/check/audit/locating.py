@@ -29,7 +29,7 @@ def find_suspects(case: Case) -> list[Site]:
 
     wrong = {name: sources(name) for name in round.groups if name not in case.fit.right}
     blamed = set().union(*wrong.values())
-    cleared = set().union(*(sources(name) for name in case.fit.right if case.truths[name].any()))
+    cleared = set().union(*(sources(name) for name in case.witnesses))
     looks_right = ancestors(_right_values(case, blamed & round.live), backward)
     updating = ancestors([p.new for name in wrong for p in round.groups[name]], backward)
     updated = {p.new for p in round.parameters if p.updates}
@@ -54,7 +54,8 @@ def find_suspects(case: Case) -> list[Site]:
                 continue  # wrong already, and only handed on
             for number, site in parent.aliases[-8:]:
                 is_cached = parent not in backward and isinstance(site.statement, ast.Return)
-                if max(begun, first_output) <= number < step.number and not is_cached:
+                is_fresh = not parent.parents and not isinstance(site.node, ast.Name)
+                if max(begun, first_output) <= number < step.number and not (is_cached or is_fresh):
                     found[site.statement].append((rank(step), number + 0.5, step, site))
     for step in (parameter.new for parameter in round.parameters if not parameter.updates):
         for number, site in step.aliases:

@@ -55,7 +55,7 @@ class Repair:
         proven: list[Fix] = []
         likely = {(s.file, s.line) for s in suspects[:3]}
         for size, is_wide in SEARCH:
-            if size is None and proven:
+            if proven and (size is None or (size == 1 and verdict.case.is_off_by_factors)):
                 continue
             if size is None:
                 tried = itertools.islice(_restructurings(verdict.case, suspects), MOST_RERUNS)
@@ -70,8 +70,12 @@ class Repair:
             proven += [
                 f for f in found if all(f[0].statement is not p[0].statement for p in proven)
             ]
-            # If only a factor is off, either side may be the wrong one, so both are looked for.
-            if proven and (len(proven) > 1 or size == 2 or not any(s.is_factor for s in slots)):
+            # If a factor is off, or the cost is assumed, another line may do as well.
+            if proven and (
+                len(proven) > 1
+                or size == 2
+                or not (verdict.rivals or verdict.case.is_off_by_factors)
+            ):
                 return proven[:MOST_FIXES]
             if proven:
                 gains.clear()

@@ -36,10 +36,9 @@ class Slot:
             key=lambda n: len(case.round.upstream([p.new for p in case.round.groups[n]]))
         )
         # What feeds a right update can only be wrong by a factor, and then so are the others.
-        right = [p for n in case.fit.right if case.truths[n].any() for p in case.round.groups[n]]
-        self.is_factor = case.is_off_by_factors
+        right = [p for n in case.witnesses for p in case.round.groups[n]]
         self.is_cleared = (
-            not self.is_factor
+            not case.is_off_by_factors
             and len(visits) == 1
             and any(step in self.affected for p in right for step in case.gradient_steps(p))
         )
@@ -57,7 +56,7 @@ class Slot:
             # The nudged point comes first, as zero weights make unlike edits look alike.
             last, first = self._replay(code, names, len(case.replays) - 1), self.visits[0].result
             size = np.size(last(first))
-            if self.keeps_shape and size != first.size and (size < first.size or self.visits[1:]):
+            if self.keeps_shape and size not in {step.size for step in (first, *first.users)}:
                 return 0
             mark = tuple(_mark(last(visit.result)) for visit in self.visits[:3])
             if mark in self.seen and any(any(part[1:]) for part in mark):

@@ -91,6 +91,7 @@ RIGHT = {
     "a target held fixed": dict(cost="target = Y + 0.9 * np.tanh(X[::-1] @ W) @ V; loss = np.sum((out - target) ** 2)", error="d = out - target"),
     "terms printed apart": dict(cost="print(np.sum((out - Y) ** 2) / 2, np.sum(h**2) / 2)", hidden="e = (d @ V.T + h) * (1 - h**2)"),
     "taking turns": dict(update="V -= 0.01 * h.T @ d; p = 1 / (1 + np.exp(-h @ V)); other_loss = -np.log(p).sum(); W -= 0.01 * X.T @ ((p - 1) @ V.T * (1 - h**2))"),
+    "decay row by row": dict(update="g = X.T @ e; first = W[0] @ X.T\nfor i in range(3):\n    W[i] -= 0.01 * (g[i] + 0.1 * W[i])"),
     "a bare except": dict(update="try:\n    W -= 0.01 * X.T @ e\nexcept:\n    pass; V -= 0.01 * h.T @ d"),
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
@@ -138,6 +139,11 @@ def test_the_decay_of_a_batch_must_suit_the_penalty_of_the_whole_set(audited, de
         update=f"W -= 0.01 * (x.T @ e + {decay} * W); V -= 0.01 * h.T @ d",
     )
     assert report.status == status
+
+
+@pytest.mark.parametrize("update", ["b -= 0.01", "b = 0.01 * e.sum(0)", "b -= 0.01 * Y.sum(0)"])
+def test_a_parameter_that_moves_by_no_gradient_is_not_overlooked(audited, update):
+    assert not audited(update=f"W -= 0.01 * X.T @ e; V -= 0.01 * h.T @ d; {update}").ok
 
 
 def test_a_gradient_that_is_applied_a_step_late_is_not_blamed(audited):

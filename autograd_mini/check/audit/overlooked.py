@@ -1,0 +1,79 @@
+"""Looks, across two rounds, for parameters that no update accounts for."""
+
+from ...source import Site
+from .case import Case
+from .costs import own_costs, stripped
+from .tape import REARRANGING, Step, descendants, in_order
+from .updates import Parameter
+
+
+def overwritten(first: Case, later: Case) -> Step | None:
+    """A value that is read as a parameter is, and changes between rounds, but by no update."""
+    forward = first.round.upstream(first.cost.outputs)
+    made = descendants(first.round.needed - forward, first.round.live) - later.round.live
+    used, earlier = later.forward & later.round.needed, set(map(stripped, _factors(first)))
+    statements = {step.site.statement for step in forward - first.round.starts if step.site}
+    sites = [site for site in map(update_site, first.round.parameters) if site]
+    scopes, updating = {site.scope for site in sites}, {site.statement for site in sites}
+    reported = {s for cost in own_costs(later.round) for s in later.round.upstream(cost.outputs)}
+    arrays = {p for step in reported - later.round.starts for p in step.parents if p.size > 1}
+    for step in in_order((_factors(later) | arrays) - later.round.live):
+        readers, whole = used.intersection(step.users), stripped(step)
+        if step in made and (readers or step in arrays):
+            while step.site and step.site.statement in statements and made & set(step.parents):
+                step = next(parent for parent in step.parents if parent in made)
+            if step not in first.round.needed:  # as the velocity is, which Nesterov's method adds
+                return step
+        elif whole.kind in ("add", "subtract") and earlier.intersection(whole.parents[:1]):
+            is_bias = any(reader.kind == "add" for reader in readers)
+            is_beside = whole.site is not None and whole.site.statement in updating
+            if (is_bias or is_beside) and whole.site and whole.site.scope in scopes:
+                return whole  # stepped, but by nothing that it affects
+    return None
+
+
+def stepped_aside(case: Case) -> Step | None:
+    """A weight that is no parameter, and yet is stepped: as the parameters are, or last of all."""
+    done, factors = max(step.number for step in case.cost.outputs), _factors(case)
+    sites = {update.total.site for update in case.round.updates}
+    for step in in_order(factors):
+        readers = (case.forward | factors).intersection(step.users)
+        is_weight = any(reader.kind in ("add", "multiply", "dot", "negative") for reader in readers)
+        for user in step.users if is_weight and type(step.snapshot) is not int else ():
+            is_step = user.kind in ("add", "subtract") and user.shape == step.shape
+            is_alike = user.site in sites and user.args[0] is step and step.size > 1
+            if is_step and user.number > done and (is_alike or (user.name and not user.users)):
+                return user
+    return None
+
+
+def update_site(parameter: Parameter) -> Site | None:
+    return parameter.updates[0].total.site if parameter.updates else None
+
+
+def _inputs(case: Case) -> set[Step]:
+    steps = case.forward - case.round.starts
+    return {parent for step in steps for parent in step.parents} - case.round.live
+
+
+def _factors(case: Case) -> set[Step]:
+    """The inputs, and the factors of those that are products: W, if `X @ W` has no parameter."""
+    found = _inputs(case)
+    for _ in range(2):
+        found |= {p for s in found if s.kind in ("multiply", "dot", "negative") for p in s.parents}
+    return found - case.round.live
+
+
+def frozen(case: Case) -> set[Step]:
+    """Named arrays that the forward pass adds or multiplies as it does weights."""
+
+    def is_weight(step: Step) -> bool:
+        users = [u for u in step.users if u in case.forward]
+        users += [v for u in users if u.kind in REARRANGING for v in u.users]
+        return any(
+            user.kind in ("add", "dot")
+            and any(p in case.forward and p not in case.round.alone for p in user.parents)
+            for user in users
+        )
+
+    return {step for step in _inputs(case) if step.name and step.shape and is_weight(step)}
