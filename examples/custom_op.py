@@ -1,8 +1,14 @@
 """A new op in three lines. It then has higher derivatives, compiles, and prints its formulas."""
 
+import io
+import sys
+
 import numpy as np
 
 import autograd_mini as ag
+
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(encoding="utf-8")  # Windows redirects output in a code page without Σ
 
 softplus = ag.primitive(
     lambda x: np.logaddexp(0, x), lambda g, out, x: g * ag.sigmoid(x), name="softplus"

@@ -32,7 +32,8 @@ class Dense:
 
     def __init__(self, W: Array, b: Array, activation: str = "sigmoid") -> None:
         require_one_of(ACTIVATIONS, activation, "activation")
-        if np.ndim(b) == 1 and not _is_live(b):
+        self.was_given_flat_b = np.ndim(b) == 1  # nn.check then expects a flat ∂J/∂b
+        if self.was_given_flat_b and not _is_live(b):
             b = np.reshape(b, (-1, 1))
         self.W, self.b, self.activation = _parameter(W), _parameter(b), activation
         if self.W.ndim != 2 or not self.W.size or self.b.shape != (len(self.W), 1):

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 import autograd_mini as ag
-from autograd_mini.compile import chosen_backend
-from autograd_mini.toolkit import Array, unwrap
+from autograd_mini.toolkit import Array, chosen_backend, unwrap
 
 from .layers import Dense, require_one_of
 from .limits import require_memory

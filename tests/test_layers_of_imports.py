@@ -8,8 +8,8 @@ import autograd_mini
 
 PACKAGE = Path(autograd_mini.__file__).parent
 LEVELS = [
-    {"core", "arrays", "files"}, {"ops", "source", "toolkit"}, {"trace"}, {"compile"},
-    {"transforms"}, {"show"}, {"check"},
+    {"core", "arrays", "files"}, {"ops", "source"}, {"trace"}, {"compile"},
+    {"transforms"}, {"show"}, {"check"}, {"toolkit"},
 ]  # fmt: skip
 
 
@@ -48,3 +48,10 @@ def test_only_the_tensor_meets_the_helpers_of_the_core():
     assert found["core.op"] == set()
     assert found["core.backprop"] == {"core.graph", "core.op"}
     assert {module.split(".")[0] for module in found["core.tensor"]} == {"core", "arrays"}
+
+
+def test_nn_uses_only_public_names_and_the_toolkit():
+    trees = [ast.parse(path.read_bytes()) for path in PACKAGE.with_name("nn").rglob("*.py")]
+    nodes = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    used = {node.module for node in nodes if (node.module or "").startswith("autograd_mini")}
+    assert used == {"autograd_mini", "autograd_mini.toolkit"}

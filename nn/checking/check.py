@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from autograd_mini import Tensor, enable_grad
-from autograd_mini.check.precision import (
+from autograd_mini.toolkit import (
+    Report,
     as_float64,
     precision_of,
     require_tolerance,
     rounding_floor,
     update_error,
 )
-from autograd_mini.check.report import Report
 
 from ..closed_form import closed_form
 from ..network import Network
@@ -172,7 +172,7 @@ def _in_our_layout(
     """A flat ∂J/∂b is right beside a flat b, as code that works in rows usually has."""
 
     def turned(k: int, array: np.ndarray) -> np.ndarray:
-        may_be_flat = are_rows or getattr(net.layers[-1 - k // 3], "was_given_flat_b", False)
+        may_be_flat = are_rows or net.layers[-1 - k // 3].was_given_flat_b
         if k % 3 == 2 and array.ndim == 1 and may_be_flat:
             return array[:, None]
         return array.T if are_rows else array

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd_mini import no_grad
-from autograd_mini.check.report import Row
-from autograd_mini.check.verdict import Truth, judge
+from autograd_mini.toolkit import Row, Truth, judge
 
 from ..network import Network
 

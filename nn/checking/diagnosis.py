@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from autograd_mini.check.report import Report, Row
-from autograd_mini.check.verdict import Truth, judge, largest
+from autograd_mini.toolkit import Report, Row, Truth, judge, largest
 
 from ..network import Network
 from .conventions import Convention

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from autograd_mini.check.precision import EPSILONS, NOISE_MARGIN, UNDERFLOW, largest, largest_finite
-from autograd_mini.check.verdict import Truth
+from autograd_mini.toolkit import EPSILONS, NOISE_MARGIN, UNDERFLOW, Truth, largest, largest_finite
 
 from ..network import Network
 from .conventions import Convention, conventions

@@ -2,6 +2,8 @@
 
 from argparse import REMAINDER, Namespace
 
+import autograd_mini as ag
+
 from .shared import AddCommand, remark
 
 
@@ -17,8 +19,6 @@ def add_commands(command: AddCommand) -> None:
 
 
 def audit(options: Namespace) -> int:
-    from autograd_mini.check import audit as auditing  # the other commands start without it
-
     arguments, output = list(options.arguments), options.output
     for flag in ("-o", "--output"):
         ours = arguments[: arguments.index("--")] if "--" in arguments else arguments
@@ -27,7 +27,7 @@ def audit(options: Namespace) -> int:
             arguments.remove(flag)
     if "--" in arguments:
         arguments.remove("--")
-    report = auditing.audit(options.script, *arguments)
+    report = ag.audit(options.script, *arguments)
     print(report)
     if output:
         remark(f"Saved {report.draw().save(output)}")

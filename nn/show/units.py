@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import autograd_mini as ag
+from autograd_mini.toolkit import diagram_labels
 
 from ..closed_form import closed_form
 from ..layers import numbered
@@ -33,16 +34,15 @@ def draw_network(
         return _with_numbers(net, x, y)
     import graphviz
 
-    from autograd_mini.show.diagrams.labels import FONT, escape
-
-    graph, font = graphviz.Graph(), dict(fontname=FONT, fontsize="12")
+    labels = diagram_labels()
+    graph, font = graphviz.Graph(), dict(fontname=labels.FONT, fontsize="12")
     graph.attr(rankdir="LR", splines="line", ranksep="1.1", nodesep="0.22", pad="0.2", **font)
     graph.attr("node", shape="circle", style="filled", width="0.5", fixedsize="true", **font)
     shown = [_draw_units(graph, net, k) for k in range(len(net.sizes))]
 
     for k, names in ((0, net.features), (len(net.layers), net.classes or net.targets)):
         for unit in shown[k] if len(names) == net.sizes[k] else ():
-            graph.node(f"name{k}_{unit}", f"< {escape(names[unit])} >", **WORDS)
+            graph.node(f"name{k}_{unit}", f"< {labels.escape(names[unit])} >", **WORDS)
             ends = [f"name{k}_{unit}", f"u{k}_{unit}"][:: -1 if k else 1]
             graph.edge(*ends, style="dotted", weight="100", color="#999999")
 
@@ -81,8 +81,8 @@ def _with_numbers(net: Network, x: ArrayLike | None, y: ArrayLike | None) -> "ag
     """Every part has a fixed place, so that each weight can sit on its line."""
     import graphviz
 
-    from autograd_mini.show.diagrams.labels import BACKWARD, FONT, escape, font, short
-
+    labels = diagram_labels()
+    font, short = labels.font, labels.short
     if x is None or y is None or np.size(x) != net.sizes[0]:
         raise ValueError(f"numbers need one sample x of {net.sizes[0]} features, and its target y")
     if max(net.sizes) > MOST_UNITS_WITH_NUMBERS:
@@ -95,9 +95,9 @@ def _with_numbers(net: Network, x: ArrayLike | None, y: ArrayLike | None) -> "ag
     inputs, targets = net.prepared(x, y)
     activations = [inputs, *(a.data for a in run.activations)]
     graph, last = graphviz.Graph(), len(net.layers)
-    graph.attr(layout="neato", outputorder="edgesfirst", pad="0.25", fontname=FONT)
+    graph.attr(layout="neato", outputorder="edgesfirst", pad="0.25", fontname=labels.FONT)
     graph.attr(
-        "node", shape="circle", style="filled", width="1.25", fixedsize="true", fontname=FONT
+        "node", shape="circle", style="filled", width="1.25", fixedsize="true", fontname=labels.FONT
     )
 
     def place(k: int, unit: int) -> np.ndarray:
@@ -115,11 +115,11 @@ def _with_numbers(net: Network, x: ArrayLike | None, y: ArrayLike | None) -> "ag
             lines = [f"<B>{font(a, 12)}</B>"]
             if k:
                 b, z = (short(v.data[unit, 0], 3) for v in (net.layers[k - 1].b, run.zs[k - 1]))
-                delta = font(f"δ = {short(deltas[k - 1][unit, 0], 3)}", 12, BACKWARD)
+                delta = font(f"δ = {short(deltas[k - 1][unit, 0], 3)}", 12, labels.BACKWARD)
                 lines = [font(f"b = {b}", 11), font(f"z = {z}", 11), *lines, delta]
             colour = OUTPUT if k == last else HIDDEN if k else INPUT
             put(f"u{k}_{unit}", place(k, unit), "<BR/>".join(lines), fillcolor=colour)
-            notes = [escape(names[unit])] if len(names) == size else []
+            notes = [labels.escape(names[unit])] if len(names) == size else []
             notes += [f"y = {short(targets[unit, 0], 3)}"] if k == last else []
             if notes:
                 beside = place(k, unit) + [1.35 if k else -1.35, 0]

@@ -144,8 +144,6 @@ def test_a_flat_db_suits_a_flat_b():
     db = [g.ravel() for g in nn.closed_form(net, X, Y).db]
     assert "bias_flat" in str(nn.check(net, X, Y, db=db))
     layers = [nn.Dense(layer.W, layer.b.data.ravel()) for layer in net.layers]
-    if not hasattr(layers[0], "was_given_flat_b"):
-        pytest.xfail("Dense does not yet remember that its b was flat")
     assert nn.check(nn.Network(layers, l2=net.l2), X, Y, db=db)
 
 
