@@ -93,7 +93,7 @@ def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
     for cost in own:
         if cost.rules or _work(round.upstream(cost.outputs)) < 3 * _work(round.needed):
             cases.append(best_reading(round, cost))
-            if cases[-1].is_right and any(truth.any() for truth in cases[-1].truths.values()):
+            if cases[-1].is_right and cases[-1].witnesses and not _is_trivial(cases[-1]):
                 return _verdict(cases[-1])
     ruling = [case for case in cases if case.cost.rules and not _is_saturated(case)]
     standards = standard_costs(round)
@@ -129,6 +129,12 @@ def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
     ):
         verdict.excuse = "The backward pass seems to be truncated on purpose."
     return verdict
+
+
+def _is_trivial(case: Case) -> bool:
+    """Whether the cost is just some number that is linear in the parameters, and proves nothing."""
+    is_linear = all(len(t) > 1 and np.array_equal(t[0], t[1]) for t in case.truths.values())
+    return is_linear and not (case.cost.is_named or case.cost.rules)
 
 
 def _by_site(steps: set[Step]) -> list[Step]:
@@ -245,7 +251,7 @@ def _across_rounds(verdict: Verdict, cases: list[Case]) -> Verdict:
             return verdict.doubt(
                 f"The gradient of {parameter.name} was zero throughout, which shows nothing."
             )
-    found = map(overwritten, cases, cases[1:]) if cases[1:] else map(stepped_aside, cases)
+    found = [*map(overwritten, cases, cases[1:]), stepped_aside(cases[0])]
     if verdict.case.round.updates and (step := next(filter(None, found), None)):
         finding = "it changes in training, but not by a step along its gradient"
         verdict.rows.append(Row(step.name or place(step), step.shape, 0, None, "fail", [finding]))

@@ -3,7 +3,7 @@
 from ...source import Site
 from .case import Case
 from .costs import own_costs, stripped
-from .tape import REARRANGING, Step, descendants, in_order
+from .tape import REARRANGING, Span, Step, ancestors, descendants, in_order
 from .updates import Parameter
 
 
@@ -35,14 +35,15 @@ def overwritten(first: Case, later: Case) -> Step | None:
 def stepped_aside(case: Case) -> Step | None:
     """A weight that is no parameter, and yet is stepped: as the parameters are, or last of all."""
     done, factors = max(step.number for step in case.cost.outputs), _factors(case)
-    sites = {update.total.site for update in case.round.updates}
-    for step in in_order(factors):
-        readers = (case.forward | factors).intersection(step.users)
+    sites, read = {update.total.site for update in case.round.updates}, case.forward | factors
+    for step in in_order(ancestors(case.forward, Span()) - case.round.live):
+        readers = read.intersection(step.users) if step in factors else ()
         is_weight = any(reader.kind in ("add", "multiply", "dot", "negative") for reader in readers)
-        for user in step.users if is_weight and type(step.snapshot) is not int else ():
+        for user in step.users if type(step.snapshot) is not int else ():
             is_step = user.kind in ("add", "subtract") and user.shape == step.shape
-            is_alike = user.site in sites and user.args[0] is step and step.size > 1
-            if is_step and user.number > done and (is_alike or (user.name and not user.users)):
+            is_alike = user.site in sites and step.size > 1 and user.parents[0] is step
+            is_last = is_weight and user.name and not user.users
+            if is_step and user.number > done and (is_alike or is_last):
                 return user
     return None
 
