@@ -198,7 +198,8 @@ def _require_count(value: object, name: str, least: int) -> None:
 class _Bar:
     def __init__(self, epochs: int, is_wanted: bool | None) -> None:
         if is_wanted is None:
-            is_wanted = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+            is_in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+            is_wanted = is_in_notebook or bool(sys.stderr and sys.stderr.isatty())
         self.bar = None
         if is_wanted:
             from tqdm import tqdm

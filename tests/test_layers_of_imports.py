@@ -1,6 +1,7 @@
 """Imports run one way, so that the core can be read on its own."""
 
 import ast
+import functools
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -13,6 +14,7 @@ LEVELS = [
 ]  # fmt: skip
 
 
+@functools.cache
 def imports():
     """For each module of the package, those that it imports at its top."""
     modules = {

@@ -108,6 +108,7 @@ def test_ctrl_c_keeps_the_progress(backend):
 
 
 def test_the_bar_goes_to_stderr_only_when_wanted(capsys):
+    pytest.importorskip("ipykernel")  # importing it makes no notebook
     nn.fit(network(), X, Y, epochs=5)
     assert capsys.readouterr() == ("", "")
     nn.fit(network(), X, Y, epochs=5, progress=True)
