@@ -33,7 +33,7 @@ class Dense:
     def __init__(self, W: Array, b: Array, activation: str = "sigmoid") -> None:
         require_one_of(ACTIVATIONS, activation, "activation")
         self.was_given_flat_b = np.ndim(b) == 1  # nn.check then expects a flat ∂J/∂b
-        if self.was_given_flat_b and not _is_live(b):
+        if self.was_given_flat_b and not _is_trainable(b):
             b = np.reshape(b, (-1, 1))
         self.W, self.b, self.activation = _parameter(W), _parameter(b), activation
         if self.W.ndim != 2 or not self.W.size or self.b.shape != (len(self.W), 1):
@@ -54,9 +54,9 @@ class Dense:
         return f"Dense({self.W.shape[1]} -> {self.W.shape[0]}, {self.activation})"
 
 
-def _is_live(value: object) -> bool:
+def _is_trainable(value: object) -> bool:
     return isinstance(value, Tensor) and value.requires_grad
 
 
 def _parameter(value: Array) -> Tensor:
-    return value if _is_live(value) else Tensor(value, requires_grad=True)
+    return value if _is_trainable(value) else Tensor(value, requires_grad=True)

@@ -1,4 +1,4 @@
-"""Update rules. Each takes a gradient and its memory, and gives a step and the new memory."""
+"""Update rules. Each takes a gradient and its own state, and gives a step and the new state."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -23,13 +23,13 @@ def _momentum(lr: float, g: Array, velocity: Array) -> tuple[Array, tuple]:
 
 
 def _adam(
-    lr: float, g: Array, mean: Array, square: Array, weight_1: Array, weight_2: Array
+    lr: float, g: Array, mean: Array, square: Array, bias_1: Array, bias_2: Array
 ) -> tuple[Array, tuple]:
-    """The weights are 1 − βᵗ, kept as running averages of 1, which stays accurate in float32."""
-    mean, weight_1 = BETA_1 * mean + (1 - BETA_1) * g, BETA_1 * weight_1 + (1 - BETA_1)
-    square, weight_2 = BETA_2 * square + (1 - BETA_2) * g * g, BETA_2 * weight_2 + (1 - BETA_2)
-    step = lr / weight_1 * mean / (np.sqrt(square * (1 / weight_2)) + EPSILON)
-    return step, (mean, square, weight_1, weight_2)
+    """The bias corrections, 1 − βᵗ, are running averages of 1: that stays accurate in float32."""
+    mean, bias_1 = BETA_1 * mean + (1 - BETA_1) * g, BETA_1 * bias_1 + (1 - BETA_1)
+    square, bias_2 = BETA_2 * square + (1 - BETA_2) * g * g, BETA_2 * bias_2 + (1 - BETA_2)
+    step = lr / bias_1 * mean / (np.sqrt(square * (1 / bias_2)) + EPSILON)
+    return step, (mean, square, bias_1, bias_2)
 
 
 OPTIMIZERS = {

@@ -18,12 +18,11 @@ from .limits import require_memory
 from .network import Network, Seed
 from .optimizers import OPTIMIZERS
 
-SECONDS_PER_ROUND = 0.2  # between looks at the weights and updates of the progress bar
-MOST_SHUFFLED_AT_ONCE = 2**18
+SECONDS_PER_ROUND = 0.2  # how often the compiled loop stops, to check for NaN and show progress
+MOST_SHUFFLED_AT_ONCE = 2**18  # row numbers, over the epochs of one round
 
-
-State = tuple[list[Array], list[tuple]]  # the weights, and the optimizer's memory for each
-Step = Callable[[State, Array, "Recipe"], tuple[State, Array]]
+State = tuple[list[Array], list[tuple]]  # the weights, and the optimizer's state for each
+Step = Callable[[State, Array, "Settings"], tuple[State, Array]]
 
 
 @dataclass
@@ -32,8 +31,8 @@ class History:
     backend: str
 
 
-class Recipe(NamedTuple):
-    """All that a step needs. It holds only plain values, so equal recipes share compiled code."""
+class Settings(NamedTuple):
+    """All that a step needs. It holds only plain values, so equal ones share compiled code."""
 
     layers: tuple[tuple[int, int, str], ...]  # the numbers of W and b, and the activation
     trained: tuple[bool, ...]
@@ -58,19 +57,19 @@ def fit(
     If training diverges or is interrupted, `net` keeps the weights of a finished epoch.
     """
     _require_count(epochs, "epochs", least=0)
-    recipe = _recipe(net, X, Y, lr, batch_size, optimizer, backend or chosen_backend())
+    settings = _settings(net, X, Y, lr, batch_size, optimizer, backend or chosen_backend())
     require_memory(8 * epochs, f"the history of {epochs} epochs")
     parameters, m = net.parameters(), np.shape(X)[1]
-    memories = [OPTIMIZERS[optimizer].start(np.asarray(p.data)) for p in parameters]
-    random = np.random.default_rng(seed) if recipe.batch_size < m else None
+    opt_states = [OPTIMIZERS[optimizer].start(np.asarray(p.data)) for p in parameters]
+    random = np.random.default_rng(seed) if settings.batch_size < m else None
     costs, done = np.empty(epochs), 0
 
     def advance(orders: Array, count: int) -> bool:
-        nonlocal memories, done
+        nonlocal opt_states, done
         weights = [np.asarray(parameter.data) for parameter in parameters]
-        result = _epochs((weights, memories), orders, count, recipe)
+        result = _epochs((weights, opt_states), orders, count, settings)
         if result:
-            (weights, memories), costs[done : done + count] = result
+            (weights, opt_states), costs[done : done + count] = result
             _assign_all(parameters, weights)
             done += count
         return bool(result)
@@ -85,76 +84,86 @@ def fit(
             if not (advance(orders, count) or all(singly)):
                 raise FloatingPointError(
                     f"training diverged in epoch {done + 1}: try a learning rate below "
-                    f"{recipe.lr:g}, and scale the inputs"
+                    f"{settings.lr:g}, and scale the inputs"
                 )
             bar.show(done, costs[done - 1])
             count = 1 + int(count * SECONDS_PER_ROUND / (time.perf_counter() - started + 1e-6))
             count = min(count, 1 + MOST_SHUFFLED_AT_ONCE // m) if random else count
-    return History(costs, recipe.backend)
+    return History(costs, settings.backend)
 
 
 def _assign_all(parameters: list[ag.Tensor], values: list[np.ndarray]) -> None:
     try:
         for parameter, value in zip(parameters, values, strict=True):
             parameter.data = value
-    except KeyboardInterrupt:  # half an update would be the weights of no epoch
+    except KeyboardInterrupt:  # finish first, or the layers would be from different epochs
         _assign_all(parameters, values)
         raise
 
 
-def _step(state: State, picked: Array, recipe: Recipe) -> tuple[State, Array]:
+def _step(state: State, picked: Array, settings: Settings) -> tuple[State, Array]:
     """One update, on the picked samples or on all."""
-    X, Y = (recipe.X, recipe.Y) if picked is None else (recipe.X[picked].T, recipe.Y[picked].T)
+    X, Y = (
+        (settings.X, settings.Y) if picked is None else (settings.X[picked].T, settings.Y[picked].T)
+    )
 
     def cost_of(tensors: list[ag.Tensor]) -> ag.Tensor:
-        net = Network([Dense(tensors[W], tensors[b], f) for W, b, f in recipe.layers], recipe.loss)
-        return net.forward_prepared(X, Y, recipe.penalty).cost
+        net = Network(
+            [Dense(tensors[W], tensors[b], f) for W, b, f in settings.layers], settings.loss
+        )
+        return net.forward_prepared(X, Y, settings.penalty).cost
 
     cost, gradients = ag.value_and_grad(cost_of)(state[0])
-    weights, memories = [], []
-    for old, memory, gradient, is_trained in zip(*state, gradients, recipe.trained, strict=True):
-        step, memory = OPTIMIZERS[recipe.optimizer].step(recipe.lr, gradient, *memory)
+    weights, opt_states = [], []
+    for old, opt_state, gradient, is_trained in zip(
+        *state, gradients, settings.trained, strict=True
+    ):
+        step, opt_state = OPTIMIZERS[settings.optimizer].step(settings.lr, gradient, *opt_state)
         weights.append(old - step if is_trained else old)
-        memories.append(memory)
-    return (weights, memories), cost
+        opt_states.append(opt_state)
+    return (weights, opt_states), cost
 
 
-def _epoch(state: State, order: Array, recipe: Recipe) -> tuple[State, Array]:
+def _epoch(state: State, order: Array, settings: Settings) -> tuple[State, Array]:
     """One pass over the samples in this order. The last batch is smaller."""
-    m, size = len(order), recipe.batch_size
+    m, size = len(order), settings.batch_size
     whole = m - m % size
-    state, costs = _loop(_step, state, order[:whole].reshape(-1, size), None, recipe)
-    state, last = _step(state, order[whole:], recipe)
+    state, costs = _loop(_step, state, order[:whole].reshape(-1, size), None, settings)
+    state, last = _step(state, order[whole:], settings)
     return state, (costs.sum() * size + last * (m - whole)) / m
 
 
-def _epochs(state: State, orders: Array, count: int, recipe: Recipe) -> tuple[State, Array] | None:
+def _epochs(
+    state: State, orders: Array, count: int, settings: Settings
+) -> tuple[State, Array] | None:
     """The state after `count` epochs and their costs, or None if anything is no longer finite."""
     with np.errstate(all="ignore"):
         if orders is None:
-            state, costs = _loop(_step, state, None, count, recipe)
-        elif orders.shape[1] % recipe.batch_size == 0:
-            state, costs = _loop(_step, state, orders.reshape(-1, recipe.batch_size), None, recipe)
+            state, costs = _loop(_step, state, None, count, settings)
+        elif orders.shape[1] % settings.batch_size == 0:
+            state, costs = _loop(
+                _step, state, orders.reshape(-1, settings.batch_size), None, settings
+            )
             costs = costs.reshape(count, -1).mean(1, float)
         else:
-            state, costs = _loop(_epoch, state, orders, count, recipe)
+            state, costs = _loop(_epoch, state, orders, count, settings)
     is_finite = all(np.isfinite(array).all() for array in (costs, *state[0]))
     return (state, costs) if is_finite else None
 
 
 def _loop(
-    step: Step, state: State, xs: Array, count: int | None, recipe: Recipe
+    step: Step, state: State, xs: Array, count: int | None, settings: Settings
 ) -> tuple[State, Array]:
-    if recipe.backend != "eager":
-        return ag.scan(step, state, xs, count, args=(recipe,), backend=recipe.backend)
+    if settings.backend != "eager":
+        return ag.scan(step, state, xs, count, args=(settings,), backend=settings.backend)
     costs = []
     for x in [None] * (count or 0) if xs is None else xs:
-        state, cost = step(state, x, recipe)
+        state, cost = step(state, x, settings)
         costs.append(cost)
     return state, np.array(costs)
 
 
-def _recipe(
+def _settings(
     net: Network,
     X: Array,
     Y: Array,
@@ -162,7 +171,7 @@ def _recipe(
     batch_size: int | None,
     optimizer: str,
     backend: str,
-) -> Recipe:
+) -> Settings:
     require_one_of(OPTIMIZERS, optimizer, "optimizer")
     require_one_of(("native", "numpy", "eager"), backend, "backend")
     if type(net) is not Network or any(type(layer) is not Dense for layer in net.layers):
@@ -180,7 +189,7 @@ def _recipe(
     size = int(min(batch_size or m, m))
     require_memory(4 * X.itemsize * size * sum(net.sizes), f"a batch of {size} samples")
     numbers = {parameter: k for k, parameter in enumerate(parameters)}
-    return Recipe(
+    return Settings(
         tuple((numbers[layer.W], numbers[layer.b], layer.activation) for layer in net.layers),
         tuple(bool(p.requires_grad) for p in parameters),
         net.loss,

@@ -37,7 +37,7 @@ def assert_same(found, expected, tolerance=1e-12):
 
 def compiled_result(f, *args, backend):
     """The compiled program's own result: unlike a call, it cannot fall back on `f`."""
-    cache, call = TraceCache(f), Call(args, {}, is_whole=False)
+    cache, call = TraceCache(f), Call(args, {}, is_differentiable=False)
     with warnings.catch_warnings():
         warnings.simplefilter("error", ag.UncompiledWarning)
         traced = cache.find_or_learn(call)[1]

@@ -1,4 +1,4 @@
-"""The copies that keep a graph's values from changing, and the ways to do without them."""
+"""Defensive copies, so that nobody can change a value that a graph has saved."""
 
 import weakref
 from functools import partial
@@ -10,14 +10,14 @@ import numpy as np
 from ..core.graph import Handle
 from ..core.op import Array, Op
 from .tree import tree_map
-from .values import FLOATS, IMMUTABLE, Substitute, concrete, has_own_arithmetic, real_array
+from .values import FLOATS, IMMUTABLE, TracerBase, concrete, has_own_arithmetic, real_array
 
 SHARED_COPY_BYTES = 4096  # from this size on, equal copies of one array share their memory
 _copies: "weakref.WeakValueDictionary[tuple, np.ndarray]" = weakref.WeakValueDictionary()
 
 
 def secure_plain_data(op: Op, args: tuple, values: list[Array], will_be_kept: bool) -> None:
-    """Check the arguments that are not Tensors, and put copies in `values` if a graph keeps it."""
+    """Check the arguments that are not Tensors. If a graph will keep `values`, put copies there."""
 
     for position, arg in enumerate(args):
         kind = type(arg)
@@ -30,8 +30,8 @@ def secure_plain_data(op: Op, args: tuple, values: list[Array], will_be_kept: bo
             values[position] = snapshot(arg) if will_be_kept else arg
         elif is_setting:
             values[position] = tree_map(partial(_secured, op, will_be_kept), arg)
-        elif isinstance(arg, Substitute):
-            values[position] = arg.as_it_is_now()
+        elif isinstance(arg, TracerBase):
+            values[position] = arg.snapshot()
         elif isinstance(op.equals, np.ufunc) and has_own_arithmetic(arg):
             raise TypeError(
                 f"{op.name} got a {kind.__name__}, whose own arithmetic cannot be recorded: "
@@ -46,7 +46,7 @@ def _secured(op: Op, will_be_kept: bool, item: Array) -> Array:
         return snapshot(np.asarray(item)) if will_be_kept else item
     if isinstance(item, Handle):
         return item._release(f"{op.name}, as a keyword or inside a list,")  # type: ignore
-    return item.as_it_is_now() if isinstance(item, Substitute) else item
+    return item.snapshot() if isinstance(item, TracerBase) else item
 
 
 def snapshot(array: np.ndarray) -> np.ndarray:
@@ -65,7 +65,7 @@ def snapshot(array: np.ndarray) -> np.ndarray:
 
 def own_copy(value: Array) -> Array:
     """An array that the caller may do anything with."""
-    return value.as_array().copy() if isinstance(value, Substitute) else np.array(value)
+    return value.as_array().copy() if isinstance(value, TracerBase) else np.array(value)
 
 
 def copy_if_array(value: Array) -> Array:
@@ -83,7 +83,7 @@ def read_only(value: Array) -> Array:
 
 
 def is_sole_owner(holder: object, field: str) -> bool:
-    """Whether nothing but this attribute refers to the array in it, or to that array's memory."""
+    """Whether `holder.field` is the only reference to its array and memory: no copy is needed."""
     if getrefcount(getattr(holder, field)) != _ONE_REFERENCE:
         return False
     array = getattr(holder, field)

@@ -1,6 +1,7 @@
 """`tensor.data`: a view that cannot be written to, because graphs keep their values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal, SupportsIndex
 
 import numpy as np
 
@@ -40,18 +41,20 @@ class Data(np.ndarray):
 
     # Whatever is computed from `.data` is a plain array.
     def __array_wrap__(
-        self, array: Array, context: object = None, return_scalar: bool = False
+        self, array: np.ndarray, context: object = None, return_scalar: bool = False
     ) -> Array:
         return array[()] if return_scalar else np.asarray(array)
 
-    def __array_function__(self, func: Array, types: Array, args: Array, kwargs: Array) -> Array:
+    def __array_function__(
+        self, func: Callable, types: Iterable[type], args: Iterable, kwargs: Mapping
+    ) -> Array:
         result = super().__array_function__(func, types, args, kwargs)
         return np.asarray(result) if type(result) is Data else result
 
-    def copy(self, order: Array = "C") -> Array:
+    def copy(self, order: Literal["K", "A", "C", "F"] | None = "C") -> Array:
         return np.array(self, order=order)
 
-    def __reduce_ex__(self, protocol: Array) -> Array:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple:
         return self.copy().__reduce_ex__(protocol)
 
     def __repr__(self) -> str:

@@ -1,4 +1,5 @@
-"""A Tensor's side towards NumPy and Python: calls find their ops, and no graph is cut unasked."""
+"""How NumPy and Python see a Tensor: NumPy calls are routed to our ops, and any conversion that
+would silently lose a gradient is an error."""
 
 import copy
 from typing import ClassVar
@@ -11,14 +12,14 @@ from .copies import is_sole_owner, own_copy, read_only
 from .data import Data
 from .operators import CONSTANT, OPS, ArrayLike, Function, Options, call_into, recordable_form
 from .tree import Tree, tree_map
-from .values import Substitute, bare, real_array
+from .values import TracerBase, bare, real_array
 
-# The arguments of every `grad` and its kin that is running now.
+# The Nodes of the arguments of every `grad`, `vjp` or other transform that is running now.
 differentiated: set[Node] = set()
 
 
 class LostGradient(TypeError):
-    """Something would have turned a Tensor into a plain value, and so cut the graph unasked."""
+    """Something would have turned a Tensor into a plain value, and silently cut the graph."""
 
 
 def is_live(item: object) -> bool:
@@ -27,12 +28,13 @@ def is_live(item: object) -> bool:
 
 
 def is_inside_grad(tensor: Handle) -> bool:
-    """Whether it is recorded from an argument of a `grad`, or its kin, that is running now."""
+    """Whether it is computed from an argument of a `grad`, or other transform, now running."""
     return bool(differentiated and is_live(tensor) and history([tensor.node]) & differentiated)
 
 
 def reaches_outside(nodes: list[Node], start: int, with_new_leaves: bool = True) -> bool:
-    """Whether the Nodes come from one that requires a gradient, and is older than `start`."""
+    """Whether they depend on a Node that requires a gradient, and is older than `start` or, with
+    `with_new_leaves`, is a leaf. Someone outside may then still ask for that gradient."""
     for node in history(nodes, start):  # noqa: SIM110 (a generator would double the time)
         if (node.order < start or (with_new_leaves and not node.op)) and node.requires_grad:
             return True
@@ -43,14 +45,17 @@ def constant_of(leaf: Array) -> Array:
     """The same value, through which no gradient flows."""
     if isinstance(leaf, Handle):
         return leaf.detach()  # type: ignore[attr-defined]
-    return leaf.without_gradient() if isinstance(leaf, Substitute) else leaf
+    return leaf.without_gradient() if isinstance(leaf, TracerBase) else leaf
 
 
-def unwrap(tree: Tree, user: str | None = None) -> Tree:
-    """`tree` with bare values for its Tensors. A named `user` may not cut the graph."""
-    if user is None:
+def unwrap(tree: Tree, action: str | None = None) -> Tree:
+    """`tree` with each Tensor replaced by its value.
+
+    If an `action` is named, losing a gradient this way is an error that blames that action.
+    """
+    if action is None:
         return tree_map(bare, tree)
-    return tree_map(lambda x: x._release(user) if isinstance(x, ArrayInterface) else x, tree)
+    return tree_map(lambda x: x._release(action) if isinstance(x, ArrayInterface) else x, tree)
 
 
 def _of_node(field: str) -> property:
@@ -64,7 +69,7 @@ class ArrayInterface(Handle, ArrayLike):
     # can be updated in place even if 0-d. Both are unset on the results of ops.
     __slots__ = ("_own_grad", "_is_array", "__weakref__")
 
-    _class: ClassVar[Function]  # Tensor, which is defined on top of this file
+    _class: ClassVar[Function]  # Tensor, the subclass; importing it here would be circular
 
     shape = property(lambda self: self.value.shape)
     ndim = property(lambda self: self.value.ndim)
@@ -94,7 +99,7 @@ class ArrayInterface(Handle, ArrayLike):
     def data(self) -> np.ndarray:
         """The value. Assigning to it leaves the old value with the graphs that used it."""
         value = self.value
-        if isinstance(value, Substitute):
+        if isinstance(value, TracerBase):
             return value.as_data_of(self)
         view: Array = np.asarray(value).view(Data)
         view.setflags(False)
@@ -134,11 +139,11 @@ class ArrayInterface(Handle, ArrayLike):
             self.value = self._fitted(new, "value")
 
     def _fitted(self, new: Array, role: str) -> Array:
-        """A copy of `new` in this tensor's shape and precision."""
+        """A copy of `new` in this tensor's dtype. It must have this tensor's shape."""
         if isinstance(new, ArrayInterface):
             new._refuse_inside_grad(f"using it as another tensor's {role}")
         old, value = self.value, real_array(bare(new))
-        if isinstance(old, Substitute) and not watcher.get():
+        if isinstance(old, TracerBase) and not watcher.get():
             raise RuntimeError(
                 f"{self._describe()} cannot be updated while another thread traces it"
             )
@@ -148,14 +153,15 @@ class ArrayInterface(Handle, ArrayLike):
         return value if value.ndim else value[()]
 
     def _call(self, function: Function, args: tuple, options: Options) -> Array:
+        """Run a NumPy function by its op. One without an op may take only constant Tensors."""
         op = OPS.get(function) or recordable_form(function)
         if op and not options:
             return op(*args)
         if options and isinstance(options.get("out"), ArrayLike):
             return call_into(options["out"], function, args, options)
         if options and options.get("out") is not None:
-            user = "a write into a plain array (`array += x`, out=)"
-            return function(*unwrap(args, user), **unwrap(options, user))
+            action = "a write into a plain array (`array += x`, out=)"
+            return function(*unwrap(args, action), **unwrap(options, action))
         if op is None and function in CONSTANT:
             return function(*unwrap(args), **unwrap(options))
         if op is None:
@@ -174,28 +180,28 @@ class ArrayInterface(Handle, ArrayLike):
             return self._class(array)
         return self.value._to_fill(array) if isinstance(self.value, ArrayLike) else array
 
-    def _release(self, user: str) -> Array:
+    def _release(self, action: str) -> Array:
         """The bare value, unless that would silently cut the graph."""
         if is_live(self):
             raise LostGradient(
-                f"{user} would lose the gradient of {self._describe()}. Use np.* functions, "
+                f"{action} would lose the gradient of {self._describe()}. Use np.* functions, "
                 "`A @ x` for A.dot(x), np.stack to join tensors, np.zeros(shape, like=x) for an "
                 "array to fill, plain arrays for pandas' or masked ones (.to_numpy(), .filled()), "
                 "or ag.primitive to give a function a rule. .data and .detach() give the value"
             )
         return self.value
 
-    def _refuse_inside_grad(self, user: str) -> None:
+    def _refuse_inside_grad(self, action: str) -> None:
         if differentiated and is_inside_grad(self):
             raise LostGradient(
-                f"inside grad and its kin, {user} would lose the gradient of {self._describe()}. "
+                f"inside grad and its kin, {action} would lose the gradient of {self._describe()}. "
                 "Keep it a tensor; or if a constant is meant, take .data or .detach() first"
             )
 
     def _describe(self) -> str:
         return f"{self.name or 'a tensor'} of shape {self.shape}"
 
-    def item(self) -> Array:
+    def item(self) -> float:
         self._refuse_inside_grad(".item()")
         return self.value.item()
 
@@ -203,7 +209,7 @@ class ArrayInterface(Handle, ArrayLike):
         self._refuse_inside_grad(".tolist()")
         return self.value.tolist()
 
-    def __array__(self, dtype: Array = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._release("conversion to a plain array"), dtype)
 
     def __float__(self) -> float:
@@ -223,7 +229,7 @@ class ArrayInterface(Handle, ArrayLike):
 
     def __repr__(self) -> str:
         value = self.value
-        if not isinstance(value, Substitute):
+        if not isinstance(value, TracerBase):
             value = np.array2string(np.asarray(value), separator=", ", prefix="Tensor(")
         details = ", dtype=float32" if self.dtype == np.float32 else ""
         details += ", requires_grad=True" if self.requires_grad else ""
@@ -234,9 +240,9 @@ class ArrayInterface(Handle, ArrayLike):
         if is_inside_grad(self):
             return self.copy("K")
         make, args, (_, state) = self.__reduce__()
-        twin = make(*args)
-        twin.grad, twin.group = state["grad"], state["group"]
-        return twin
+        duplicate = make(*args)
+        duplicate.grad, duplicate.group = state["grad"], state["group"]
+        return duplicate
 
     def __deepcopy__(self, memo: dict) -> Array:
         return copy.copy(self)

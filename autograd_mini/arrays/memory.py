@@ -1,7 +1,8 @@
 """Lean graphs, which keep only the values that their rules read.
 
-A graph is lean from the arguments of `grad` on, and from a write such as `x[i] = y` on: else each
-version of `x` would stay in memory. Diagrams and the walk for NaNs `restore` what was forgotten.
+Two kinds of Node are lean, and so is all that is computed from them. One is an argument of `grad`,
+whose graph is walked only once. The other is a write such as `x[i] = y`, or each version of `x`
+would stay in memory. Diagrams and the search for a NaN call `restore` to recompute what is missing.
 """
 
 import dis

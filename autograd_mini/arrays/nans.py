@@ -15,12 +15,12 @@ from ..core.backprop import ApplyRule, LazySum, apply_rule, backprop
 from ..core.graph import Handle, Node, next_order
 from ..core.op import Array
 from . import memory
-from .values import Substitute, bare, concrete, describe_call, has_nan
+from .values import TracerBase, bare, concrete, describe_call, has_nan, is_float
 
 Seeds = dict[Node, Array]
 Found = list[tuple[Node, Array]]
 
-# If set, every walk is the careful one: as in the second trace of a function whose first met a NaN.
+# If set, only the careful walk runs. A function whose compiled form met a NaN is traced again so.
 careful = ContextVar("careful", default=False)
 
 
@@ -31,16 +31,19 @@ def checked_backprop(
     targets: Container[Node] | None = None,
     is_last_walk: bool = False,
 ) -> Found:
-    """The targets with their gradients; by default, every Node that keeps one."""
+    """Each target with its gradient; by default, each Node that keeps one. A NaN is an error.
+
+    With `is_last_walk`, large values are dropped as soon as the walk has passed them.
+    """
     if not careful.get():
         found = _walk(seeds, rule, since, targets, is_last_walk)
-        if not _is_spoiled(found, targets):
+        if not _has_nan_gradient(found, targets):
             return found
     # A seed's constant zeros, as in a row of a Jacobian, discard their entries too.
     live = {root: (bare(g) != 0) | isinstance(g, Handle) for root, g in seeds.items()}
     careful_rule = _CarefulRule(rule, live)
     found = _walk(seeds, careful_rule, since, targets)
-    if np.geterr()["invalid"] != "ignore" and _is_spoiled(found, targets):
+    if np.geterr()["invalid"] != "ignore" and _has_nan_gradient(found, targets):
         raise FloatingPointError(careful_rule.fault)
     return found
 
@@ -48,8 +51,11 @@ def checked_backprop(
 def unchecked_backprop(
     seeds: Seeds, rule: ApplyRule, since: int, targets: Container[Node], reaching: Seeds
 ) -> Found:
-    """For a walk inside a rule; the walk around it looks for NaNs. If that one is careful,
-    `reaching` has the entries of the seeds that reach the result, and gets those of all Nodes."""
+    """For a walk inside a rule, such as that of `scan`. The outer walk looks for NaNs.
+
+    If the outer walk is careful, `reaching` holds a mask for each seed: the entries that reach the
+    final result. The masks of all other Nodes are then added to it.
+    """
     return _walk(seeds, _CarefulRule(rule, reaching) if reaching else rule, since, targets)
 
 
@@ -73,7 +79,7 @@ def _walk(
     return found
 
 
-def _is_spoiled(found: Found, targets: Container[Node] | None) -> bool:
+def _has_nan_gradient(found: Found, targets: Container[Node] | None) -> bool:
     for node, g in found:  # noqa: SIM110 (a generator would cost more than the checks)
         if (targets or node.op is None) and has_nan(g):
             return True
@@ -88,10 +94,8 @@ class _CarefulRule:
 
     def __init__(self, rule: ApplyRule, reaching: Seeds) -> None:
         memory.restore(reaching)
-        self.rule, self.reaching = (
-            rule,
-            reaching,
-        )  # for each Node, the entries that reach the result
+        self.rule = rule
+        self.reaching = reaching  # for each Node, a mask of the entries that reach the result
         self.fault = "the gradient is NaN: it was passed in, or infinities of both signs were added"
         self.has_found_fault = False
 
@@ -113,7 +117,7 @@ class _CarefulRule:
         reached = np.any(np.any(reached, tuple(range(added))), stretched, keepdims=True)
         self.reaching[parent] = self.reaching.get(parent, False) | reached
 
-        is_traced = isinstance(bare(part), Substitute)
+        is_traced = isinstance(bare(part), TracerBase)
         if not (is_traced or self.has_found_fault) and _any_nan(part) and not _any_nan(g):
             self.has_found_fault, self.fault = True, _explain(node, g)
         return part
@@ -147,16 +151,15 @@ def _dense(rule: ApplyRule, node: Node, position: int, g: Array) -> Array:
 
 
 def _with_values(node: Node, keep: Callable[[Array], Array], filler: float) -> Node:
-    """A twin of the Node, with `filler` for the entries that are not to be kept."""
+    """A copy of the Node, with `filler` for the entries that are not to be kept."""
 
     def replaced(value: Array) -> Array:
-        is_float = getattr(getattr(value, "dtype", None), "kind", "") == "f"
-        return np.where(keep(value), value, filler) if is_float else value
+        return np.where(keep(value), value, filler) if is_float(value) else value
 
-    twin = copy.copy(node)
-    twin.order = next_order()
-    twin.args, twin.out = list(map(replaced, node.args)), replaced(node.out)
-    return twin
+    altered = copy.copy(node)
+    altered.order = next_order()
+    altered.args, altered.out = list(map(replaced, node.args)), replaced(node.out)
+    return altered
 
 
 def _any_nan(value: Array) -> bool:

@@ -34,6 +34,7 @@ CONSTRUCTORS = {
 
 
 def recordable_form(function: Function) -> Function | None:
+    """Our version of a NumPy function, if any. SciPy's ufuncs are looked up by name."""
     return OPS.get(function) or (OPS.get(function.__name__) if type(function) is np.ufunc else None)
 
 
@@ -46,7 +47,7 @@ def _operator(ufunc: np.ufunc) -> Function:
         if getattr(other, "__array_ufunc__", True) is None:  # it asks to do the operation itself
             return NotImplemented
         if other is self and ufunc is np.multiply and other.dtype.kind == "f":
-            return self._apply(OPS[np.square], (self,))  # half the work, backwards
+            return self._apply(OPS[np.square], (self,))  # `x * x` then has one rule to run, not two
         op = OPS.get(ufunc)
         return self._apply(op, (self, other)) if op else self._call(ufunc, (self, other), {})
 
@@ -68,12 +69,12 @@ class ArrayLike:
 
     __slots__ = ()
     __array_priority__ = __pandas_priority__ = 10_000  # in `other * self`, we are asked first
-    shape: Array
-    ndim: Array
-    dtype: Array
+    shape: tuple[int, ...]
+    ndim: int
+    dtype: np.dtype
     _apply: Function  # (op, args): run one of our ops
     _call: Function  # (function, args, options): run any NumPy function
-    _to_fill: Function  # (array): a new plain array, as one that entries can be written to
+    _to_fill: Function  # (array): a new plain array, wrapped so that writes to it are recorded
 
     def __array_function__(
         self, function: Function, types: object, args: tuple, options: Options

@@ -60,6 +60,13 @@ def tree_map(function: Callable[[Leaf], Leaf], tree: Tree) -> Tree:
     return None if tree is None else function(tree)
 
 
+def all_leaves(tree: Tree) -> list[Leaf]:
+    """The leaves that `tree_map` visits. Unlike `flatten`, that looks into slices."""
+    leaves: list[Leaf] = []
+    tree_map(leaves.append, tree)
+    return leaves
+
+
 def leaves_like(structure: Structure, tree: Tree, path: str) -> list[tuple[str, Leaf]]:
     """The members of `tree` at the leaves of `structure`, each with its path, as in `x[0]['W']`."""
     if structure is None:

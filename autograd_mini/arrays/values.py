@@ -1,7 +1,7 @@
-"""What a Tensor can hold: real NumPy arrays and scalars, or a substitute for one."""
+"""What a Tensor can hold: real NumPy arrays and scalars, or a tracer for one."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -12,37 +12,18 @@ FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 IMMUTABLE = {float, int, bool, str, type(None), np.float64, np.float32, slice, type(...)}
 
 
-class Substitute:
-    """Takes an array's place, to watch how it is used. The tracer is one."""
+class TracerBase:
+    """What this folder and ops/ need to know of a tracer. trace/tracer.py implements it."""
 
     __slots__ = ()
-    value: Array  # the real array
-
-    def copy(self) -> Array:
-        raise NotImplementedError
-
-    def as_number(self, kind: type) -> Array:
-        raise NotImplementedError
-
-    def as_view(self, source: Array, op: Op, settings: tuple) -> Array:
-        raise NotImplementedError
-
-    def as_it_is_now(self) -> Array:
-        """A twin that later writes to this one leave alone."""
-        raise NotImplementedError
-
-    def as_array(self) -> Array:
-        """Itself, or if it stands for a Python number, what NumPy would make of that."""
-        raise NotImplementedError
-
-    def without_gradient(self) -> Array:
-        raise NotImplementedError
-
-    def assume_no_nan(self) -> None:
-        raise NotImplementedError
-
-    def as_data_of(self, tensor: Array) -> Array:
-        raise NotImplementedError
+    value: Array  # the real array that it was traced with
+    as_number: Callable[[type], Array]  # as a Python float, int or bool
+    as_array: Callable[[], Array]  # as a NumPy scalar, if it stands for a Python number
+    as_view: Callable[[Array, Op, tuple], Array]  # as the view `op(source, *settings)`
+    as_data_of: Callable[[Array], Array]  # as this Tensor's `.data`
+    snapshot: Callable[[], Array]  # a copy that later writes leave alone
+    without_gradient: Callable[[], Array]
+    assume_no_nan: Callable[[], None]  # add a guard, which compiled code checks on every call
 
 
 def bare(item: Array) -> Array:
@@ -51,16 +32,16 @@ def bare(item: Array) -> Array:
 
 
 def concrete(item: Array) -> Array:
-    """The real array inside a Tensor, a substitute, or both."""
+    """The real array inside a Tensor, a tracer, or both."""
     item = bare(item)
-    return item.value if isinstance(item, Substitute) else item
+    return item.value if isinstance(item, TracerBase) else item
 
 
 def real_array(data: Array) -> Array:
     """`data` as an array of booleans, integers, float32 or float64. Does not copy."""
     if type(data) is np.ndarray and data.dtype in FLOATS:
         return data
-    if isinstance(data, Substitute):
+    if isinstance(data, TracerBase):
         return data.as_array()
     if type(data) is not np.ndarray and hasattr(data, "filled") and np.ma.is_masked(data):
         raise TypeError("a masked array would lose its mask: pass array.filled(value)")
@@ -73,26 +54,31 @@ def real_array(data: Array) -> Array:
     return array
 
 
+def is_float(value: object) -> bool:
+    """Whether it is an array or a NumPy scalar that could carry a gradient."""
+    return getattr(getattr(value, "dtype", None), "kind", None) == "f"
+
+
 def has_own_arithmetic(data: object) -> bool:
-    """As masked arrays, `np.matrix` and pandas have: their `*` or `.var()` is not NumPy's."""
+    """True for masked arrays, `np.matrix` and pandas objects, whose `*` or `.var()` differs."""
     kind, plain = type(data), np.ndarray.__array_ufunc__
     if isinstance(data, np.ndarray) and kind.__mul__ is not np.ndarray.__mul__:  # type: ignore
         return True
-    is_ours = isinstance(data, Handle | Substitute)
+    is_ours = isinstance(data, Handle | TracerBase)
     return getattr(kind, "__array_ufunc__", plain) is not plain and not is_ours
 
 
 def unit(value: Array) -> Array:
-    """The 1 that a backward pass starts from."""
+    """Ones in the shape and dtype of `value`: the gradient that a backward pass starts from."""
     return np.ones(value.shape, value.dtype) if value.ndim else value.dtype.type(1)
 
 
 def has_nan(value: Array) -> bool:
-    """For a substitute the answer is no, and compiled code checks that on every call."""
+    """For a tracer this says False, and adds a guard: compiled code checks it on every call."""
     if type(value) is np.ndarray and 0 < value.size < 2048:
         return math.isnan(value.item(value.argmax()))  # argmax stops at the first NaN
     value = bare(value)
-    if isinstance(value, Substitute):
+    if isinstance(value, TracerBase):
         value.assume_no_nan()
         return False
     flat = value.ravel("K")
@@ -100,14 +86,14 @@ def has_nan(value: Array) -> bool:
 
 
 def is_violated(condition: Array) -> bool:
-    """`condition.any()`, for a check of input that compiled code must repeat on every call."""
-    if isinstance(condition, Substitute):
+    """`condition.any()`, for checking input. As in `has_nan`, a tracer gives False and a guard."""
+    if isinstance(condition, TracerBase):
         return has_nan(np.where(condition, np.nan, 0.0))  # type: ignore[call-overload]
     return bool(np.any(condition))
 
 
 def describe_call(op: Op, values: list[Array], nodes: Iterable[tuple[int, Node]]) -> str:
-    """As in "matmul of W (4, 2) and x (3, 20)"."""
+    """A step in words, for an error message: "matmul of W (4, 2) and x (3, 20)"."""
     names = {position: node.name for position, node in nodes}
     operands = [
         f"{names.get(position) or 'shape'} {value.shape}"

@@ -18,24 +18,24 @@ from ..core.op import Array, recording, set_to, watcher
 from ..core.tensor import Tensor
 from ..trace.cache import Entry, TraceCache, locked
 from ..trace.calls import Call, Traced
+from ..trace.environment import Environment, Wrapper
 from ..trace.mentions import IS
-from ..trace.reach import Reach, Wrapper
-from ..trace.witness import awaits_backward, holding
+from ..trace.witness import awaits_backward, temporary_states
 from .backends import Runner, build, chosen_backend
 from .shortcut import Matcher, matcher
 from .standalone import standalone
 
-# Tracing costs as much as some 50 plain calls, so each trace is a debt that compiled calls pay off.
-# A function that runs up too much of it rests: for a while it is called as it is.
-CALLS_PER_TRACE, MOST_DEBT, LONGEST_REST = 50, 16, 1024
+# A trace costs as much as some 50 plain calls. Each adds to a debt, which compiled calls pay off.
+# At MOST_DEBT, tracing backs off: the function runs uncompiled, for twice as many calls each time.
+CALLS_PER_TRACE, MOST_DEBT, LONGEST_BACKOFF = 50, 16, 1024
 
 
 class Shortcut(NamedTuple):
-    """The newest program without Tensors, and what it takes to tell quickly that a call fits it."""
+    """The fast path: the last program that used no Tensors, and the tests that a call fits it."""
 
     match: Matcher
     context: Context  # it holds no_grad, np.errstate and any trace
-    reach: Reach
+    env: Environment
     run: Runner
     results: Structure
 
@@ -49,7 +49,7 @@ class Jit(Wrapper):
         self._cache = TraceCache(function)
         self._shortcut: Shortcut | None = None
         self._debt, self._compiled_calls = 0.0, 0
-        self._rest, self._next_rest, self._has_looked = 0, 16, False
+        self._backoff, self._next_backoff, self._is_probing = 0, 16, False
 
     def __get__(self, instance: object, owner: type | None = None) -> Function:
         return self if instance is None else functools.partial(self, instance)
@@ -58,23 +58,23 @@ class Jit(Wrapper):
         return Jit(copy.deepcopy(self.function, memo), self.backend)
 
     def __call__(self, *args: Tree, **options: Tree) -> Tree:
-        if self._rest > 0:
-            self._rest -= 1
+        if self._backoff > 0:
+            self._backoff -= 1
             return _as_results(self.function(*args, **options))
         if self._shortcut and not options:
-            match, context, reach, run, results = self._shortcut
+            match, context, env, run, results = self._shortcut
             inputs = match(args)
-            if inputs is not None and _is_current(context) and not reach.change():
+            if inputs is not None and _is_current(context) and not env.change():
                 outputs = run(inputs)
                 if outputs is not None:
                     self._compiled_calls += 1
                     return outputs[0] if results is None else unflatten(results, outputs)
-        if watcher.get():  # a trace around this call takes in the function itself
+        if watcher.get():  # an outer trace is running, and records the function's own steps
             return self.function(*args, **options)
         return self._call(args, options)
 
     def _call(self, args: tuple, options: Options) -> Tree:
-        call = Call(args, options, is_whole=False)
+        call = Call(args, options, is_differentiable=False)
         entry = self._cache.entry_for(call)
         if recording.get() and any([tensor.node.op for tensor in call.tensors]):
             return _as_results(self.function(*args, **options))  # it extends a graph
@@ -93,7 +93,7 @@ class Jit(Wrapper):
             outputs = traced.compiled(inputs)
             if outputs is not None:
                 self._compiled_calls += 1
-                self._prepare_shortcut(call, entry.reach, traced)
+                self._prepare_shortcut(call, entry.env, traced)
                 return _finish(call, traced, outputs)
             if traced.program.guards and not careful.get():  # a NaN, which may be harmless
                 with set_to(careful, True):
@@ -110,35 +110,35 @@ class Jit(Wrapper):
                 if change
                 else "the shapes, integers or objects that it is given change too often"
             )
-            self._has_looked = not self._has_looked  # if the next call is like this one, trace it
-            if not self._has_looked:
-                self._rest, self._next_rest = (
-                    self._next_rest,
-                    min(2 * self._next_rest, LONGEST_REST),
-                )
+            self._is_probing = not self._is_probing  # if the next call is like this one, trace it
+            if not self._is_probing:
+                self._backoff = self._next_backoff
+                self._next_backoff = min(2 * self._next_backoff, LONGEST_BACKOFF)
             return self.function(*call.args, **call.options)
         results, traced = self._cache.learn(call, entry)
-        cost = 1 if not (change or call.change) else MOST_DEBT / 2 if was_unused else 2
+        cost: float = 1
+        if change or call.change:  # worse still if the last program went stale before any use
+            cost = MOST_DEBT / 2 if was_unused else 2
         self._debt = min(self._debt + cost, 2 * MOST_DEBT)
         if traced.program is not None and not change:  # after a change, it may never be used
             traced.compiled = build(traced.program, self.backend)
         return tree_map(own_copy, tree_map(bare, results)) if traced.program else results
 
-    def _prepare_shortcut(self, call: Call, reach: Reach, traced: Traced) -> None:
-        if call.tensors or call.options or traced.captured or IS in reach.names or careful.get():
+    def _prepare_shortcut(self, call: Call, env: Environment, traced: Traced) -> None:
+        if call.tensors or call.options or traced.captured or IS in env.names or careful.get():
             return
         match = traced.program.derived(
             "matcher", lambda: matcher(call.structure[2][0], call.leaves, bool(traced.strides))
         )
         if match:
-            self._shortcut = Shortcut(match, copy_context(), reach, traced.compiled, traced.results)
+            self._shortcut = Shortcut(match, copy_context(), env, traced.compiled, traced.results)
 
     def source(self, *args: Tree, **options: Tree) -> str:
         """The program for such arguments, as a Python module that needs only NumPy."""
-        call = Call(tree_map(bare, args), tree_map(bare, options), is_whole=False)
+        call = Call(tree_map(bare, args), tree_map(bare, options), is_differentiable=False)
         cache = TraceCache(self.function, unrolls_loops=True)
         entry = cache.entry_for(call)
-        with holding(call.tensors):
+        with temporary_states(call.tensors):
             traced = cache.learn(call, entry)[1]
         if traced.program is None or traced.updates:
             raise TypeError(

@@ -10,7 +10,7 @@ from ..trace import Program
 from . import source
 from .backends import build
 
-SECONDS_PER_BURST = 0.05  # native code cannot be interrupted, so it comes up for Ctrl-C this often
+SECONDS_PER_BURST = 0.05  # native code returns to Python this often, so that Ctrl-C can stop it
 
 Arrays = list[np.ndarray]
 
@@ -35,12 +35,9 @@ class Repeater:
         while done < length:
             if self.repeat_natively:
                 burst, started = min(self.burst, length - done), time.perf_counter()
-                rows = (
-                    [[array[done:] for array in arrays] for arrays in (xs, ys)]
-                    if done
-                    else (xs, ys)
-                )
-                state, count = self.repeat_natively(state, rows[0], fixed, rows[1], burst)
+                xs_left = [x[done:] for x in xs] if done else xs
+                ys_left = [y[done:] for y in ys] if done else ys
+                state, count = self.repeat_natively(state, xs_left, fixed, ys_left, burst)
                 done += count
                 if count == burst:
                     seconds = time.perf_counter() - started + 1e-6

@@ -29,7 +29,7 @@ class Writer:
         self.names = {node: f"x{k}" for k, node in enumerate(program.inputs)}
         self.names |= {node: f"c{k}" for k, node in enumerate(program.constants())}
         self.names |= {node: f"v{k}" for k, node in enumerate(program.steps)}
-        self.objects: dict[str, Array] = {}  # what the lines use and cannot spell out
+        self.objects: dict[str, object] = {}  # what the lines use and cannot spell out
 
     def body(self) -> list[str]:
         program, lines = self.program, []
@@ -128,7 +128,7 @@ def result_texts(writer: Writer) -> list[str]:
 
 
 def build(program: Program) -> Callable[[list[Array]], list[np.ndarray] | None]:
-    """A function from the program's inputs to its outputs, or to None if it cannot tell."""
+    """A function from the program's inputs to its outputs, or to None if a guard or step fails."""
     writer = Writer(program)
     lines = [*writer.body(), f"return [{', '.join(result_texts(writer))}]"]
     constants = {writer.names[node]: node.constant[()] for node in program.constants()}
@@ -139,7 +139,7 @@ def build(program: Program) -> Callable[[list[Array]], list[np.ndarray] | None]:
     def run(inputs: list[Array]) -> list[np.ndarray] | None:
         try:
             return function(*inputs)
-        except Exception:  # the original function will raise it again, in its own words
+        except Exception:  # the original function then runs, and raises its own error
             return None
 
     return run

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ..arrays.operators import Function
 from ..arrays.tree import Structure, leaves_like
 from ..core.op import Array
-from ..trace.calls import Call, Traced, varies
+from ..trace.calls import Call, Traced, is_dynamic
 from .source import HELPERS, Writer, function_text, is_name, result_texts
 
 TAKEN = re.compile(
@@ -22,7 +22,7 @@ def standalone(function: Function, call: Call, traced: Traced, inputs: list[Arra
     (_, _, positional), by_keyword = call.structure[2]
     parameters = _parameter_names(function, len(args))
     named = [*zip(positional, args, parameters, strict=True), (by_keyword, options, "keywords")]
-    paths = [path for each in named for path, leaf in leaves_like(*each) if varies(leaf)]
+    paths = [path for each in named for path, leaf in leaves_like(*each) if is_dynamic(leaf)]
 
     lines = []
     for node, path in zip(program.inputs, paths, strict=False):

@@ -1,10 +1,12 @@
 """NumPy's constructors that take values. Most of them reach us only with `like=x`."""
 
+from typing import Literal
+
 import numpy as np
 
 from ..arrays.values import concrete
 from ..core.op import Array
-from .declare import implements, operand
+from .declare import DType, implements, operand
 
 
 @implements(np.full_like)
@@ -15,14 +17,18 @@ def full_like(a: Array, fill_value: Array, *args: Array, **options: Array) -> Ar
 
 @implements(np.full)
 def full(
-    shape: Array, fill_value: Array, dtype: Array = None, order: Array = "C", device: Array = None
+    shape: Array,
+    fill_value: Array,
+    dtype: DType = None,
+    order: Literal["C", "F"] = "C",
+    device: str | None = None,
 ) -> Array:
     filler = asarray(fill_value, dtype)
     return np.broadcast_to(filler, np.empty(concrete(shape), bool).shape).copy(order)
 
 
 @implements(np.asarray)
-def asarray(a: Array, dtype: Array = None) -> Array:
+def asarray(a: Array, dtype: DType = None) -> Array:
     a = operand(a)
     return a if dtype is None else a.astype(dtype, copy=False)
 

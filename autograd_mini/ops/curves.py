@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Array
-from .declare import Axis, implements, operand, refuse
+from .declare import Axis, DType, implements, operand, refuse
 from .elementwise import floating, nonzero
 from .indexing import getitem
 
@@ -20,7 +20,7 @@ def _in_double(x: Array) -> Array:
 @implements(np.linspace)
 def linspace(
     start: Array, stop: Array, num: int = 50, endpoint: bool = True, retstep: bool = False,
-    dtype: Array = None, axis: int = 0, device: Literal["cpu"] | None = None,
+    dtype: DType = None, axis: int = 0, device: Literal["cpu"] | None = None,
 ) -> Array:  # fmt: skip
     if operator.index(num) < 0:
         raise ValueError(f"linspace cannot give {num} samples")
@@ -117,7 +117,7 @@ def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
     chords, widths = np.diff(f) / steps, steps[:-1] + steps[1:]
     if spacing.ndim:
         inner = (chords[..., :-1] * steps[1:] + chords[..., 1:] * steps[:-1]) / widths
-    else:  # the middle point has no say, even if it is NaN
+    else:  # with even spacing the middle point cancels, so it must not pass on a NaN
         inner = (f[..., 2:] - f[..., :-2]) / widths
     first, last = chords[..., :1], chords[..., -1:]
     if edge_order == 2:  # a chord's slope is the mean of the parabola's at its two ends

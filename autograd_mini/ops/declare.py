@@ -1,20 +1,24 @@
 """The three ways in which a built-in op is declared: `op`, `ufunc` and `@implements`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..arrays.operators import OPS, Function
 from ..arrays.values import real_array
 from ..core.op import Array, Rule
 from ..core.tensor import Primitive, Tensor
 
-Axis = Array  # None, a number, or a tuple of numbers
+Axis = int | Sequence[int] | None
+DType = DTypeLike | None
 F = TypeVar("F", bound=Function)
 
 
-def op(forward: Function, *rules: Rule | None, equals: Array = None, **facts: Array) -> Primitive:
+def op(
+    forward: Function, *rules: Rule | None, equals: Function | None = None, **facts: Array
+) -> Primitive:
     """An op with rules of its own. `equals` and the `facts` are fields of `Op`."""
     declared = Primitive((equals or forward).__name__.strip("_"), forward, rules, equals, **facts)
     declared.__doc__ = forward.__doc__
@@ -41,7 +45,7 @@ def implements(*functions: object) -> Callable[[F], F]:
 
 
 def operand(x: Array) -> Array:
-    """Something with a shape and a dtype. A list may hold Tensors."""
+    """`np.asarray` that lets Tensors and tracers through, and stacks a list of them."""
     if isinstance(x, Tensor) or type(x) is np.ndarray:
         return x
     if isinstance(x, list | tuple) and any(type(member) not in (float, int) for member in x):
@@ -50,6 +54,7 @@ def operand(x: Array) -> Array:
 
 
 def refuse(function: str, **unsupported: object) -> None:
+    """Raise an error for any of these keywords that is not None."""
     for keyword, value in unsupported.items():
         if value is not None:
             raise TypeError(

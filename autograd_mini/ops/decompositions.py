@@ -65,7 +65,7 @@ def _noise(values: Array) -> Array:
 
 
 def _mask(test: Function) -> Function:
-    """As an op, the test is one word in a formula."""
+    """Make the test an op, so that a formula shows its name and not its steps."""
     declared = matrix_op(test)
     return lambda values, *settings: declared(unwrap(values), *settings)
 
@@ -78,7 +78,10 @@ def _are_equal(values: Array) -> Array:
 
 @_mask
 def _is_repeated(values: Array, spare: int, count: int) -> Array:
-    """A row, for `count` vectors. Spare directions act as further values of 0."""
+    """For each of `count` vectors, as a row: whether its value is tied with another.
+
+    A matrix that is not square has `spare` more directions, which count as values of 0.
+    """
     zeros = np.zeros((*values.shape[:-1], min(spare, 2)), values.dtype)
     is_repeated = _are_equal(np.concatenate([values, zeros], -1)).sum(-2, keepdims=True) > 1
     return is_repeated[..., np.arange(count).clip(0, values.shape[-1])]
@@ -100,7 +103,7 @@ def _divided(x: Array, divisor: Array, is_left_out: Array) -> Array:
 
 
 def _nan_if_used(g: Array) -> Array:
-    """For each matrix, from the gradient of vectors that are not determined: that is 0 or NaN."""
+    """`g` is for vectors that have no derivative. Each matrix gets 0 if they are unused, or NaN."""
     return g.sum((-2, -1), keepdims=True)
 
 

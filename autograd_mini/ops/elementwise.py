@@ -46,7 +46,7 @@ def _no_slope(g: Array, *others: Array) -> Array:
 
 
 def _gap(a: Array, b: Array) -> Array:
-    """a - b, but 0 for two equal infinities: two impossible events are equally likely."""
+    """a - b, but 0 and not NaN for equal infinities, so that logaddexp(-inf, -inf) has a slope."""
     is_equal = a == b
     return np.where(is_equal, 0, a) - np.where(is_equal, 0, b)
 

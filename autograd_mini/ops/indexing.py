@@ -12,7 +12,7 @@ from ..arrays.tree import tree_map
 from ..arrays.values import concrete
 from ..core.backprop import LazySum
 from ..core.op import Array, current_watcher
-from .declare import Axis, implements, op, operand, refuse
+from .declare import DType, implements, op, operand, refuse
 from .views import view_op
 
 MOST_OPERANDS = 64  # every rule is handed all operands, so very long lists are joined in groups
@@ -39,9 +39,8 @@ def scatter(shape: tuple[int, ...], indices: list[Array], pieces: list[Array]) -
     if not (current_watcher() or any([isinstance(piece, ArrayLike) for piece in pieces])):
         return add_into_zeros(shape, pieces[0].dtype, indices, *pieces)
     if len(pieces) > MOST_OPERANDS and any(map(is_live, pieces)):
-        return scatter(shape, indices[::2], pieces[::2]) + scatter(
-            shape, indices[1::2], pieces[1::2]
-        )
+        even, odd = (scatter(shape, indices[k::2], pieces[k::2]) for k in (0, 1))
+        return even + odd
     rules = [lambda g, out, *args, k=k: getitem(g, args[2][k]) for k in range(len(pieces))]
     place = op(add_into_zeros, None, None, None, *rules, equals=add_into_zeros, is_linear=True)
     return place(shape, pieces[0].dtype, tuple(indices), *pieces)
@@ -99,9 +98,8 @@ _with_entries: Array = op(
 
 def assign(x: Array, index: Array, new: Array) -> Array:
     """A copy of `x` with `x[index] = new`."""
-    if getattr(new, "shape", ())[:1] == (
-        1,
-    ):  # NumPy drops leading axes of length 1 that do not fit
+    # NumPy drops leading axes of length 1 that do not fit.
+    if getattr(new, "shape", ())[:1] == (1,):
         fitting = np.ndim(concrete(x)[tree_map(concrete, index)])
         new = new.reshape(new.shape[new.ndim - fitting :]) if new.ndim > fitting else new
     return _with_entries(x, index, new)
@@ -129,7 +127,7 @@ def concatenate(
     arrays: Array,
     axis: int | None = 0,
     out: None = None,
-    dtype: Array = None,
+    dtype: DType = None,
     casting: str = "same_kind",
 ) -> Array:
     refuse("concatenate", out=out, casting=None if casting == "same_kind" else casting)
@@ -147,7 +145,7 @@ def concatenate(
 
 @implements(np.take)
 def take(
-    a: Array, indices: Array, axis: Axis = None, out: None = None, mode: str = "raise"
+    a: Array, indices: Array, axis: int | None = None, out: None = None, mode: str = "raise"
 ) -> Array:
     refuse("take", out=out)
     a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays.dispatch import is_live
-from ..arrays.values import bare
+from ..arrays.values import bare, is_float
 from ..core.backprop import LazySum
 from ..core.graph import Node
 from ..core.op import Array, Rule
@@ -19,6 +19,8 @@ from .declare import op
 
 
 class Results(tuple):
+    """The results of a JointOp, with the attributes that the core asks of any value."""
+
     shape, ndim, size, dtype = (), 0, 1, None
 
 
@@ -26,9 +28,9 @@ class Cotangents(list, LazySum):
     """The gradient of each result; None for those that nothing used."""
 
     shape, dtype = (), None
-    # In a careful walk, the entries that count: of the results, and then of the arguments.
-    reaching: dict[int, Array] | None = None
-    reached: Array = None
+    # Only in a careful walk (see arrays/nans.py): masks of the entries that reach the final result.
+    reaching: dict[int, Array] | None = None  # for each result; the walk sets these
+    reached: Array = None  # for each argument; the joint rule may set these
     of_arguments: dict[int, Array] | None = None  # the joint rule's answer, once it has run
 
     def __add__(self, other: Array) -> "Cotangents":  # type: ignore[override]
@@ -55,48 +57,48 @@ class JointOp:
 
     __name__: str
     is_own = False  # it runs a user's code
-    is_opaque = False  # and that has to be called anew each time
+    is_opaque = False  # that code cannot be traced, so compiled code has to call it each time
 
     def forward(self, *values: Array) -> Sequence[Array]:
         raise NotImplementedError
 
     def gradients(
-        self, cotangents: Cotangents, results: list[Array], args: tuple, wanted: list[int]
+        self, cotangents: Cotangents, results: list[Array], args: tuple, argnums: list[int]
     ) -> dict[int, Array]:
-        """For each position in `wanted`, that argument's gradient. None stands for zeros."""
+        """For each position in `argnums`, that argument's gradient. None stands for zeros."""
         raise NotImplementedError
 
     def first_failure(self, results: Results) -> str:
         """For an error message: where within the op the values stopped being finite."""
         return ""
 
-    def differentiable_results(self, results: Results, wanted: list[int]) -> list[bool]:
+    def differentiable_results(self, results: Results, argnums: list[int]) -> list[bool]:
         return [is_float(result) for result in results]
 
     def __call__(self, *args: Array) -> tuple:
-        wanted = [position for position, arg in enumerate(args) if is_live(arg)]
-        rules = [self._rule(k, wanted) if k in wanted else None for k in range(len(args))]
+        argnums = [position for position, arg in enumerate(args) if is_live(arg)]
+        rules = [self._rule(k, argnums) if k in argnums else None for k in range(len(args))]
 
         def forward(*values: Array) -> Results:
             return Results(self.forward(*values))
 
         step = JointStep(self.__name__, forward, rules, is_own=self.is_own, joint=self)
-        return tuple(self._members(apply(step, args), wanted))
+        return tuple(self._members(apply(step, args), argnums))
 
-    def _members(self, results: Array, wanted: list[int]) -> list[Array]:
+    def _members(self, results: Array, argnums: list[int]) -> list[Array]:
         if not isinstance(results, Tensor):
             return list(results)
         results.node.keeps_grad = False
-        are_recorded = self.differentiable_results(results.value, wanted)
+        are_recorded = self.differentiable_results(results.value, argnums)
         return [
             pick(results, k) if is_recorded else wrap(value, Node()) if is_float(value) else value
             for k, (value, is_recorded) in enumerate(zip(results.value, are_recorded, strict=True))
         ]
 
-    def _rule(self, position: int, wanted: list[int]) -> Rule:
+    def _rule(self, position: int, argnums: list[int]) -> Rule:
         def rule(g: Cotangents, out: Array, *args: Array) -> Array:
             if g.of_arguments is None:
-                g.of_arguments = self.gradients(g, self._members(out, wanted), args, wanted)
+                g.of_arguments = self.gradients(g, self._members(out, argnums), args, argnums)
             found, arg = g.of_arguments[position], args[position]
             return np.zeros(arg.shape, arg.dtype) if found is None else found
 
@@ -108,8 +110,3 @@ class JointStep(Primitive):
     """One call of a JointOp, as the core sees it."""
 
     joint: Array = None
-
-
-def is_float(value: Array) -> bool:
-    """Whether it is an array or a NumPy scalar that could carry a gradient."""
-    return getattr(getattr(value, "dtype", None), "kind", None) == "f"

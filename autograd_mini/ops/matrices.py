@@ -15,7 +15,7 @@ def matrix_op(forward: Function, *rules: Rule, equals: Function | None = None) -
 
 
 def each(scalars: Array) -> Array:
-    """One number for each matrix, ready to broadcast."""
+    """Shape one number for each matrix so that it broadcasts against the stack."""
     return scalars[..., None, None] if scalars.ndim else scalars
 
 

@@ -11,10 +11,10 @@ from ..arrays.copies import copy_if_array
 from ..arrays.dispatch import is_live
 from ..arrays.operators import ArrayLike, Function, Options
 from ..arrays.tree import Structure, Tree, flatten, leaves_like, tree_map, unflatten
-from ..arrays.values import IMMUTABLE, real_array
+from ..arrays.values import IMMUTABLE, is_float, real_array
 from ..core.op import Array, Rule
 from ..core.tensor import Primitive, apply
-from .joint import JointOp, is_float
+from .joint import JointOp
 
 
 def primitive(
@@ -59,7 +59,7 @@ class OwnOp(Primitive):
         args += (Keywords(options),) * bool(options)
         leaves, structure = flatten(args)
         if any(map(is_live, leaves)):
-            leaves = [leaf if _is_known(leaf) else Given(leaf) for leaf in leaves]
+            leaves = [leaf if _is_known(leaf) else ObjectArgument(leaf) for leaf in leaves]
         if self.vjp:
             joint = _JointCall(self, structure)
             results = joint(*leaves)
@@ -81,8 +81,8 @@ class Keywords(NamedTuple):
     options: Options
 
 
-class Given:
-    """Some other object, such as a dataclass. The rules get it as `forward` left it."""
+class ObjectArgument:
+    """An argument that is no array, such as a dataclass. Rules get a copy made after `forward`."""
 
     def __init__(self, original: object) -> None:
         self.original = self.copy = original
@@ -102,7 +102,7 @@ class _JointCall(JointOp):
         return [_as_result(leaf, keeps_integers=self.results is not None) for leaf in leaves]
 
     def gradients(
-        self, cotangents: list[Array], results: list[Array], args: tuple, wanted: list[int]
+        self, cotangents: list[Array], results: list[Array], args: tuple, argnums: list[int]
     ) -> dict[int, Array]:
         pairs = zip(cotangents, results, strict=True)
         g = [np.zeros(out.shape, out.dtype) if g is None else g for g, out in pairs]
@@ -119,7 +119,7 @@ class _JointCall(JointOp):
             )
         trees = [*found, *[None] * (len(nested) - count)]
         leaves = leaves_like(self.arguments, trees, f"the gradients from {self.op.name}")
-        return {k: _as_gradient(leaves[k][1], args[k], self.op.name) for k in wanted}
+        return {k: _as_gradient(leaves[k][1], args[k], self.op.name) for k in argnums}
 
 
 def _is_known(leaf: object) -> bool:
@@ -128,11 +128,11 @@ def _is_known(leaf: object) -> bool:
 
 
 def _call(function: Function, values: Sequence[Array], is_forward: bool = False) -> Array:
-    """It gets copies of the arrays, so that a write in place cannot reach the graph."""
+    """Call a user's function on copies of the arrays, so that a write cannot reach the graph."""
     objects = []
 
     def handed_over(leaf: Array) -> Array:
-        if type(leaf) is not Given:
+        if type(leaf) is not ObjectArgument:
             return copy_if_array(leaf)
         objects.append(leaf)
         return leaf.original if is_forward else leaf.copy

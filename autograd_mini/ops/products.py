@@ -2,19 +2,19 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Array
 from .basic import matmul
-from .declare import Axis, implements, operand, refuse
+from .declare import DType, implements, operand, refuse
 
-Labelled = tuple[Array, list[Array]]  # an array, with a label for each axis
+Labelled = tuple[Array, list[int]]  # an array, with a label for each axis
 
 
-def _contract(left: Labelled, right: Labelled, keep: Sequence[Array]) -> Labelled:
+def _contract(left: Labelled, right: Labelled, keep: Container[int]) -> Labelled:
     """Multiply two arrays, summing over the labels that they share and that are not kept."""
     (a, a_labels), (b, b_labels) = left, right
     sizes = dict(zip(a_labels + b_labels, a.shape + b.shape, strict=True))
@@ -23,7 +23,7 @@ def _contract(left: Labelled, right: Labelled, keep: Sequence[Array]) -> Labelle
     rows = [k for k in a_labels if k not in b_labels]
     columns = [k for k in b_labels if k not in a_labels]
 
-    def as_matrices(x: Array, labels: list[Array], *groups: list[Array]) -> Array:
+    def as_matrices(x: Array, labels: list[int], *groups: list[int]) -> Array:
         x = x.transpose([labels.index(k) for group in (batch, *groups) for k in group])
         shape = [math.prod(sizes[k] for k in group) for group in (batch, *groups)]
         return x.reshape(shape if batch else shape[1:])
@@ -65,7 +65,7 @@ def _parse(operands: tuple) -> tuple[list[Labelled], list[Array]]:
     return labelled, result
 
 
-def _simplified(term: Labelled, sizes: dict[Array, int], needed: set[Array]) -> Labelled:
+def _simplified(term: Labelled, sizes: dict[int, int], needed: set[int]) -> Labelled:
     """Take the diagonal of a repeated label, and sum over labels that nothing else uses."""
     a, labels = term
     for label in [k for k, uses in Counter(labels).items() for _ in range(uses - 1)]:
@@ -80,16 +80,16 @@ def _simplified(term: Labelled, sizes: dict[Array, int], needed: set[Array]) -> 
 
 @implements(np.einsum)
 def einsum(
-    *operands: Array, optimize: Array = False, dtype: Array = None, **options: Array
+    *operands: Array, optimize: object = False, dtype: DType = None, **options: Array
 ) -> Array:
     refuse("einsum", **options)
     terms, output = _parse(operands)
-    sizes: dict[Array, int] = {}
+    sizes: dict[int, int] = {}
     for a, labels in terms:
         for label, size in zip(labels, a.shape, strict=True):
             (sizes[label],) = np.broadcast_shapes(sizes.get(label, 1), size)
 
-    def needed(*others: Labelled) -> Array:
+    def needed(*others: Labelled) -> set[int]:
         return set(output).union(*(labels for _, labels in others))
 
     terms = [
@@ -107,7 +107,7 @@ def einsum(
 
 
 @implements(np.tensordot)
-def tensordot(a: Array, b: Array, axes: Axis = 2) -> Array:
+def tensordot(a: Array, b: Array, axes: Array = 2) -> Array:
     a, b = operand(a), operand(b)
     of_a, of_b = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     of_a, of_b = normalize_axis_tuple(of_a, a.ndim), normalize_axis_tuple(of_b, b.ndim)

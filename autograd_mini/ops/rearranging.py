@@ -49,7 +49,7 @@ def diag(v: Array, k: int = 0) -> Array:
 
 
 @implements(np.rot90)
-def rot90(m: Array, k: int = 1, axes: Axis = (0, 1)) -> Array:
+def rot90(m: Array, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
     first, second = normalize_axis_tuple(axes, m.ndim)
     for _ in range(k % 4):
         m = flip(m, second).swapaxes(first, second)
@@ -119,7 +119,7 @@ def column_stack(tup: Array) -> Array:
 implements(np.append)(lambda arr, values, axis=None: concatenate([arr, values], axis))
 
 
-def _splitter(function: Function) -> Array:
+def _splitter(function: Function) -> Function:
     @implements(function)
     def split(ary: Array, indices_or_sections: Array, axis: int = 0) -> list[Array]:
         axis = normalize_axis_index(axis, ary.ndim)

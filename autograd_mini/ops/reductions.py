@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ..arrays.operators import Function
 from ..core.op import Array, Rule
 from ..core.tensor import Primitive, apply
-from .declare import Axis, implements, op, operand, refuse
+from .declare import Axis, DType, implements, op, operand, refuse
 from .elementwise import ratio
 from .indexing import along, concatenate
 from .shapes import stretched
@@ -60,8 +60,8 @@ euclidean_norm = op(
 )
 
 
-def _prepared(a: Array, dtype: Array, out: Array, where: Array = True, neutral: float = 0) -> Array:
-    """NumPy's keywords that all reductions share."""
+def _prepared(a: Array, dtype: DType, out: Array, where: Array = True, neutral: float = 0) -> Array:
+    """Apply the keywords that all reductions share. Entries outside `where` become `neutral`."""
     if out is not None:
         refuse("a reduction", out=out)
     a = a if dtype is None else a.astype(dtype)
@@ -78,7 +78,7 @@ def _count(a: Array, axis: Axis, keepdims: bool, where: Array) -> Array:
 
 @implements(np.sum)
 def total(
-    a: Array, axis: Axis = None, dtype: Array = None, out: None = None, keepdims: bool = False,
+    a: Array, axis: Axis = None, dtype: DType = None, out: None = None, keepdims: bool = False,
     initial: Array = None, where: Array = True,
 ) -> Array:  # fmt: skip
     if not (dtype is out is None and where is True):
@@ -89,7 +89,7 @@ def total(
 
 @implements(np.mean)
 def mean(
-    a: Array, axis: Axis = None, dtype: Array = None, out: None = None, keepdims: bool = False,
+    a: Array, axis: Axis = None, dtype: DType = None, out: None = None, keepdims: bool = False,
     where: Array = True,
 ) -> Array:  # fmt: skip
     return total(a, axis, dtype, out, keepdims, where=where) / _count(a, axis, keepdims, where)
@@ -97,10 +97,10 @@ def mean(
 
 @implements(np.prod)
 def prod(
-    a: Array, axis: Axis = None, dtype: Array = None, out: None = None, keepdims: bool = False,
+    a: Array, axis: Axis = None, dtype: DType = None, out: None = None, keepdims: bool = False,
     initial: Array = None, where: Array = True,
 ) -> Array:  # fmt: skip
-    """Multiplies halves together: `out / x` would be wrong wherever an entry is zero."""
+    """Built from pairwise products, since the usual rule, `out / x`, fails where an entry is 0."""
     a = _prepared(a, dtype, out, where, neutral=1)
     a = a if a.dtype.kind == "f" else a.astype(np.prod(np.ones(1, a.dtype)).dtype)
     axes = axes_of(a, axis)
@@ -138,8 +138,9 @@ _extreme(np.minimum, np.min, np.amin)
 def _spread(function: Function, of_deviations: Function) -> None:
     @implements(function)
     def spread(
-        a: Array, axis: Axis = None, dtype: Array = None, out: None = None, ddof: float = 0,
-        keepdims: bool = False, where: Array = True, mean: Array = None, correction: Array = None,
+        a: Array, axis: Axis = None, dtype: DType = None, out: None = None, ddof: float = 0,
+        keepdims: bool = False, where: Array = True, mean: Array = None,
+        correction: float | None = None,
     ) -> Array:  # fmt: skip
         a = _prepared(a, dtype, out)
         centre = np.mean(a, axis, keepdims=True, where=where) if mean is None else mean
@@ -153,7 +154,7 @@ _spread(np.std, lambda d, axis, keepdims, n: euclidean_norm(d, axis, keepdims) /
 
 
 @implements(np.cumsum)
-def cumsum(a: Array, axis: int | None = None, dtype: Array = None, out: None = None) -> Array:
+def cumsum(a: Array, axis: int | None = None, dtype: DType = None, out: None = None) -> Array:
     a = _prepared(a, dtype, out)
     return _cumsum(a.ravel(), 0) if axis is None else _cumsum(a, axis)
 
@@ -163,12 +164,12 @@ def _nested_sums(terms: Array, factors: Array) -> Array:
 
     Each round doubles the number of terms that an entry has taken in.
     """
-    reach = 1
-    while reach < terms.shape[-1]:
-        grown = terms[..., :-reach] + factors * terms[..., reach:]
-        last = np.broadcast_to(terms[..., -reach:], (*grown.shape[:-1], reach))
+    span = 1
+    while span < terms.shape[-1]:
+        grown = terms[..., :-span] + factors * terms[..., span:]
+        last = np.broadcast_to(terms[..., -span:], (*grown.shape[:-1], span))
         terms = np.concatenate([grown, last], -1)
-        factors, reach = factors[..., :-reach] * factors[..., reach:], 2 * reach
+        factors, span = factors[..., :-span] * factors[..., span:], 2 * span
     return terms
 
 
@@ -191,7 +192,7 @@ _cumprod = op(np.cumprod, _cumprod_rule, equals=np.cumprod, takes_stacks=True)
 
 
 @implements(np.cumprod)
-def cumprod(a: Array, axis: int | None = None, dtype: Array = None, out: None = None) -> Array:
+def cumprod(a: Array, axis: int | None = None, dtype: DType = None, out: None = None) -> Array:
     a = _prepared(a, dtype, out)
     a, axis = (a.ravel(), axis or 0) if axis is None or not a.ndim else (a, axis)
     return _cumprod(a.swapaxes(axis, -1), -1).swapaxes(axis, -1)
@@ -216,6 +217,11 @@ def diff(
 
 @implements(np.trace)
 def trace(
-    a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Array = None, out: None = None
+    a: Array,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: DType = None,
+    out: None = None,
 ) -> Array:
     return total(np.diagonal(a, offset, axis1, axis2), -1, dtype, out)

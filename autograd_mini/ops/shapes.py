@@ -9,11 +9,11 @@ from ..arrays.dispatch import unwrap
 from ..arrays.operators import Function
 from ..arrays.values import FLOATS, concrete
 from ..core.op import Array
-from .declare import Axis, implements, op, operand
+from .declare import Axis, DType, implements, op, operand
 from .indexing import scatter
 from .views import view_op
 
-SMALL = 1024
+SMALL = 1024  # entries; up to this size, the overhead of a NumPy call outweighs its work
 
 
 def _identity(x: Array, order: str = "K") -> Array:
@@ -85,7 +85,7 @@ def real(val: Array) -> Array:
 
 @implements(np.astype)
 def astype(
-    x: Array, dtype: Array, order: str = "K", casting: Array = "unsafe", subok: bool = True,
+    x: Array, dtype: DType, order: str = "K", casting: Array = "unsafe", subok: bool = True,
     copy: bool = True, device: str | None = None,
 ) -> Array:  # fmt: skip
     dtype = np.dtype(dtype)
@@ -105,7 +105,11 @@ def broadcast_to(array: Array, shape: Array, subok: bool = False) -> Array:
 
 @implements(np.reshape)
 def reshape(
-    a: Array, shape: Array = None, order: str = "C", newshape: Array = None, copy: Array = None
+    a: Array,
+    shape: Array = None,
+    order: str = "C",
+    newshape: Array = None,
+    copy: bool | None = None,
 ) -> Array:
     shape = newshape if shape is None else shape
     if order not in ("C", "F"):

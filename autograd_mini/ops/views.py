@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays.dispatch import unwrap
 from ..arrays.operators import Function
-from ..arrays.values import Substitute, concrete
+from ..arrays.values import TracerBase, concrete
 from ..core.graph import Node
 from ..core.op import Array, Rule, recording, set_to
 from ..core.tensor import Primitive, Tensor, apply
@@ -27,10 +27,10 @@ class ViewOp(Primitive):
         result = apply(self, (x, *settings))
         if type(result) is Tensor and isinstance(x, Tensor):
             new, old = result.value, x.value
-            if isinstance(old, Substitute):
+            if isinstance(old, TracerBase):
                 new, old = concrete(new), old.value
             return TensorView(result, x, self, settings) if shares_memory(new, old) else result
-        is_traced = isinstance(result, Substitute) and isinstance(x, Substitute)
+        is_traced = isinstance(result, TracerBase) and isinstance(x, TracerBase)
         if is_traced and shares_memory(result.value, x.value):
             return result.as_view(x, self, settings)
         return result
@@ -51,7 +51,7 @@ def shares_memory(result: Array, source: Array) -> bool:
 
 
 class View:
-    """Mixed into a Tensor or a tracer: `op(source, *settings)`, always of the newest source."""
+    """A mixin for a Tensor or a tracer that is `op(source, *settings)`, and follows its source."""
 
     __slots__ = ()
     _current: Array  # the view as it was last taken

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..arrays.values import Substitute
+from ..arrays.values import TracerBase
 from ..core.op import Array
 from ..core.tensor import Tensor, apply
 from .declare import Axis, implements, op, operand, refuse
@@ -20,7 +20,10 @@ def _with_zeros(x: Array, before: int, after: int) -> Array:
 
 
 def _windows_rule(g: Array, out: Array, x: Array, size: int, axis: int) -> Array:
-    """Entry (i, j) came from i + j. Rows that are read one entry too short shift by one each."""
+    """Entry (i, j) came from x[i + j], so shift row i by i places, and add the rows.
+
+    Padding the rows and reading them back one entry shorter makes all those shifts at once.
+    """
     g = np.moveaxis(g, axis - 1, -2)
     g = g if g.shape[-2] <= size else g.mT
     stack, rows, length = g.shape[:-2], g.shape[-2], x.shape[axis]
@@ -34,7 +37,7 @@ class _Windows(ViewOp):
 
     def __call__(self, x: Array, *settings: Array) -> Array:
         result = apply(self, (x, *settings))
-        if isinstance(result, Substitute):
+        if isinstance(result, TracerBase):
             return result.as_view(x, self, settings)
         return TensorView(result, x, self, settings) if isinstance(x, Tensor) else result
 

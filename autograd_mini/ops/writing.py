@@ -33,7 +33,7 @@ def set_entries(target: Array, index: Array, new: Array) -> None:
 def update(target: Array, ufunc: np.ufunc | None, other: Array) -> Array:
     """`target += other` and its kin. Without a ufunc, `other` is the new value."""
     if type(other) is np.ndarray and type(target) is Tensor and not is_recording():  # noqa: SIM102
-        if ufunc and _train(target, ufunc, other):
+        if ufunc and _update_weight(target, ufunc, other):
             return target
     result = ufunc(target, other) if ufunc else operand(other)
     if ufunc and _is_scalar(target):
@@ -48,8 +48,8 @@ def update(target: Array, ufunc: np.ufunc | None, other: Array) -> Array:
     return _store(target, _storable(result, target))
 
 
-def _train(weight: Tensor, ufunc: np.ufunc, step: np.ndarray) -> bool:
-    """The quick way for `weight -= step` under no_grad. False if it does not apply."""
+def _update_weight(weight: Tensor, ufunc: np.ufunc, step: np.ndarray) -> bool:
+    """The fast path for `weight -= step` under no_grad. Returns False if it does not apply."""
     if weight.node.op or type(weight.value) is not np.ndarray or weight.node in differentiated:
         return False
     if step.size >= IN_PLACE_FROM and not watcher.get() and is_sole_owner(weight, "value"):
@@ -123,12 +123,12 @@ def _store(target: Array, new: Array) -> Array:
     if isinstance(root, Tensor):
         _point_at(root, new)
     else:
-        root._become(new)
+        root._rebind(new)
     return target
 
 
 def _in_place_of(view: Array, new: Array) -> Array:
-    for passing in (view, new):  # their gradients, for each of many writes, would fill the memory
+    for passing in (view, new):  # a gradient kept for each of many writes would fill the memory
         if is_live(passing):
             passing.node.keeps_grad = False
     return new if new.dtype == view.dtype else new.astype(view.dtype)

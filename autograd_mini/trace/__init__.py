@@ -1,9 +1,11 @@
 """From a Python function to a Program: a straight line of NumPy calls on values of known shapes.
 
-tracer, tracing        the array that writes its calls down, and the trace that collects them
-program, simplify      what results
-purity, watch, reach   all that a user's function can reach must be pure, or be watched for changes
-calls, witness, cache  a real call that the trace must agree with, and the Programs that are kept
+Read the files in this order:
+
+tracer, tracing              the array that records its NumPy calls, and the Trace that lists them
+program, simplify            the Program that results, and the rewrites that shorten it
+environment, purity, watch   what a function uses besides its arguments; whether that has changed
+calls, witness, cache        the cache key; the real call that a trace must agree with; the cache
 """
 
 from .program import Program, Variable

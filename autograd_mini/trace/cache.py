@@ -2,19 +2,19 @@
 
 import threading
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, TypeVar
 
 from ..arrays.operators import Function
 from ..arrays.tree import Tree
-from ..core.op import Array
 from ..ops.views import View
 from .calls import Call, Traced
+from .environment import Environment, Wrapper
 from .mentions import IS
-from .reach import Reach, Wrapper
 from .witness import Witness
 
+K = TypeVar("K")
 T = TypeVar("T")
 MOST_PROGRAMS = 16  # kept for each function; the oldest goes first
 
@@ -26,9 +26,9 @@ class UncompiledWarning(UserWarning):
 
 
 class Entry(NamedTuple):
-    """What is known of the calls with one key: a Program for each state of their Tensors."""
+    """For one cache key: the environment, and a Program for each state of the Tensors in use."""
 
-    reach: Reach
+    env: Environment
     programs: dict[Hashable, Traced]
 
 
@@ -40,37 +40,37 @@ class TraceCache(Wrapper):
         self.has_warned = False
 
     def entry_for(self, call: Call) -> Entry:
-        """Also adds the Tensors within the function's reach to those of the call."""
+        """A new entry if the environment has changed. Adds its Tensors to the call."""
         entry = self.entries.get(call.key)
-        call.change = entry.reach.change() if entry else None
+        call.change = entry.env.change() if entry else None
         if entry is None or call.change:
             call.is_new, roots = True, [(self.name, self.function), *call.objects]
-            entry = remember(self.entries, call.key, Entry(Reach(roots), {}))
-        listed = call.tensors + entry.reach.tensors
+            entry = remember(self.entries, call.key, Entry(Environment(roots), {}))
+        listed = call.tensors + entry.env.tensors
         listed += [tensor._root for tensor in listed if isinstance(tensor, View)]
-        call.tensors, call.twins = list(dict.fromkeys(listed)), _twins(listed)
+        call.tensors, call.aliases = list(dict.fromkeys(listed)), _aliases(listed)
         return entry
 
     def find(self, call: Call, entry: Entry) -> Traced | None:
-        traced = entry.programs.get(_state_key(call, entry.reach))
+        traced = entry.programs.get(_state_key(call, entry.env))
         return None if traced and traced.strides and traced.strides != call.strides() else traced
 
     def learn(self, call: Call, entry: Entry) -> tuple[Tree, Traced]:
-        """Make the call, and see whether a Program could have made it. Gives both outcomes."""
-        reach, key = entry.reach, _state_key(call, entry.reach)
-        twins = _array_twins(call, reach)
-        if reach.obstacle or len(set(twins)) < len(twins):
-            traced = Traced(obstacle=reach.obstacle or "it may test whether two arrays are one")
+        """Make the call, then try to trace it. Returns its results, and what tracing gave."""
+        env, key = entry.env, _state_key(call, entry.env)
+        aliases = _array_aliases(call, env)
+        if env.obstacle or len(set(aliases)) < len(aliases):
+            traced = Traced(obstacle=env.obstacle or "it may test whether two arrays are one")
             results = self.function(*call.args, **call.options)
         else:
             with locked(call):
-                witness = Witness(self.function, call, reach)
+                witness = Witness(self.function, call, env)
                 traced = witness.traced(self.unrolls_loops)
-            results, call.change = witness.results, reach.change()
+            results, call.change = witness.results, env.change()
         if traced.obstacle:
             self.warn(traced.obstacle)
-        # A function that changed its own surroundings may yet settle down.
-        return results, traced if reach.change() else remember(entry.programs, key, traced)
+        # If the call changed its own environment, as lazy set-up does, try again next time.
+        return results, traced if env.change() else remember(entry.programs, key, traced)
 
     def find_or_learn(self, call: Call) -> tuple[Tree, Traced]:
         """As `learn`, but if the Program is known, nothing runs and the results are None."""
@@ -93,7 +93,8 @@ def locked(call: Call) -> AbstractContextManager:
     return _tensors_lock if call.tensors else nullcontext()
 
 
-def remember(cache: dict[Array, T], key: object, value: T) -> T:
+def remember(cache: dict[K, T], key: K, value: T) -> T:
+    """Store the value as the newest entry, and drop the oldest if there are too many."""
     cache.pop(key, None)
     cache[key] = value
     for oldest in list(cache)[:-MOST_PROGRAMS]:
@@ -101,20 +102,20 @@ def remember(cache: dict[Array, T], key: object, value: T) -> T:
     return value
 
 
-def _state_key(call: Call, reach: Reach) -> Hashable:
+def _state_key(call: Call, env: Environment) -> Hashable:
     forms = [
         (t.value.shape, t.value.dtype, t.node.requires_grad, t.node.grad is None, t.node.name)
         for t in call.tensors
     ]
-    return *forms, call.twins, _array_twins(call, reach)
+    return *forms, call.aliases, _array_aliases(call, env)
 
 
-def _array_twins(call: Call, reach: Reach) -> tuple[int, ...]:
+def _array_aliases(call: Call, env: Environment) -> tuple[int, ...]:
     """Only code that compares with `is` can tell whether two arrays are one."""
-    return _twins(call.inputs + reach.arrays()) if IS in reach.names else ()
+    return _aliases(call.inputs + env.arrays()) if IS in env.names else ()
 
 
-def _twins(items: list[Array]) -> tuple[int, ...]:
+def _aliases(items: Sequence[object]) -> tuple[int, ...]:
     """For each item, a number that is the same only for the same object."""
     numbers: dict[int, int] = {}
     return tuple([numbers.setdefault(id(item), len(numbers)) for item in items])

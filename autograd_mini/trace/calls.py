@@ -16,24 +16,27 @@ from .tracer import Tracer
 class Call:
     """The arguments of one call: the `inputs` of a Program, and a cache `key` for all the rest."""
 
-    def __init__(self, args: tuple, options: Options, is_whole: bool, varying: int = 0) -> None:
+    def __init__(
+        self, args: tuple, options: Options, is_differentiable: bool, varying: int = 0
+    ) -> None:
         """Arrays and floats are inputs, and so is anything among the first `varying` leaves.
 
-        A whole Program (for `scan` and `vmap`) keeps its ops whole, takes Tensors as inputs, and
-        changes none. The others (for `jit`) take the Tensors' values, and give their new ones.
+        The Program of a `scan` or a `vmap` `is_differentiable`: it keeps its ops whole, takes
+        Tensors as inputs, and changes none. That of a `jit` takes the Tensors' values and
+        gradients, and returns their new ones.
         """
-        self.args, self.options, self.is_whole = args, options, is_whole
+        self.args, self.options, self.is_differentiable = args, options, is_differentiable
         self.leaves, self.structure = flatten((args, options))
         self.positions: list[int] = []  # of the inputs among the leaves
         self.tensors: list[Tensor] = []  # whose values and gradients are further inputs
-        self.twins: tuple[int, ...] = ()  # which of those were given more than once
+        self.aliases: tuple[int, ...] = ()  # which of those are one and the same object
         self.objects: list[tuple[str, object]] = []
         kinds: list[object] = []
         for position, leaf in enumerate(self.leaves):
             kind: object = type(leaf)
-            if isinstance(leaf, Tensor) and not is_whole:
+            if isinstance(leaf, Tensor) and not is_differentiable:
                 self.tensors.append(leaf)
-            elif varies(leaf) or position < varying:
+            elif is_dynamic(leaf) or position < varying:
                 self.positions.append(position)
                 value = concrete(leaf)
                 kind = (
@@ -46,15 +49,15 @@ class Call:
                 kind = kind, leaf
             else:
                 self.objects.append((f"the {type(leaf).__name__} argument", leaf))
-                kind = id(leaf)  # stays this object's, because the Reach holds on to it
+                kind = id(leaf)  # it cannot be reused, since the Environment keeps the object alive
             kinds.append(kind)
         self.inputs = [self.leaves[position] for position in self.positions]
         self.key = self.structure, *kinds, recording.get(), careful.get(), *np.geterr().values()
-        self.is_new = False  # whether the function's reach had to be looked at anew
+        self.is_new = False  # whether the function's environment had to be scanned again
         self.change: str | None = None  # and if so, what had changed in it
 
     def program_inputs(self, traced: "Traced") -> list[Array]:
-        held = [(t if self.is_whole else t.value, t.node.grad) for t in self.tensors]
+        held = [(t if self.is_differentiable else t.value, t.node.grad) for t in self.tensors]
         return self.inputs + [x for pair in held for x in pair if x is not None] + traced.captured
 
     def strides(self) -> list[tuple]:
@@ -72,9 +75,10 @@ class Traced:
     updates_tensors: bool = False
     strides: list[tuple] | None = None  # of the inputs, if writes to views make them matter
     obstacle: str | None = None  # why there is no program, if the user should know
-    compiled: Array = None  # for the caller's own use
+    compiled: Array = None  # where `jit` or `scan` keeps what it built from the program
 
 
-def varies(leaf: object) -> bool:
+def is_dynamic(leaf: object) -> bool:
+    """Whether an argument is an input of the Program, and not a part of the cache key."""
     is_array = isinstance(leaf, np.ndarray) and not has_own_arithmetic(leaf)
     return is_array or isinstance(leaf, float | np.number | np.bool_ | Tracer | Tensor)

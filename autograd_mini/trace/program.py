@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays.dispatch import constant_of, is_live, unwrap
 from ..arrays.operators import ArrayLike, Function, Options
 from ..arrays.tree import Tree, flatten, tree_map
-from ..arrays.values import Substitute, bare, concrete, has_nan, real_array
+from ..arrays.values import TracerBase, bare, concrete, has_nan, real_array
 from ..core.op import Array, Op
 from ..ops.indexing import add_into_zeros, join, parts_of, with_entries
 from ..ops.joint import JointOp
@@ -27,7 +27,7 @@ FIXED_SHAPE = {
 
 
 class GuardFailed(FloatingPointError):
-    """The program does not hold for these values. The function that it came from knows better."""
+    """These values break an assumption of the trace, so the original function has to run."""
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -89,7 +89,7 @@ class Variable:
         return (op.forward if is_plain else op)(*args, *options.values())  # type: ignore[operator]
 
     def with_own_dtype(self, result: Array) -> Array:
-        """A Tensor or a batch in the place of a Python number would raise the precision."""
+        """Cast back to the traced dtype. An array in a Python number's place may widen it."""
         is_other = self.shape is not None and getattr(result, "dtype", self.dtype) != self.dtype
         return result.astype(self.dtype) if is_other else result
 
@@ -190,6 +190,7 @@ class Program:
         return self._derived[key]
 
     def made(self, key: Hashable) -> object:
+        """What `derived` has kept under this key, or None."""
         return self._derived.get(key)
 
     def fingerprint(self) -> Hashable:
@@ -197,22 +198,22 @@ class Program:
         variables = dict.fromkeys([*self.inputs, *self.constants(), *self.steps])
         numbers = {variable: number for number, variable in enumerate(variables)}
         described = [
-            (v.shape, v.dtype, v.is_number, v.function, frozen((v.args, v.options), numbers.get))
+            (v.shape, v.dtype, v.is_number, v.function, as_key((v.args, v.options), numbers.get))
             + (() if v.constant is None or v in self.inputs else (v.constant.tobytes(),))
             for v in variables
         ]
-        return len(self.inputs), *described, frozen((self.outputs, self.guards), numbers.get)
+        return len(self.inputs), *described, as_key((self.outputs, self.guards), numbers.get)
 
 
-def frozen(item: Tree, name: Callable[[Variable], object] = id) -> object:
+def as_key(item: Tree, name: Callable[[Variable], object] = id) -> object:
     """A call's arguments as a key. It tells 1 from 1.0, and 0.0 from -0.0."""
     kind = type(item)
     if kind is Variable:
         return Variable, name(item)
     if kind is tuple or kind is list:
-        return kind, *[frozen(member, name) for member in item]
+        return kind, *[as_key(member, name) for member in item]
     if kind is dict or kind is slice:
-        return kind, frozen([*item.items()] if kind is dict else item.__reduce__()[1], name)
+        return kind, as_key([*item.items()] if kind is dict else item.__reduce__()[1], name)
     return repr(item) if isinstance(item, int | float | str | np.dtype) else id(item)
 
 
@@ -220,7 +221,7 @@ def _as_number(value: Array, kind: type) -> Array:
     if is_live(value):
         return value
     value = bare(value)
-    return value.as_number(kind) if isinstance(value, Substitute) else kind(value)  # type: ignore
+    return value.as_number(kind) if isinstance(value, TracerBase) else kind(value)  # type: ignore
 
 
 def _as_kind_of(variable: Variable, value: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays.dispatch import constant_of
 from ..arrays.operators import ArrayLike, Function, Options, call_into
 from ..arrays.tree import flatten, tree_map
-from ..arrays.values import Substitute, concrete, is_violated
+from ..arrays.values import TracerBase, concrete, is_violated
 from ..core.op import Array, Op, watcher
 from ..core.tensor import Tensor
 from ..ops.shapes import cast, identity
@@ -24,7 +24,7 @@ class TraceError(TypeError):
     """The function needs an array's values, which a trace does not know."""
 
 
-class Tracer(ArrayLike, Substitute):
+class Tracer(ArrayLike, TracerBase):
     """Takes the place of an array, also inside a Tensor."""
 
     __slots__ = ("made_in", "variable", "value", "owner", "is_argument")
@@ -42,7 +42,7 @@ class Tracer(ArrayLike, Substitute):
     def copy(self, order: str = "C") -> "Tracer":
         return tracer_for(self.made_in, self.variable, identity.forward(self.value, order))
 
-    def as_it_is_now(self) -> "Tracer":
+    def snapshot(self) -> "Tracer":
         return tracer_for(self.made_in, self.variable, self.value)
 
     def as_array(self) -> "Tracer":
@@ -89,7 +89,8 @@ class Tracer(ArrayLike, Substitute):
     def _to_fill(self, array: np.ndarray) -> "Tracer":
         return tracer_for(self._trace(), self._trace().variable_of(array), array)
 
-    def _become(self, new: Array) -> None:
+    def _rebind(self, new: Array) -> None:
+        """A write: from now on this tracer stands for `new`."""
         trace = self._trace()
         trace.has_writes = True
         if trace.has_unknown_views:
@@ -100,15 +101,16 @@ class Tracer(ArrayLike, Substitute):
             self.owner.data = new
         self.made_in, self.variable, self.value = trace, trace.variable_of(new), concrete(new)
 
-    def _plain(self, problem: str, remedy: str) -> Array:
+    def _concrete(self, problem: str, remedy: str) -> Array:
+        """The real value, if the trace is over. Until then, asking for it is an error."""
         return _refuse(problem, remedy) if self.made_in.is_open else self.value
 
     def __bool__(self) -> bool:
-        return bool(self._plain("a branch depends on an array's values", "use np.where"))
+        return bool(self._concrete("a branch depends on an array's values", "use np.where"))
 
     def _number(self) -> Array:
         remedy = f"keep it as an array, use np.* functions and np.where; {FILL_ADVICE}"
-        return np.asarray(self._plain("an array is turned into a Python number", remedy)).item()
+        return np.asarray(self._concrete("an array is turned into a Python number", remedy)).item()
 
     item = _number
 
@@ -120,11 +122,11 @@ class Tracer(ArrayLike, Substitute):
 
     def __index__(self) -> int:
         remedy = "pass it as a Python int, or as an index into an array"
-        return operator.index(self._plain("Python needs the value of an integer", remedy))
+        return operator.index(self._concrete("Python needs the value of an integer", remedy))
 
-    def __array__(self, dtype: Array = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         remedy = f"use np.stack for np.array; {FILL_ADVICE}; pass an array to index as an argument"
-        return np.array(self._plain("a traced array is turned into a plain one", remedy), dtype)
+        return np.array(self._concrete("a traced array is turned into a plain one", remedy), dtype)
 
     def __getattr__(self, name: str) -> NoReturn:
         if not name.startswith("_") and name != "value" and hasattr(self.value, name):
@@ -140,7 +142,7 @@ class Tracer(ArrayLike, Substitute):
         return format(self._number(), spec) if spec else repr(self)
 
     def __hash__(self) -> int:
-        return hash(self._plain("a lookup depends on a number", "pass it as an int or a string"))
+        return hash(self._concrete("a lookup depends on a number", "pass it as an int or a string"))
 
     def __repr__(self) -> str:
         if not self.made_in.is_open:

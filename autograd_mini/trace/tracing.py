@@ -9,13 +9,13 @@ import numpy as np
 from ..arrays.copies import read_only, snapshot
 from ..arrays.dispatch import constant_of
 from ..arrays.operators import Function, Options, recordable_form
-from ..arrays.tree import Tree, flatten, tree_map
+from ..arrays.tree import Tree, all_leaves, flatten, tree_map
 from ..arrays.values import FLOATS, bare, concrete
 from ..core.op import Array, Op, recording, set_to, watcher
 from ..ops.joint import JointStep, Results
-from ..ops.own import Given
+from ..ops.own import ObjectArgument
 from ..ops.shapes import SMALL, identity
-from .program import NUMBERS, GuardFailed, Program, Variable, frozen
+from .program import NUMBERS, GuardFailed, Program, Variable, as_key
 from .simplify import simplified
 from .tracer import Tracer, read_only_view, tracer_for
 
@@ -33,10 +33,10 @@ class Trace:
         self,
         keeps_ops_whole: bool = False,
         unrolls_loops: bool = False,
-        minds_errstate: bool = False,
+        checks_errstate: bool = False,
     ) -> None:
         self.keeps_ops_whole, self.unrolls_loops = keeps_ops_whole, unrolls_loops
-        self.minds_errstate = minds_errstate  # compiled code raises no floating-point errors
+        self.checks_errstate = checks_errstate  # compiled code raises no floating-point errors
         self.inputs: list[Variable] = []
         self.guards: list[Variable] = []
         self.steps: dict[Hashable, Variable] = {}
@@ -62,7 +62,7 @@ class Trace:
         return tracer_for(self, self.inputs[-1], value)
 
     def constant(self, array: np.ndarray) -> Tracer:
-        """A tracer for an array that belongs to someone else."""
+        """A tracer for an array in the function's environment. It may not be written to."""
         tracer = tracer_for(self, self.variable_of(array), array)
         tracer.is_argument = True
         return tracer
@@ -94,9 +94,9 @@ class Trace:
             obstacle = self.obstacle
             try:
                 return op.forward(*values)
-            except Exception:  # it needs real arrays, as SciPy does; a real error recurs below
+            except Exception:  # it needs real arrays; any other error is raised again below
                 self.obstacle = obstacle
-        if any(type(leaf) is Given for leaf in flatten(values)[0]):
+        if any(type(leaf) is ObjectArgument for leaf in flatten(values)[0]):
             self.give_up(f"{op.name} is given an object, in which it might leave values")
         if whole is op:
             return self.record(op if self.keeps_ops_whole else op.forward, tuple(values), {}, op)
@@ -145,7 +145,7 @@ class Trace:
         self, function: Array, args: tuple, options: Options | None = None, op: Op | None = None
     ) -> Array:
         """Write down one call, and give tracers for its results."""
-        if self.minds_errstate and not {"ignore", "warn"}.issuperset(np.geterr().values()):
+        if self.checks_errstate and not {"ignore", "warn"}.issuperset(np.geterr().values()):
             self.give_up("np.errstate asks for floating-point errors, and compiled code has none")
         value = self._evaluate(function, args, options or {}, op)
         step = Variable.like(value, function=function, op=op)
@@ -159,13 +159,13 @@ class Trace:
         step.args = tree_map(as_operand, args)
         step.options = tree_map(as_operand, options) if options else {}
         is_known = step.shape == () and all(o.constant is not None for o in step.operands)
-        if getattr(op or function, "is_own", False):  # each call has a rule that may clip its own g
+        if getattr(op or function, "is_own", False):  # never merged: its rule may not be linear
             self.steps[step] = step
         elif is_known and not step.is_number:
             step = self.variable_of(np.asarray(value))
         elif (simpler := simplified(step)) is step:  # an equal call is made only once
             step = self.steps.setdefault(
-                (function, frozen(step.args), frozen(step.options) if options else None), step
+                (function, as_key(step.args), as_key(step.options) if options else None), step
             )
         else:
             step = simpler
@@ -177,7 +177,7 @@ class Trace:
         return result.without_gradient() if is_unrecorded else result
 
     @np.errstate(all="ignore")  # the witness has given the warnings
-    def _evaluate(self, function: Array, args: tuple, options: Options, op: Op | None) -> Array:
+    def _evaluate(self, function: Function, args: tuple, options: Options, op: Op | None) -> Array:
         args, options = tree_map(concrete, args), options and tree_map(concrete, options)
         try:
             if op and not op.is_own:
@@ -198,7 +198,7 @@ class Trace:
             return item.variable
         if isinstance(item, Tracer) and item.made_in.is_open:
             if item.variable not in self.captured:
-                self.captured[item.variable] = Variable.like(item.value), item.as_it_is_now()
+                self.captured[item.variable] = Variable.like(item.value), item.snapshot()
             return self.captured[item.variable][0]
         item = concrete(item)
         if not isinstance(item, np.ndarray | np.generic):
@@ -227,9 +227,7 @@ def trace_pure(
 
 
 def tracers_in(tree: Tree) -> list[Tracer]:
-    found: list[Tracer] = []
-    tree_map(lambda leaf: found.append(leaf) if isinstance(leaf, Tracer) else None, tree)
-    return found
+    return [leaf for leaf in all_leaves(tree) if isinstance(leaf, Tracer)]
 
 
 def _form_of(value: Array) -> str:

@@ -1,4 +1,4 @@
-"""A picture of variables, containers and arrays, that tells quickly whether one has changed."""
+"""A snapshot of variables, containers and arrays, which tells quickly whether one has changed."""
 
 import functools
 import gc
@@ -20,7 +20,7 @@ class Watch:
 
     def __init__(self) -> None:
         self._entries: list[tuple[str, dict, str, object]] = []
-        self._functions: list[tuple[str, Array, types.CodeType, object, object]] = []
+        self._functions: list[tuple[str, types.FunctionType, types.CodeType, object, object]] = []
         self._namespaces: list[tuple[str, object, type, dict | None, dict, int]] = []
         self._holders: list[tuple[str, object, list[object]]] = []
         self._arrays: list[tuple[str, np.ndarray, tuple, bytearray]] = []
@@ -28,7 +28,7 @@ class Watch:
     def add_name(self, path: str, space: dict, name: str) -> None:
         self._entries.append((path, space, name, space.get(name, self)))
 
-    def add_function(self, path: str, function: Array) -> None:
+    def add_function(self, path: str, function: types.FunctionType) -> None:
         parts = function.__code__, function.__defaults__, function.__kwdefaults__
         self._functions.append((path, function, *parts))
 
@@ -55,7 +55,7 @@ class Watch:
         return [array for _, array, _, _ in self._arrays]
 
     def change(self) -> str | None:
-        """The name of something that has changed since the picture was taken."""
+        """The name of something that has changed since the snapshot, or None."""
         for path, space, name, value in self._entries:
             if space.get(name, self) is not value:
                 return path
@@ -101,7 +101,7 @@ class Watch:
                 space.pop(name, None)
 
     def _places(self) -> Iterator[tuple[Callable[[object], None], Array]]:
-        """A way to set each, and what is there now."""
+        """For each watched variable, attribute or item: a setter, and its present value."""
         for _, space, name, value in self._entries:
             if "__module__" not in space:  # a class's dict may not be written to
                 yield functools.partial(space.__setitem__, name), value
@@ -137,10 +137,8 @@ def member_path(path: str, key: object) -> str:
 
 
 def _contents(holders: list[object], dicts: list[dict]) -> list[object]:
-    return [
-        *gc.get_referents(*holders),
-        *chain(*dicts),
-    ]  # the collector skips keys that are strings
+    # The garbage collector skips keys that are strings, so the dicts list their own.
+    return [*gc.get_referents(*holders), *chain(*dicts)]
 
 
 def _are_same(these: list[object], those: list[object]) -> bool:

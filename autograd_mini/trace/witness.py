@@ -21,14 +21,14 @@ from ..core.graph import Node, next_order
 from ..core.op import Array, recording, set_to
 from ..core.tensor import Tensor, wrap
 from ..ops.views import View
-from .calls import Call, Traced, varies
-from .reach import Reach
+from .calls import Call, Traced, is_dynamic
+from .environment import Environment
 from .tracer import TraceError, Tracer
 from .tracing import Trace, current_trace
 
 
 class State(NamedTuple):
-    """Of one Tensor."""
+    """All that a call may change in one Tensor."""
 
     value: Array
     grad: Array
@@ -37,11 +37,11 @@ class State(NamedTuple):
 
 
 class Witness:
-    """Makes the call, and keeps its `results`. Then `traced` says what can take its place."""
+    """Makes the real call, and keeps its `results`. Then `traced` tries to trace the same call."""
 
-    def __init__(self, function: Function, call: Call, reach: Reach) -> None:
-        self.function, self.call, self.reach = function, call, reach
-        self.start, self.random_state = next_order(), reach.random_state()
+    def __init__(self, function: Function, call: Call, env: Environment) -> None:
+        self.function, self.call, self.env = function, call, env
+        self.start, self.random_state = next_order(), env.random_state()
         self.outer_guards = getattr(current_trace(), "guards", [])
         self.guard_count = len(self.outer_guards)
         self.tensors = call.tensors + [leaf for leaf in call.inputs if isinstance(leaf, Tensor)]
@@ -57,18 +57,18 @@ class Witness:
             return effects
         try:
             try:
-                traced, values = self._trace(unrolls_loops, traces_arrays_in_reach=False)
+                traced, values = self._trace(unrolls_loops, traces_env_arrays=False)
             except (TraceError, ValueError, IndexError):
                 # In `table[i]` or `W.dot(x)`, a plain array cannot take a traced argument.
-                traced, values = self._trace(unrolls_loops, traces_arrays_in_reach=True)
+                traced, values = self._trace(unrolls_loops, traces_env_arrays=True)
         except Exception as error:
             cause = error.__cause__ if isinstance(error.__cause__, TraceError) else error
-            if isinstance(cause, TraceError) and not self.call.is_whole:
+            if isinstance(cause, TraceError) and not self.call.is_differentiable:
                 _install(self.tensors, self.entering)  # a call that is refused changes nothing
                 raise cause from None
             return Traced(obstacle=str(cause).removeprefix("this cannot be compiled, because "))
 
-        if self.reach.change():  # it stored a tracer, where the witness stored what was there
+        if self.env.change():  # it left a tracer in its environment: a real call replaces that
             _install(self.tensors, self.entering)
             self.results = self.function(*self.call.args, **self.call.options)
             return Traced()
@@ -79,18 +79,18 @@ class Witness:
                     return self.traced(unrolls_loops)
             differs = "a traced call gives another result than a real one"
             return Traced(obstacle=traced.obstacle or differs)
-        if self.call.is_whole and traced.updates:
+        if self.call.is_differentiable and traced.updates:
             return Traced(updates_tensors=True)
         del self.outer_guards[self.guard_count :]  # the Program takes the witness's place
         return traced
 
     def _effects(self) -> Traced | None:
-        """The outcome, if the witness did something that a Program could not do."""
+        """If the real call had effects that no Program could have, a `Traced` without a program."""
         call, before, after = self.call, self.before, self.after
         leaves, structure = flatten((call.args, call.options))
-        if self.reach.change():
+        if self.env.change():
             return Traced()
-        if self.random_state != self.reach.random_state():
+        if self.random_state != self.env.random_state():
             return Traced(obstacle="it draws random numbers; pass them in as an argument")
         if structure != call.structure or not all(map(operator.is_, leaves, call.leaves)):
             return Traced(obstacle="it changes a list or dict that it was given")
@@ -100,37 +100,37 @@ class Witness:
             new.node.op and new.grad is not old.grad for old, new in zip(before, after, strict=True)
         ):
             return Traced()  # its backward pass went on into an older graph
-        if not call.is_whole:
+        if not call.is_differentiable:
             return Traced() if awaits_backward(self.results, self.start) else None
         are_same = map(operator.is_, flatten(before)[0], flatten(after)[0])
         is_reset = [s.grad is None for s in before] != [s.grad is None for s in after]
         return Traced(updates_tensors=True) if is_reset or not all(are_same) else None
 
-    def _trace(self, unrolls_loops: bool, traces_arrays_in_reach: bool) -> tuple[Traced, Tree]:
+    def _trace(self, unrolls_loops: bool, traces_env_arrays: bool) -> tuple[Traced, Tree]:
         """What was traced, and the values that it gave the results and the Tensors."""
         call, start = self.call, next_order()
-        trace = Trace(call.is_whole, unrolls_loops, minds_errstate=True)
+        trace = Trace(call.is_differentiable, unrolls_loops, checks_errstate=True)
         arrays: AbstractContextManager = nullcontext()
-        if traces_arrays_in_reach:
-            arrays = self.reach.arrays_replaced(trace.constant)
-        with trace, set_to(recording, call.is_whole or recording.get()):
+        if traces_env_arrays:
+            arrays = self.env.arrays_replaced(trace.constant)
+        with trace, set_to(recording, call.is_differentiable or recording.get()):
             leaves = self._traced_leaves(trace)
             given = [(leaf, leaf.value) for leaf in leaves if isinstance(leaf, Tensor)]
             states = [self._traced_state(trace, s) for s in self.entering[: len(call.tensors)]]
             old = [[trace.variable_of(value) for value in state[:2]] for state in states]
             with (
-                holding(call.tensors, states),
+                temporary_states(call.tensors, states),
                 arrays,
-                self.reach.builtin_replaced("isinstance", _isinstance),
+                self.env.builtin_replaced("isinstance", _isinstance),
             ):
                 args, options = unflatten(call.structure, leaves)
                 results = self.function(*args, **options)
                 outputs, structure = flatten(results)
                 outputs = [bare(_as_output(out)) for out in outputs]
                 new = [state[:2] for state in _states(call.tensors)]
-                if call.is_whole and awaits_backward(results, start):
+                if call.is_differentiable and awaits_backward(results, start):
                     trace.give_up("it uses a graph that it was not given")
-            if call.is_whole and any(tensor.value is not value for tensor, value in given):
+            if call.is_differentiable and any(tensor.value is not value for tensor, value in given):
                 trace.give_up("it writes to a Tensor that it was given")
 
             values = unflatten(structure, map(concrete, outputs)), new
@@ -154,9 +154,9 @@ class Witness:
         return leaves
 
     def _traced_state(self, trace: Trace, state: State) -> State:
-        """A whole Program is differentiated later, so in its trace every Tensor is a constant."""
+        """A differentiable Program gets its gradients later, so its trace records no graph."""
         value, grad = (None if x is None else trace.input(x) for x in state[:2])
-        return State(value, grad, Node() if self.call.is_whole else state.node, False)
+        return State(value, grad, Node() if self.call.is_differentiable else state.node, False)
 
 
 def _states(tensors: list[Tensor]) -> list[State]:
@@ -174,7 +174,7 @@ def _install(tensors: list[Tensor], states: list[State]) -> None:
 
 
 @contextmanager
-def holding(tensors: list[Tensor], states: list[State] | None = None) -> Iterator[None]:
+def temporary_states(tensors: list[Tensor], states: list[State] | None = None) -> Iterator[None]:
     """Gives the Tensors these states, and at the end those that they had."""
     saved = _states(tensors)
     try:
@@ -191,13 +191,13 @@ def awaits_backward(results: Tree, start: int) -> bool:
     return reaches_outside(waiting, start, with_new_leaves=False)
 
 
-def _isinstance(item: object, kinds: Array) -> bool:
+def _isinstance(item: object, kinds: type | tuple[type, ...]) -> bool:
     """A tracer answers as the array or number that it stands for."""
     return isinstance(item.value if isinstance(item, Tracer) else item, kinds)
 
 
 def _as_output(result: Array) -> Array:
-    if not (varies(result) or isinstance(result, int)):
+    if not (is_dynamic(result) or isinstance(result, int)):
         raise TraceError(
             "a compiled function returns arrays and numbers, in lists, tuples and dicts, "
             f"not {type(result).__name__}"

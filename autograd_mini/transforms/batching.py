@@ -12,12 +12,12 @@ import numpy as np
 
 from ..arrays.dispatch import constant_of, is_live, unwrap
 from ..arrays.operators import ArrayLike, Function, Options
-from ..arrays.tree import Tree, flatten, tree_map
-from ..arrays.values import has_nan
+from ..arrays.tree import all_leaves, flatten, tree_map
+from ..arrays.values import has_nan, is_float
 from ..core.op import Array
-from ..ops.declare import operand
+from ..ops.declare import Axis, operand
 from ..ops.indexing import add_into_zeros, assign, getitem, join, parts_of, scatter, with_entries
-from ..ops.joint import Cotangents, JointOp, is_float
+from ..ops.joint import Cotangents, JointOp
 from ..ops.products import einsum
 from ..ops.reductions import axes_of
 from ..trace import Program, Variable
@@ -49,7 +49,9 @@ def run_batched(program: Program, inputs: Sequence[Array], size: int) -> list[Ar
         if step.is_member():
             return args[0][args[1]]
         if getattr(step.op or step.function, "is_own", False):  # its rule need not be linear
-            args = tree_map(lambda x: Batch(for_all(x, size)) if _may_be_live(x) else x, args)
+            args = tree_map(
+                lambda x: Batch(batched_values(x, size)) if _may_be_live(x) else x, args
+            )
         if not any(type(leaf) is Batch for leaf in flatten((args, options))[0]):
             return step.evaluate(args, options)
         if step.shape is not None and step.dtype.kind in "biu":
@@ -73,7 +75,7 @@ def _may_be_live(item: Array) -> bool:
     )
 
 
-def for_all(item: Array, size: int) -> Array:
+def batched_values(item: Array, size: int) -> Array:
     """The values of a Batch; anything else, repeated for each example."""
     if type(item) is Batch:
         return item.values
@@ -103,7 +105,7 @@ def _elementwise(step: Variable, size: int, *args: Array, **options: Array) -> A
     return result if step.shape is not None else tuple(map(Batch, result))
 
 
-def _reduction(step: Variable, size: int, x: Batch, *axis: Array, **options: Array) -> Array:
+def _reduction(step: Variable, size: int, x: Batch, *axis: Axis, **options: Array) -> Array:
     chosen = axis[0] if axis else options.get("axis", -1 if step.function is np.argsort else None)
     values = x.values
     if chosen is None or not x.ndim:
@@ -129,7 +131,7 @@ def _matmul(step: Variable, size: int, a: Array, b: Array) -> Array:
 
 
 def _join(step: Variable, size: int, axis: int, *arrays: Array) -> Array:
-    return np.concatenate([for_all(array, size) for array in arrays], axis + 1)
+    return np.concatenate([batched_values(array, size) for array in arrays], axis + 1)
 
 
 class _Index:
@@ -176,22 +178,16 @@ def _ndim(item: Array) -> int:
 
 
 def _has_batched_mask_or_slice(args: tuple) -> bool:
-    found: list[bool] = []
+    """Whether the examples' indices could pick different numbers of entries."""
 
-    def look(item: Array) -> None:
-        if type(item) in (tuple, list):
-            found.extend(
-                type(end) is Batch
-                for s in item
-                if type(s) is slice
-                for end in (s.start, s.stop, s.step)
-            )
-            for member in item:
-                look(member)
-        found.append(type(item) is Batch and item.values.dtype == bool)
+    def has_one(index: Array) -> bool:
+        if type(index) in (tuple, list):
+            return any(map(has_one, index))
+        if type(index) is slice:
+            return any(type(end) is Batch for end in all_leaves(index))
+        return type(index) is Batch and index.values.dtype == bool
 
-    look([args[1]] if len(args) < 4 else args[2])
-    return any(found)
+    return has_one(args[1] if len(args) < 4 else args[2])  # a scatter has its indices third
 
 
 def _getitem(step: Variable, size: int, x: Array, index: Array) -> Array:
@@ -200,29 +196,30 @@ def _getitem(step: Variable, size: int, x: Array, index: Array) -> Array:
 
 
 def _scatter(
-    step: Variable, size: int, shape: tuple, _: Array, indices: tuple, *pieces: Array
+    step: Variable, size: int, shape: tuple, _: np.dtype, indices: tuple, *pieces: Array
 ) -> Array:
     places = [_Index(index, len(shape), size, True) for index in indices]
     values = [
-        place.to_put(for_all(piece, size)) for place, piece in zip(places, pieces, strict=True)
+        place.to_put(batched_values(piece, size))
+        for place, piece in zip(places, pieces, strict=True)
     ]
     return scatter((size, *shape), [place.index for place in places], values)
 
 
 def _assign(step: Variable, size: int, x: Array, index: Array, new: Array) -> Array:
-    place, values = _Index(index, x.ndim, size, True), for_all(x, size)
+    place, values = _Index(index, x.ndim, size, True), batched_values(x, size)
     shape = place.taken(unwrap(values)).shape
     new = new.with_ndim(len(shape) - 1) if type(new) is Batch else operand(new)
     return assign(values, place.index, place.to_put(np.broadcast_to(new, shape)))
 
 
 def _loop(step: Variable, size: int, *args: Array) -> tuple:
-    """A loop over batches. A part of the state is a Batch if it ever becomes one."""
+    """One scan for all examples. A part of the state is a Batch if any step makes it one."""
     loop: Loop = step.function
     batched = [k for k, arg in enumerate(args) if type(arg) is Batch]
     gives_batch, count = loop.affected(batched, for_gradients=False), loop.state_count
     takes_batch = gives_batch[:count] + [k in batched for k in range(count, len(args))]
-    state, xs, fixed = loop.split(_plain(args, takes_batch, size))
+    state, xs, fixed = loop.split(_from_batches(args, takes_batch, size))
     xs = [
         x.swapaxes(0, 1) if is_batch else x
         for x, is_batch in zip(xs, takes_batch[count:], strict=False)
@@ -230,7 +227,9 @@ def _loop(step: Variable, size: int, *args: Array) -> tuple:
 
     def body(*values: Array) -> list[Array]:
         inputs = loop.body.as_inputs(values, skipped=takes_batch)
-        return _plain(run_batched(loop.body, _marked(inputs, takes_batch), size), gives_batch, size)
+        return _from_batches(
+            run_batched(loop.body, _to_batches(inputs, takes_batch), size), gives_batch, size
+        )
 
     results = loop.derived_loop(
         ("batched", size, *batched), body, state, xs, fixed, loop.is_reversed
@@ -238,24 +237,25 @@ def _loop(step: Variable, size: int, *args: Array) -> tuple:
     moved = [
         r.swapaxes(0, 1) if k >= count and gives_batch[k] else r for k, r in enumerate(results)
     ]
-    return tuple(_marked(moved, gives_batch))
+    return tuple(_to_batches(moved, gives_batch))
 
 
-def _plain(items: Sequence[Array], are_batches: Sequence[bool], size: int) -> list[Array]:
+def _from_batches(items: Sequence[Array], are_batches: Sequence[bool], size: int) -> list[Array]:
     return [
-        for_all(x, size) if is_batch else x for x, is_batch in zip(items, are_batches, strict=True)
+        batched_values(x, size) if is_batch else x
+        for x, is_batch in zip(items, are_batches, strict=True)
     ]
 
 
-def _marked(items: Sequence[Array], are_batches: Sequence[bool]) -> list[Array]:
+def _to_batches(items: Sequence[Array], are_batches: Sequence[bool]) -> list[Array]:
     return [Batch(x) if is_batch else x for x, is_batch in zip(items, are_batches, strict=True)]
 
 
 class Mapped(JointOp):
-    """A function of one example, as an op on batches. Its rule is the batch of that function's."""
+    """A function of one example, as an op on batches. Its rule maps that function's pull-back."""
 
     def __init__(self, function: Function, are_batches: list[bool], size: int, like: Array) -> None:
-        """`function` gives a list of arrays. It is `like` an op: a user's own, or opaque."""
+        """`function` gives a list of arrays. The name and the flags are those of `like`."""
         self.function, self.are_batches, self.size = function, are_batches, size
         self.__name__ = like.__name__ if hasattr(like, "__name__") else like.name
         self.is_own = getattr(like, "is_own", False)
@@ -274,8 +274,11 @@ class Mapped(JointOp):
             except TypeError:  # it needs real arrays
                 self.loops = True
             if not self.loops:
-                inputs = [*_marked(values, self.are_batches), *captured]
-                return [for_all(out, self.size) for out in run_batched(program, inputs, self.size)]
+                inputs = [*_to_batches(values, self.are_batches), *captured]
+                return [
+                    batched_values(out, self.size)
+                    for out in run_batched(program, inputs, self.size)
+                ]
         if (trace := current_trace()) and (tracers_in(values) or self.is_opaque):
             return trace.record(self, values)
         rows = [self.function(*self._example(values, k)) for k in range(self.size)]
@@ -284,7 +287,7 @@ class Mapped(JointOp):
         return list(map(np.stack, zip(*rows, strict=True)))
 
     def gradients(
-        self, cotangents: Cotangents, results: list[Array], args: tuple, wanted: list[int]
+        self, cotangents: Cotangents, results: list[Array], args: tuple, argnums: list[int]
     ) -> dict[int, Array]:
         given = [k for k, g in enumerate(cotangents) if g is not None]
         masks = [cotangents.reaching[k] for k in given if cotangents.reaching]
@@ -293,21 +296,20 @@ class Mapped(JointOp):
             seeds = dict(zip(given, values[len(args) :], strict=False))
             reaching = dict(zip(given, values[len(args) + len(given) :], strict=False))
             found = gradients_within_rule(
-                self.function, values[: len(args)], wanted, seeds, reaching
+                self.function, values[: len(args)], argnums, seeds, reaching
             )
             return list(found[0].values())
 
         more = [cotangents[k] for k in given] + masks
         backwards = Mapped(pull_back, self.are_batches + [True] * len(more), self.size, self)
-        found = zip(wanted, backwards(*args, *more), strict=True)
+        found = zip(argnums, backwards(*args, *more), strict=True)
         return {k: g if self.are_batches[k] else g.sum(0) for k, g in found}
 
 
 def _by_other_ops(step: Variable, size: int, *args: Array, **options: Array) -> Array:
-    leaves: list[Array] = []
-    is_operand = tree_map(lambda item: type(item) is Variable, (step.args, step.options))
-    marks = iter(_leaves_of(is_operand))
-    tree_map(lambda x: leaves.append(x) if next(marks) else None, (args, options))
+    """The batch rule for a step that has none of its own."""
+    pairs = zip(all_leaves((step.args, step.options)), all_leaves((args, options)), strict=True)
+    leaves = [value for item, value in pairs if type(item) is Variable]
 
     def on_one_example(*operands: Array) -> list[Array]:
         remaining = iter(operands)
@@ -319,16 +321,10 @@ def _by_other_ops(step: Variable, size: int, *args: Array, **options: Array) -> 
 
     are_batches = [type(leaf) is Batch for leaf in leaves]
     mapped = Mapped(on_one_example, are_batches, size, step.op or step.function)
-    is_whole = step.function is step.op or isinstance(step.function, JointOp)
-    mapped.loops = not is_whole or getattr(step.function, "loops", False)
-    results = mapped(*_plain(leaves, are_batches, size))
+    is_op = step.function is step.op or isinstance(step.function, JointOp)
+    mapped.loops = not is_op or getattr(step.function, "loops", False)
+    results = mapped(*_from_batches(leaves, are_batches, size))
     return tuple(map(Batch, results)) if step.shape is None else results[0]
-
-
-def _leaves_of(tree: Tree) -> list[Array]:
-    found: list[Array] = []
-    tree_map(found.append, tree)
-    return found
 
 
 INDEXING = (operator.getitem, add_into_zeros, with_entries)

@@ -1,4 +1,4 @@
-"""`grad` and its kin. All of them rest on `Recording`: one call, ready to be walked backwards."""
+"""`grad`, `vjp`, `jvp` and `hvp`. All use a `Recording`: one call, ready to be walked backwards."""
 
 import functools
 from collections.abc import Sequence
@@ -102,7 +102,7 @@ class Recording:
 
     def transposed(self) -> "Recording":
         """`pull_back` is linear, u -> Jᵀu, so its own pull-back is v -> Jv."""
-        return Recording(self.pull_back, (tree_map(_ones_like, self.value),))
+        return Recording(self.pull_back, (tree_map(unit, self.value),))
 
     def _handed_out(self, item: Array) -> Array:
         """A Tensor if someone can differentiate it further, else an array of the caller's own."""
@@ -112,7 +112,7 @@ class Recording:
 
 
 def vjp(f: Function, *args: Tree) -> tuple[Tree, Function]:
-    """`f(*args)`, and a function from the result's gradient to a tuple of the arguments' ones."""
+    """`f(*args)`, and a function from the result's gradient to a tuple of argument gradients."""
     recorded = Recording(f, args)
     return recorded.value, recorded.pull_back
 
@@ -181,14 +181,15 @@ def stop_gradient(x: Tree) -> Tree:
 
 
 def gradients_within_rule(
-    f: Function, values: Sequence[Array], wanted: list[int], seeds: Numbered, reaching: Numbered
+    f: Function, values: Sequence[Array], argnums: list[int], seeds: Numbered, reaching: Numbered
 ) -> tuple[Numbered, Numbered]:
-    """For an op that holds a function `f`, from arrays to a list: the gradients at `wanted`.
+    """For the rule of an op, such as `scan`, that holds a function `f` from arrays to a list.
 
-    In a careful walk, it also passes on which entries reach the result.
+    `seeds` has the gradients of some of its results. Returns the gradients of the arguments at
+    `argnums` and, if `reaching` has masks for the seeds (see arrays/nans.py), their masks too.
     """
-    of_wanted, chosen = select(f, wanted, tuple(values), {})
-    recorded, masks = Recording(of_wanted, (chosen,)), Seeds()
+    of_chosen, chosen = select(f, argnums, tuple(values), {})
+    recorded, masks = Recording(of_chosen, (chosen,)), Seeds()
     for number, mask in reaching.items():
         masks[recorded.roots[number]] = masks.get(recorded.roots[number], False) | mask
     found = recorded.gradients([seeds.get(k) for k in range(len(recorded.roots))], masks)
@@ -197,7 +198,7 @@ def gradients_within_rule(
         for node, form in recorded.inputs.items()
         if reaching
     ]
-    return dict(zip(wanted, found, strict=True)), dict(zip(wanted, reached, strict=False))
+    return dict(zip(argnums, found, strict=True)), dict(zip(argnums, reached, strict=False))
 
 
 def select(f: Function, argnums: Argnums, args: tuple, options: Options) -> tuple[Function, Tree]:
@@ -229,10 +230,6 @@ def _fresh_input(leaf: Array) -> Tensor:
     return tensor
 
 
-def _ones_like(value: Array) -> np.ndarray:
-    return np.ones(value.shape, value.dtype)
-
-
 def _matching(seed: Array, out: Tensor) -> Array:
     seed = seed if is_live(seed) else real_array(bare(seed))
     if seed.shape != out.shape:
@@ -243,7 +240,7 @@ def _matching(seed: Array, out: Tensor) -> Array:
 @no_grad()
 def _require_linear_rules(recorded: Recording) -> None:
     """A user's rule may clip or normalise its gradient. Then `transposed` does not apply."""
-    ones = list(map(_ones_like, recorded.outputs))
+    ones = list(map(unit, recorded.outputs))
     plain = recorded.gradients(ones)
     for factor in (-(2.0**20), 2.0**-20):  # powers of two leave the digits alone
         scaled = recorded.gradients([factor * seed for seed in ones])

@@ -10,14 +10,14 @@ from dataclasses import replace
 from ..core.op import Array
 from ..ops.joint import JointOp
 from ..trace import Program, Variable
-from .batching import Batch, for_all, run_batched
+from .batching import Batch, batched_values, run_batched
 from .loop import Loop
 
-MOST_GROWTH = 8  # of the memory for each step, over that of the state and the xs
+MOST_GROWTH = 8  # what is hoisted may take this many times the memory of the state and the xs
 
 
 def run_hoisted(loop: Loop, args: list[Array]) -> tuple:
-    """`loop(*args)`."""
+    """The results of `loop(*args)`, with the work that needs no state done first."""
     parts = loop.body.derived("hoisted", lambda: _split(loop))
     if parts is None or not loop.length:
         return loop(*args)
@@ -25,7 +25,7 @@ def run_hoisted(loop: Loop, args: list[Array]) -> tuple:
     state, xs, fixed = loop.split(args)
     given = before.as_inputs([*map(Batch, xs), *fixed], skipped=[True] * len(xs))
     results = run_batched(before, given, loop.length)
-    xs = [for_all(x, loop.length) for x in results[:xs_count]]
+    xs = [batched_values(x, loop.length) for x in results[:xs_count]]
     return replace(loop, body=body, xs_count=xs_count)(*state, *xs, *results[xs_count:])
 
 

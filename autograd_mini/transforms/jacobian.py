@@ -11,13 +11,13 @@ from ..arrays.tree import Tree, flatten, unflatten
 from ..core.op import Array
 from ..trace.program import GuardFailed
 from ..trace.tracing import current_trace, trace_pure
-from .batching import Batch, for_all, run_batched
+from .batching import Batch, batched_values, run_batched
 from .derivatives import Argnums, Recording, select
 
-TALL = 8  # outputs for each input, from which a Jacobian is built by columns
-FEW_ROWS = 8  # that are sooner pulled back one by one than traced
+TALL = 8  # with more outputs than this for each input, a Jacobian is built by columns
+FEW_ROWS = 8  # up to this many, pulling rows back one by one is faster than tracing a batch
 MOST_ENTRIES = 2**16  # in one array of a batch; more would no longer fit the processor's cache
-MOST_COMPILED_ENTRIES = 2**25
+MOST_COMPILED_ENTRIES = 2**25  # the same limit inside `jit`
 
 
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
@@ -65,30 +65,30 @@ def _rows(recorded: Recording, number: int) -> list[Array]:
             [seed if k == number else None for k in range(len(recorded.outputs))]
         )
 
-    def units(start: int, count: int) -> np.ndarray:
+    def basis_vectors(start: int, count: int) -> np.ndarray:
         return np.eye(count, out.size, start, dtype).reshape(count, *out.shape)
 
     if not out.ndim:
         return pull_back(dtype.type(1))
-    parts = [[np.zeros((0, *shape), dtype) for shape, dtype in recorded.inputs.values()]] * (
-        not out.size
-    )
-    # A recorded walk would leave Tensors in the trace, so that is made row by row.
+    parts = []
+    if not out.size:
+        parts = [[np.zeros((0, *shape), dtype) for shape, dtype in recorded.inputs.values()]]
+    # Many rows are pulled back at once, but not in a recorded walk, whose Tensors would be lost.
     if out.size > (1 if current_trace() else FEW_ROWS) and not recorded.is_nested:
         with contextlib.suppress(TypeError, GuardFailed):  # a rule needs real arrays, or met a NaN
-            program, captured = trace_pure(pull_back, [units(0, 1)[0]], keeps_ops_whole=True)
+            program, captured = trace_pure(
+                pull_back, [basis_vectors(0, 1)[0]], keeps_ops_whole=True
+            )
             varying = program.depending_on(program.inputs[:1], for_gradients=False)
             largest = max(math.prod(variable.shape or ()) for variable in varying)
             limit = MOST_COMPILED_ENTRIES if current_trace() else MOST_ENTRIES
-            counts = np.diff([*range(0, out.size, max(2, limit // largest)), out.size]).tolist()
-            parts = [
-                [
-                    for_all(g, n)
-                    for g in run_batched(program, [Batch(units(k * counts[0], n)), *captured], n)
-                ]
-                for k, n in enumerate(counts)
-            ]
-    parts = parts or [[g[None] for g in pull_back(units(k, 1)[0])] for k in range(out.size)]
+            batch_size, batches = max(2, limit // largest), []
+            for start in range(0, out.size, batch_size):
+                count = min(batch_size, out.size - start)
+                found = run_batched(program, [Batch(basis_vectors(start, count)), *captured], count)
+                batches.append([batched_values(g, count) for g in found])
+            parts = batches
+    parts = parts or [[g[None] for g in pull_back(basis_vectors(k, 1)[0])] for k in range(out.size)]
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     return [column.reshape(out.shape + column.shape[1:]) for column in columns]
 

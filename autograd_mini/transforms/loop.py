@@ -62,8 +62,8 @@ class Loop(JointOp):
                 return state + outputs[self.state_count :]
             sources.update(k for k, is_affected in enumerate(state) if is_affected)
 
-    def differentiable_results(self, results: Results, wanted: list[int]) -> list[bool]:
-        return self.body.derived(("live", *wanted), lambda: self.affected(wanted, True))
+    def differentiable_results(self, results: Results, argnums: list[int]) -> list[bool]:
+        return self.body.derived(("live", *argnums), lambda: self.affected(argnums, True))
 
     def __call__(self, *args: Array) -> tuple:
         if not (current_watcher() or any([isinstance(arg, ArrayLike) for arg in args])):
@@ -103,7 +103,7 @@ class Loop(JointOp):
 
     @property
     def native_body(self) -> Runner | None:
-        """Once the loop has run. With it, a compiled program around the loop needs no Python."""
+        """The compiled body, once the loop has run. An outer native program can call it."""
         return getattr(self.body.made(self.backend), "native_body", None)
 
     def opened(self, args: Sequence[Array]) -> Program:
@@ -114,19 +114,17 @@ class Loop(JointOp):
         )
 
     def gradients(
-        self, cotangents: Cotangents, results: list[Array], args: tuple, wanted: list[int]
+        self, cotangents: Cotangents, results: list[Array], args: tuple, argnums: list[int]
     ) -> dict[int, Array]:
         """Each step of the backward loop repeats a forward step from its saved state, and pulls
         the gradient back through it. Its state is the gradient of ours, and of the fixed inputs."""
         count, first_fixed = self.state_count, self.state_count + self.xs_count
         if not self.length:
-            return {k: cotangents[k] if k < count else None for k in wanted}
-        is_live_result = self.differentiable_results(Results(results), wanted)
+            return {k: cotangents[k] if k < count else None for k in argnums}
+        is_live_result = self.differentiable_results(Results(results), argnums)
         of_state = [k for k in range(count) if is_live_result[k]]
-        of_xs, of_fixed = (
-            [k for k in wanted if start <= k < stop]
-            for start, stop in ((count, first_fixed), (first_fixed, len(args)))
-        )
+        of_xs = [k for k in argnums if count <= k < first_fixed]
+        of_fixed = [k for k in argnums if k >= first_fixed]
         of_ys = [k for k in range(count, len(results)) if cotangents[k] is not None]
         # A careful walk has a mask beside each gradient, which travels in the same way.
         reaching = cotangents.reaching or {}
@@ -153,7 +151,7 @@ class Loop(JointOp):
         state += [*map(zeros, of_fixed), *[reaching.get(k, zeros(k, bool)) for k in masked_state]]
         xs = [cotangents[k] for k in of_ys] + [reaching[k] for k in masked_ys]
         xs += [*results[len(results) - count :], *args[count:first_fixed]]
-        key = "backward", tuple(wanted), tuple(of_ys), bool(reaching)
+        key = "backward", tuple(argnums), tuple(of_ys), bool(reaching)
         found = self.derived_loop(key, step, state, xs, args[first_fixed:], not self.is_reversed)
         rest = iter(found)
         gradients = dict(zip(of_state + of_fixed, rest, strict=False))
@@ -171,7 +169,7 @@ class Loop(JointOp):
     def derived_loop(
         self, key: tuple, step: Function, state: list, xs: list, fixed: Sequence, is_reversed: bool
     ) -> Sequence[Array]:
-        """A loop of this length, whose `step` is one of our own functions of this one's body."""
+        """Run a loop as long as this one, such as its gradient. Its trace is kept under `key`."""
         loop = Loop(self.body, len(state), len(xs), self.length, is_reversed, self.backend)
         args = [*state, *xs, *fixed]
 

@@ -10,14 +10,14 @@ from ..arrays.dispatch import is_live
 from ..arrays.nans import careful
 from ..arrays.operators import Function
 from ..arrays.tree import Tree, flatten, leaves_like, tree_map, unflatten
-from ..arrays.values import Substitute, concrete
+from ..arrays.values import TracerBase, concrete
 from ..compile.backends import chosen_backend
 from ..compile.jit import Jit
 from ..core.op import Array, set_to
 from ..ops.declare import operand
 from ..trace import Program, Variable
 from ..trace.cache import TraceCache, remember
-from ..trace.calls import Call, Traced, varies
+from ..trace.calls import Call, Traced, is_dynamic
 from ..trace.program import NUMBERS
 from ..trace.tracing import current_trace
 from .hoisting import run_hoisted
@@ -59,7 +59,7 @@ def scan(
             structure, [x.item() if type(s) is int else x[()] for s, x in pairs]
         )
         number = failure.number
-    loop.one_step(loop.step.checked, failed_state, number)  # an error, if any, in its own words
+    loop.one_step(loop.step.checked, failed_state, number)  # raises the step's own error, if any
     return loop.in_python(loop.step.checked, state)
 
 
@@ -81,7 +81,7 @@ class _Step:
 
 
 def _known_step(function: Function) -> _Step:
-    """Of the closures of one piece of code, only the newest is kept."""
+    """The `_Step` of this function. Of closures that share their code, only the newest is kept."""
     code = getattr(function, "__code__", type(function))
     known = _recent_steps.get(code)
     is_known = known and (known.function is function or known.function == function)
@@ -105,7 +105,7 @@ class _Scan:
         cache, columns = self.step.cache, flatten(self.xs)[0]
         carried, structure = flatten(state)
         for leaf in carried:
-            if not (varies(leaf) or isinstance(leaf, int)):
+            if not (is_dynamic(leaf) or isinstance(leaf, int)):
                 raise TypeError(
                     f"scan's state holds a {type(leaf).__name__}: it takes arrays and numbers, "
                     "in lists, dicts, tuples and named tuples"
@@ -123,7 +123,9 @@ class _Scan:
                 break
             carried, state = promoted, unflatten(structure, promoted)
         if any(a.dtype != b.dtype for a, b, _ in zip(inputs, outputs, carried, strict=False)):
-            return self.in_python(self.step.checked, state, first)  # its precision falls on the way
+            return self.in_python(
+                self.step.checked, state, first
+            )  # the step narrows the state's dtype
 
         varying = len(carried) + len(columns)
         traced.compiled = traced.compiled or _shared_body(traced, varying)
@@ -182,7 +184,7 @@ def _promoted(leaf: Array, old: Variable, new: Variable) -> Array:
     dtype = np.result_type(concrete(leaf), new.dtype.type().item() if new.is_number else new.dtype)
     if old.is_number and new.is_number:
         kind = type(dtype.type().item())
-        is_traced = isinstance(leaf, Substitute)
+        is_traced = isinstance(leaf, TracerBase)
         return leaf if dtype == old.dtype else leaf.as_number(kind) if is_traced else kind(leaf)
     if dtype == old.dtype and not old.is_number:
         return leaf

@@ -13,7 +13,7 @@ from ..ops.declare import operand
 from ..trace.cache import TraceCache
 from ..trace.calls import Call
 from ..trace.program import GuardFailed
-from .batching import Batch, for_all, run_batched
+from .batching import Batch, batched_values, run_batched
 
 Axes = Tree  # a number, None, or these nested like the arguments or results
 
@@ -54,7 +54,7 @@ def _run(cache: TraceCache, leaves: list[Array], structure: Tree, size: int) -> 
         )
 
     args, options = example(0)
-    call = Call(args, options, is_whole=True)
+    call = Call(args, options, is_differentiable=True)
     first, traced = cache.find_or_learn(call)
     if traced.program is not None:
         inputs = call.program_inputs(traced)
@@ -96,7 +96,7 @@ def _stacked(result: Array, axis: int | None, size: int) -> Array:
         raise ValueError("out_axes is None for a result that differs from example to example")
     if axis is None:
         return copy_if_array(result)
-    stacked = for_all(result, size)
+    stacked = batched_values(result, size)
     return (np.moveaxis(stacked, 0, axis) if axis else stacked).copy("C")
 
 

@@ -12,7 +12,6 @@ from typing import NoReturn
 
 from . import audit, pictures, training
 
-COMMAND_MODULES = (audit, pictures, training)
 USER_ERRORS = (
     ValueError,
     OSError,
@@ -46,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
         first_examples.append(examples[0])
         return subparser
 
-    for module in COMMAND_MODULES:
+    for module in (audit, pictures, training):
         module.add_commands(command)
     _show_examples(parser, first_examples)
     return parser

@@ -31,7 +31,7 @@ def new_network(options: Namespace, table: nn.Table) -> nn.Network:
         )
     sizes = [len(table.X), *([] if hidden == [0] else hidden), len(table.Y)]
     loss = "cross_entropy" if table.classes else "mse"
-    # The full λ would flatten a network with few inputs, few weights or few rows to learn from.
+    # With few inputs, weights or rows, the full λ would push all weights to nearly zero.
     l2 = min(MOST_L2[loss], sizes[0], _weights(sizes) / 400, 0.03 * table.X.shape[1])
     net = new_mlp(options, sizes, loss, float(f"{l2:.1g}"))
     return net.adapt_to(table, options.scaling)

@@ -24,12 +24,8 @@ def add_network_options(parser: ArgumentParser, from_file: bool) -> None:
         scaling = "to mean 0 and variance 1 (the default), or to the range from 0 to 1"
         add("--scaling", choices=["standard", "range"], default="standard", help=scaling)
         parser.set_defaults(activation="relu", init="xavier")
-        activation, loss, l2, init = (
-            "relu",
-            "cross_entropy, or mse",
-            "by the size of the table",
-            "xavier",
-        )
+        activation, init = "relu", "xavier"
+        loss, l2 = "cross_entropy, or mse", "by the size of the table"
     else:
         parser.add_argument(
             "network", nargs="+", help="layer sizes such as 2-3-2, or a saved network"
@@ -46,11 +42,8 @@ def add_network_options(parser: ArgumentParser, from_file: bool) -> None:
 
 def sizes_in(text: str) -> list[int] | None:
     parts = text.replace(",", " ").replace("-", " ").split()
-    return (
-        list(map(int, parts))
-        if parts and all(map(str.isdecimal, parts)) and text[0] != "-"
-        else None
-    )
+    are_sizes = parts and all(map(str.isdecimal, parts)) and text[0] != "-"
+    return list(map(int, parts)) if are_sizes else None
 
 
 def new_mlp(options: Namespace, sizes: list[int], loss: str, l2: float) -> nn.Network:
@@ -81,7 +74,7 @@ def print_scores(net: nn.Network, history: nn.History, parts: dict[str, nn.Table
 
 
 def _print_score(net: nn.Network, name: str, table: nn.Table) -> float:
-    """Returns the share of a constant guess's errors, or squared errors, that the network keeps."""
+    """Returns the network's error divided by that of the best constant guess."""
     if table.classes:
         share, m = nn.accuracy(net, table.X, table.Y), table.X.shape[1]
         print(f"Accuracy on {name} rows: {share:.1%} ({round(share * m)} of {m})")

@@ -88,7 +88,7 @@ def train(options: Namespace) -> int:
     if options.save:  # find out now, and not after the training
         _require_writable(options.save, options.file)
     if options.plots:
-        nn.plot_cost(nn.History(np.ones(1), ""))
+        nn.plot_cost(nn.History(np.ones(1), ""))  # fails now if matplotlib is missing
         Path(options.plots).mkdir(parents=True, exist_ok=True)
     print(f"{options.file}: {table.X.shape[1]} rows\nFeatures: {_listed(table.features)}")
     print(f"To predict: {_listed(table.targets)}")
@@ -169,16 +169,11 @@ def _print_predictions(net: nn.Network, table: nn.Table) -> None:
     for label, output in zip(labels.T, outputs.T, strict=True):
         if table.classes:
             names = [table.classes[column.argmax()] for column in (label, output)]
-            lines.append(
-                [
-                    *names,
-                    _listed([f"{p:.3f}" for p in output], " ") + "  ✗" * (names[0] != names[1]),
-                ]
-            )
+            shares = _listed([f"{p:.3f}" for p in output], " ")
+            lines.append([*names, shares + "  ✗" * (names[0] != names[1])])
         else:
-            lines.append(
-                [*(_listed([f"{v:.5g}" for v in column], " ") for column in (label, output)), ""]
-            )
+            values = [_listed([f"{v:.5g}" for v in column], " ") for column in (label, output)]
+            lines.append([*values, ""])
     widths = [max(len(line[k]) for line in lines) for k in (0, 1)]
     for label, predicted, rest in lines:
         print(f"  {label:{widths[0]}}  {predicted:{widths[1]}}  {rest}".rstrip())

@@ -29,13 +29,13 @@ def find(grid: Grid, choice: Choice) -> list[int]:
 
 
 def data_columns(grid: Grid) -> tuple[list[int], list[int]]:
-    """Those that hold data, and those whose name and content show that they number the rows."""
+    """The columns that hold data, and those that by name and content are row numbers."""
     filled = [k for k, name in enumerate(grid.header) if name or k not in grid.empty]
     ids = []
     for k in filled if grid.has_header and filled[2:] else ():
         name, values = grid.header[k], grid.values[:, k]
         if (re.fullmatch(ID_NAME, name) or not (name or k)) and (values % 1 == 0).all():
-            is_index = not name and k not in grid.texts  # pandas' may repeat
+            is_index = not name and k not in grid.texts  # a pandas index may repeat
             ids += [k] * (is_index or len(np.unique(values)) == len(values))
     return [k for k in filled if k not in ids], ids
 
@@ -70,7 +70,7 @@ def guess_labels(grid: Grid, usable: list[int], regression: bool | None) -> list
         suspects = usable[-1:]
     elif chosen[1:] and grid.has_header:  # the block may be the dummies of a feature
         suspects = others
-    else:  # an outcome may come first, but one of many like columns is a feature
+    else:  # the first column may be the labels, unless it is one of many alike, as pixels are
         tops = np.fmax.reduce(grid.values[:1000, others])
         is_clear = np.mean(tops == tops[0]) > 0.8 or key(grid.names[chosen[0]]) in ("y", "outcome")
         suspects = [] if is_clear else others[:1]

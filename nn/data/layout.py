@@ -57,7 +57,7 @@ def find_header(
     width = max(k + 1 for k in range(width) if filled[k])
 
     def is_data(row: list[str]) -> bool:
-        """Also if damaged, as `<0.1,?,oak` is: it must not pass for a title or a header."""
+        """A damaged row such as `<0.1,?,oak` is data too, and must not be skipped as a title."""
         values = list(compress(row, numeric))
         if set(row) == {"-"}:  # no units, or a ruled line
             return False

@@ -36,7 +36,7 @@ class NumPyCall:
                 if (result.shape, result.dtype) != (target.shape, target.dtype):
                     return False
                 target[...] = result
-        except Exception:  # the original function will raise it again, in its own words
+        except Exception:  # the original function then runs, and raises its own error
             return False
         return True
 

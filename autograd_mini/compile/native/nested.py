@@ -21,7 +21,7 @@ MOST_WORK = 20_000_000  # a longer scan repays going through Python, where Ctrl-
 
 
 class Repeat(NamedTuple):
-    """Its arrays are those of the body, and then a second home for each part of the state."""
+    """The kernel. Its arrays are the body's, and a second buffer for each part of the state."""
 
     arrays: int
     constants: range
@@ -63,7 +63,9 @@ class Repeat(NamedTuple):
                 put(k, code.address(get(k), "i8", advance))
 
 
-class Turns(NamedTuple):
+class RepeatArguments(NamedTuple):
+    """The arguments of a `Repeat`."""
+
     body: NativeProgram
     sizes: tuple[int, int]  # the number of steps, and the work in each
     places: list[View]
@@ -98,4 +100,4 @@ def launch(call: Call, loop: Loop, body: NativeProgram) -> Launch | None:
     constants = range(len(places), len(places) + len(body.constants))
     places += [View.new((body.arena_size,), np.dtype(np.uint8)), *second]
     kernel = Repeat(len(places) + len(constants), constants, count, len(kinds), rows)
-    return Launch(kernel, Turns(body, (loop.length, work), places, advances))
+    return Launch(kernel, RepeatArguments(body, (loop.length, work), places, advances))

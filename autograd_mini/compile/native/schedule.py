@@ -24,7 +24,7 @@ def schedule(tasks: list[Task], outputs: list[View], guards: list[View]) -> list
     stages: list[Stage] = []  # last first
     readers: dict[Buffer, list[tuple[int, View | None]]] = defaultdict(list)
     copied: dict[Buffer, int] = {}  # no reader moves past a copy, which may then be left out
-    wanted = {view.buffer for view in outputs}
+    results = {view.buffer for view in outputs}
     for task in reversed(tasks):
         number = len(stages)
         if isinstance(task, Product | Call):
@@ -32,7 +32,7 @@ def schedule(tasks: list[Task], outputs: list[View], guards: list[View]) -> list
         else:
             buffer, loop = task.target.buffer, Loop(squeezed(task.target.shape))
             uses = readers[buffer] if isinstance(task, Map) else []
-            if isinstance(task, Map) and not (uses or buffer in wanted or buffer.is_guarded):
+            if isinstance(task, Map) and not (uses or buffer in results or buffer.is_guarded):
                 continue
             first = max((reader for reader, _ in uses), default=-1)
             if first > max(copied.get(view.buffer, -1) for view in reads(task)):
@@ -41,7 +41,7 @@ def schedule(tasks: list[Task], outputs: list[View], guards: list[View]) -> list
                     number, loop = first, stage
             stages += [] if loop.tasks else [loop]
             loop.tasks.insert(0, task)
-            if isinstance(task, Map) and (buffer in wanted or any(n != number for n, _ in uses)):
+            if isinstance(task, Map) and (buffer in results or any(n != number for n, _ in uses)):
                 loop.stored.append(buffer)
             if isinstance(task, Sink) and task.is_copy:
                 copied[task.sources[0].buffer] = number

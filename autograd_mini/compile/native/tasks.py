@@ -49,6 +49,7 @@ class View(NamedTuple):
         return self.long_strides() == dense_strides(squeezed(self.shape))
 
     def long_strides(self) -> Shape:
+        """The strides of the axes whose length is not 1."""
         return tuple([s for s, size in zip(self.strides, self.shape, strict=True) if size != 1])
 
     def broadcast(self, shape: Shape) -> View:
@@ -72,6 +73,7 @@ class View(NamedTuple):
         return View(self.buffer, result.shape, result.strides, offset)
 
     def through(self, function: Callable[[np.ndarray], np.ndarray]) -> View:
+        """`like`, for a function that always gives a view."""
         view = self.like(function)
         assert view, "the function must never copy"
         return view

@@ -28,7 +28,8 @@ class Timeline:
 
 
 class Boxes:
-    """With `is_narrow`, lines are short. With `holds_formulas`, they hold their gradient's too."""
+    """With `is_narrow`, lines are short. With `holds_formulas`, a box also shows the formula of
+    its gradient, which otherwise stands on an arrow."""
 
     def __init__(
         self,
@@ -36,10 +37,10 @@ class Boxes:
         gradients: Mapping[Vertex, Array],
         detail: str,
         wrong: Mapping[str, str],
-        foreign: Collection[Vertex] = (),
+        accumulated: Collection[Vertex] = (),
     ) -> None:
         self.formulas, self.gradients, self.detail = formulas, gradients, detail
-        self.wrong, self.foreign = wrong, foreign
+        self.wrong, self.accumulated = wrong, accumulated
         self.is_narrow = self.holds_formulas = False
         self.timeline = Timeline()
         self.text = Printer(formulas.names.values())
@@ -73,7 +74,7 @@ class Boxes:
                 if self.wrong.get(vertex.name or "", "").startswith(FIRST_WRONG):
                     title = cell(font(self._gradient_name(vertex), 14, "white"), bgcolor=BACKWARD)
                 rows = [[cell(font("value", 11)), title], [value, gradient]]
-                rows = rows[self.holds_formulas and not (is_wrong or vertex in self.foreign) :]
+                rows = rows[self.holds_formulas and not (is_wrong or vertex in self.accumulated) :]
         width = max(map(len, rows), default=1)
         if self.holds_formulas and vertex in formulas.backward:
             sides = map(
@@ -115,7 +116,7 @@ class Boxes:
         text = self.text(self.formulas.gradient_symbol(vertex)) * vertex.requires_grad
         if self.timeline.gradients and vertex in self.formulas.backward:
             text = f"{step_mark(self.formulas, vertex)} {text}"
-        markup = ".grad *" if vertex in self.foreign else escape(text)
+        markup = ".grad *" if vertex in self.accumulated else escape(text)
         mark = self.wrong.get(vertex.name or "")
         return f"{markup}  <B>✗ {mark}</B>" if mark else markup
 

@@ -33,7 +33,7 @@ class Picture:
             sizes = {vertex: labels.guessed_size(boxes.of_vertex(vertex)) for vertex in layout.kept}
             layout.place_in_columns(sizes, 16 / 9 if boxes.holds_formulas else 16 / 6.5)
 
-    def at(self, step: int) -> "Picture":
+    def at_step(self, step: int) -> "Picture":
         frame = copy.copy(self)
         frame.boxes = copy.copy(self.boxes)
         frame.boxes.timeline = dataclasses.replace(self.boxes.timeline, now=step)
@@ -156,11 +156,10 @@ class Picture:
             notes.append(f"Parameters' arrows include their terms from {_listed(list(merged))}.")
         if constants := [f"{c.name} {labels.dimensions(c.shape)}" for c in self.formulas.constants]:
             notes.append(f"Constants: {_listed(constants)}")
-        if self.boxes.foreign:
+        if self.boxes.accumulated:
             notes.append("* .grad is not this pass's alone: set it to None before backward().")
-        if absent := sorted(
-            self.faults.marks.keys() - {vertex.name for vertex in self.layout.kept}
-        ):
+        drawn = {vertex.name for vertex in self.layout.kept}
+        if absent := sorted(self.faults.marks.keys() - drawn):
             notes.append(f"Also wrong, but no box has that name: {_listed(absent)}")
         return notes
 

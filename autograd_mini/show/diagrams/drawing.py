@@ -58,8 +58,8 @@ def draw(
     for vertex in layout.kept:  # in the order of `derive`, so that constants get its numbers
         if vertex.op:
             formulas.formula(vertex)
-    gradients, foreign = _gradients_to_show(formulas, layout.kept, are_own=not is_tensor)
-    boxes = Boxes(formulas, gradients, detail, faults.marks, foreign)
+    gradients, accumulated = _gradients_to_show(formulas, layout.kept, are_own=not is_tensor)
+    boxes = Boxes(formulas, gradients, detail, faults.marks, accumulated)
     if direction in (None, "TB", "BT"):
         layout.place_leaves_beside()
     picture = Picture(layout, boxes, faults, direction or "TB")
@@ -76,12 +76,8 @@ class _PassDiagram(Diagram):
         self, picture: Picture, layout: Layout, title: str | None, direction: str | None
     ) -> None:
         super().__init__(picture.source(title))
-        self._picture, self._layout, self._title, self._direction = (
-            picture,
-            layout,
-            title,
-            direction,
-        )
+        self._picture, self._layout = picture, layout
+        self._title, self._direction = title, direction
 
     @functools.cached_property
     def _walk(self) -> tuple[Picture, list[list[str]]]:
@@ -98,15 +94,17 @@ class _PassDiagram(Diagram):
         for vertex in (vertex for vertex in layout.kept if vertex.op):
             timeline.values[vertex] = len(captions)
             captions.append(caption("Forward", vertex, False))
-        if graded := [vertex for vertex in formulas.graded if vertex in layout.ids]:
+        if differentiated := [vertex for vertex in formulas.differentiated if vertex in layout.ids]:
             captions.append(["Your turn", "Work out each gradient, from the result to the inputs."])
-        for vertex in graded:  # one that a shortcut passes by appears along with the next
+        for (
+            vertex
+        ) in differentiated:  # a gradient that the softmax shortcut skips appears with the next
             timeline.gradients[vertex] = len(captions)
             if vertex in formulas.backward:
                 captions.append(
                     caption(f"Backward, step {formulas.backward[vertex]}", vertex, True)
                 )
-        gradients = {vertex: formulas.gradients.get(vertex, 0.0) for vertex in graded}
+        gradients = {vertex: formulas.gradients.get(vertex, 0.0) for vertex in differentiated}
         boxes = Boxes(formulas, gradients, self._picture.boxes.detail, self._picture.faults.marks)
         boxes.is_narrow, boxes.timeline = True, timeline
         return Picture(layout, boxes, self._picture.faults, self._direction), captions
@@ -116,7 +114,7 @@ class _PassDiagram(Diagram):
 
     def _source_at(self, step: int) -> str:
         picture, captions = self._walk
-        return picture.at(step).source(self._title, captions)
+        return picture.at_step(step).source(self._title, captions)
 
     def _page(self) -> str:
         picture, captions = self._walk
@@ -124,7 +122,7 @@ class _PassDiagram(Diagram):
 
 
 class _Frame(Diagram):
-    """Its DOT is written on first use: all frames together would grow with the graph's square."""
+    """One step. Its DOT is written on first use, since writing all would take quadratic time."""
 
     def __init__(self, whole: _PassDiagram, step: int) -> None:
         self._whole, self._step = whole, step
@@ -146,5 +144,5 @@ def _gradients_to_show(
     own = {vertex: formulas.gradients[vertex] for vertex in kept if vertex in formulas.gradients}
     if are_own:
         return own, set()
-    foreign = {v for v, g in held.items() if not np.allclose(g, own.get(v, 0), 1e-4, 0, True)}
-    return {v: g for v, g in own.items() if not v.node.keeps_grad} | held, foreign
+    accumulated = {v for v, g in held.items() if not np.allclose(g, own.get(v, 0), 1e-4, 0, True)}
+    return {v: g for v, g in own.items() if not v.node.keeps_grad} | held, accumulated

@@ -165,17 +165,12 @@ class Palette:
         return SHADES[bisect.bisect(self.limits, size)] if size else "white", "black"
 
     def legend(self) -> list[str]:
-        entries = [("0", 0.0)] * self.has_zero + [
-            (f"<{short(limit)}", limit * 0.99) for limit in self.limits
-        ]
-        entries += [(f"≥{short(self.limits[-1])}", self.limits[-1])] + [
-            ("NaN, ∞", math.nan)
-        ] * self.has_nan
+        entries = [("0", 0.0)] if self.has_zero else []
+        entries += [(f"<{short(limit)}", limit * 0.99) for limit in self.limits]
+        entries.append((f"≥{short(self.limits[-1])}", self.limits[-1]))
+        entries += [("NaN, ∞", math.nan)] if self.has_nan else []
+        coloured = [(text, *self.colours(size)) for text, size in entries]
         return [
-            cell(
-                font(escape(text), 12, self.colours(size)[1]),
-                bgcolor=self.colours(size)[0],
-                width=44,
-            )
-            for text, size in entries
+            cell(font(escape(text), 12, ink), bgcolor=shade, width=44)
+            for text, shade, ink in coloured
         ]

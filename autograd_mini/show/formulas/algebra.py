@@ -15,7 +15,7 @@ Number = Fraction | float
 
 @dataclass(frozen=True)
 class Symbol:
-    """A tensor's value, or with `of` set, the gradient of `of` for the tensor."""
+    """A tensor's value; or if `of` is the name of a cost, the gradient ∂of/∂name."""
 
     name: str
     key: Hashable
@@ -76,7 +76,7 @@ def magnitude(product: Product) -> Number:
     return max(product.coefficient, -product.coefficient)
 
 
-def _plain(product: Product) -> Expression:
+def _unwrapped(product: Product) -> Expression:
     is_bare = product.coefficient == 1 and [power for _, power in product.powers] == [1]
     return product.powers[0][0] if is_bare else product
 
@@ -89,7 +89,7 @@ def multiply(*factors: Expression) -> Expression:
         for base, exponent in product.powers:
             powers[base] = powers.get(base, 0) + exponent
     kept = tuple((base, exponent) for base, exponent in powers.items() if exponent and coefficient)
-    return _plain(Product(number(coefficient).coefficient, kept))
+    return _unwrapped(Product(number(coefficient).coefficient, kept))
 
 
 def power(base: Expression, exponent: int) -> Expression:
@@ -108,7 +108,7 @@ def add(*items: Expression) -> Expression:
             earlier.coefficient + term.coefficient, earlier.powers
         )
     terms = sorted((t for t in totals.values() if t.coefficient), key=lambda t: t.coefficient < 0)
-    return Sum(tuple(terms)) if terms[1:] else _plain(terms[0]) if terms else number(0)
+    return Sum(tuple(terms)) if terms[1:] else _unwrapped(terms[0]) if terms else number(0)
 
 
 def terms_of(item: Expression) -> tuple[Product, ...]:
@@ -125,7 +125,7 @@ def is_row(shape: Shape) -> bool:
 
 
 def reoriented(item: Expression, shape: Shape) -> Expression:
-    """A vector in another of its three shapes. A number that stands for all its entries stays."""
+    """A vector as a flat array, a column or a row. A broadcast scalar is left as it is."""
     if isinstance(item, Product):
         factors = (power(reoriented(base, shape), exponent) for base, exponent in item.powers)
         return multiply(Product(item.coefficient), *factors)
@@ -139,7 +139,7 @@ def reoriented(item: Expression, shape: Shape) -> Expression:
 
 
 def transposed(item: Expression) -> Expression:
-    """Of a matrix."""
+    """The transpose of a matrix, a row or a column."""
     if math.prod(item.shape) == 1:
         return item
     if isinstance(item, Call) and item.key is transposed:

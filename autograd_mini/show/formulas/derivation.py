@@ -116,13 +116,13 @@ class Derivation:
         """Each tensor's gradient, computed from the expressions behind the printed formulas."""
         formulas = self._formulas
         known: dict[Symbol, np.ndarray] = {}
-        for vertex in formulas.graded:
+        for vertex in formulas.differentiated:
             value = evaluate(
                 formulas.gradient(vertex),
                 lambda s: known[s] if s in known else formulas.value_of(s),
             )
             known[formulas.gradient_symbol(vertex)] = np.broadcast_to(value, vertex.shape)
-        return _ByTensor(dict(zip(formulas.graded, known.values(), strict=True)))
+        return _ByTensor(dict(zip(formulas.differentiated, known.values(), strict=True)))
 
 
 class _ByTensor(Mapping[Tensor, np.ndarray]):

@@ -222,7 +222,7 @@ def _fingerprint(array: np.ndarray) -> Hashable:
 def _recordably(
     function: Function, name: str, holder: object, *args: Array, **options: Array
 ) -> object:
-    """`math.exp(x)`, `array.dot(x)` and `np.array([x])` would refuse a Tensor. NumPy has twins."""
+    """`math.exp(x)`, `array.dot(x)` and `np.array([x])` would refuse Tensors: call NumPy's form."""
     tensor = next((leaf for leaf in flatten(args)[0] if isinstance(leaf, Tensor)), None)
     if tensor is None or (holder is math and (args[1:] or not hasattr(np, name))):
         return function(*args, **options)

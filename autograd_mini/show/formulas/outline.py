@@ -14,7 +14,7 @@ from .names import Names
 from .printing import SUBSCRIPTS, SUPERSCRIPTS, shortened
 
 # Unnamed steps fold into one formula until it would hold too many ops, or nest too deeply.
-MOST_OPS, MOST_NESTED, MOST_NESTED_CURVES = 200, 8, 3
+MOST_OPS, MOST_NESTED, MOST_NONLINEAR = 200, 8, 3
 LONGEST_NAME = 48
 
 
@@ -46,6 +46,7 @@ class Outline:
         self.cost_name = self.names[root] if root.size == 1 else later_cost
 
     def _fold(self, every_op: bool) -> set[Vertex]:
+        """Fill `folded`, and return the vertices that get a formula of their own."""
         shown = {vertex for vertex in self.vertices if vertex.name or vertex is self.root}
         for vertex in self.vertices:
             if vertex.call is not vertex.node:  # one result of several: a line with nothing else
@@ -55,24 +56,24 @@ class Outline:
             ):
                 shown.add(vertex)
         nested: dict[Vertex, int] = {}
-        curves: dict[Vertex, int] = {}
+        nonlinear: dict[Vertex, int] = {}
         for vertex, op in ((vertex, vertex.op) for vertex in self.vertices if vertex.op):
-            is_one_wanted = len(vertex.call.parents) == 1
+            has_one_parent = len(vertex.call.parents) == 1
             nests = not (op.is_sum and op.is_linear)
-            is_linear = (op.is_product or op.equals is np.divide) and is_one_wanted
-            bends = not (is_linear or op.is_linear)
+            is_linear = (op.is_product or op.equals is np.divide) and has_one_parent
+            is_nonlinear = not (is_linear or op.is_linear)
             inner = [p for p in vertex.sources() if p.op and p not in shown]
             for parent in inner:
                 is_deep = nested[parent] + nests > MOST_NESTED
                 is_long = len(self.folded[parent]) > MOST_OPS // len(inner)
                 # A weight's gradient needs the layer before it, and would repeat that formula.
-                is_layer = op.is_product and op.is_sum and bends and curves[parent] > 0
-                is_curved = curves[parent] + bends > MOST_NESTED_CURVES
-                if is_deep or is_long or is_curved or (is_layer and nested[parent] > 1):
+                is_layer = op.is_product and op.is_sum and is_nonlinear and nonlinear[parent] > 0
+                is_too_nonlinear = nonlinear[parent] + is_nonlinear > MOST_NONLINEAR
+                if is_deep or is_long or is_too_nonlinear or (is_layer and nested[parent] > 1):
                     shown.add(parent)
             inner = [parent for parent in inner if parent not in shown]
             nested[vertex] = nests + max(map(nested.__getitem__, inner), default=0)
-            curves[vertex] = bends + max(map(curves.__getitem__, inner), default=0)
+            nonlinear[vertex] = is_nonlinear + max(map(nonlinear.__getitem__, inner), default=0)
             self.folded[vertex] = [*itertools.chain(*map(self.folded.pop, inner)), vertex]
         return shown
 
@@ -99,7 +100,7 @@ class Outline:
         return (name for name in names if name not in self.taken)
 
     def _typed_names(self) -> Iterator[str | None]:
-        """A tensor's detached copy has its name too, and must not pass for it."""
+        """The user's names. A detached copy inherits its tensor's name, so it is marked."""
         live: dict[str | None, Vertex] = {}
         for vertex in self.shown:
             name = vertex.name and shortened(vertex.name, LONGEST_NAME)

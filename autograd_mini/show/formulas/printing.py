@@ -10,11 +10,11 @@ import numpy as np
 from . import algebra, latex
 from .algebra import Call, Expression, Number, Product, Sum, Symbol, UsersName
 
-LOOSE, SUM, PRODUCT, TIGHT, POWER, ATOM = range(6)  # how tightly a piece of text holds together
+LOOSE, SUM, PRODUCT, TIGHT, POWER, ATOM = range(6)  # precedence, from the lowest
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 SUPERSCRIPTS = str.maketrans("0123456789()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾")
 
-# name: Unicode, LaTeX, how tightly the result holds, and how tightly its arguments must
+# name: Unicode, LaTeX, the precedence of the result, and the least precedence of its arguments
 FORMS = {
     "sigmoid": ("σ(%s)", r"\sigma(%s)", ATOM, LOOSE),
     "relu": ("ReLU(%s)", r"\text{ReLU}(%s)", ATOM, LOOSE),
@@ -39,7 +39,7 @@ ALSO_OF_MATRICES = ("exp", "log", "sqrt", "absolute", "sin", "cos")  # marked °
 LETTER = "[^\\W\\d_₀-₉ᵀ][\u0300-\u036f]?[₀-₉]*ᵀ?"
 MATRIX = "\ue000%s\ue001"  # around the entries of a written-out matrix; no name can hold these
 
-Text = tuple[str, int]  # and how tightly it holds together
+Text = tuple[str, int]  # with its precedence
 
 
 def shortened(text: object, longest: int) -> str:
@@ -59,7 +59,7 @@ class Printer:
         self._word_starts = {m[0] for name in names if (m := re.match(LETTER + r"\w", name))}
 
     def __call__(self, item: Expression, least: int = LOOSE) -> str:
-        return self._held(*self._text(item), least)
+        return self._bracketed(*self._text(item), least)
 
     def name(self, name: str) -> str:
         return latex.name(name) if self.is_latex else name
@@ -70,7 +70,8 @@ class Printer:
     def _text(self, item: Expression) -> Text:
         return getattr(self, f"_{type(item).__name__.lower()}")(item)
 
-    def _held(self, text: str, own: int, least: int) -> str:
+    def _bracketed(self, text: str, own: int, least: int) -> str:
+        """`text`, in brackets if its `own` precedence is below the `least` that is needed."""
         if own >= least:
             return text
         return latex.bracketed(text) if self.is_latex else f"({text})"
@@ -116,16 +117,16 @@ class Printer:
         text, own = self._factors(top, [pair for pair in item.powers if pair[1] > 0])
         if below or bottom != 1:
             divisor = self._factors(bottom, below)
-            left = self._held(text, own, POWER if "∂" in text else PRODUCT)
+            left = self._bracketed(text, own, POWER if "∂" in text else PRODUCT)
             if any(_is_square(base) for base, _ in below):
                 sign = self._either(" ⊘ ", r" \oslash ")
-                text, own = left + sign + self._held(*divisor, POWER), PRODUCT
+                text, own = left + sign + self._bracketed(*divisor, POWER), PRODUCT
             elif self.is_latex and latex.fits_a_fraction(text + divisor[0]):
                 text, own = rf"\frac{{{text}}}{{{divisor[0]}}}", TIGHT
             else:
-                text, own = f"{left}/{self._held(*divisor, POWER)}", PRODUCT
+                text, own = f"{left}/{self._bracketed(*divisor, POWER)}", PRODUCT
         if item.coefficient < 0:
-            return self.minus + self._held(text, own, PRODUCT), SUM
+            return self.minus + self._bracketed(text, own, PRODUCT), SUM
         return text, own
 
     def _factors(self, number: Number, powers: list[tuple[Expression, int]]) -> Text:
@@ -137,7 +138,7 @@ class Printer:
         if number == 1 and len(powers) == 1:
             return self._power(*powers[0])
         powers = sorted(powers, key=lambda pair: _is_array(pair[0]))
-        texts = [self._held(*self._power(*pair), PRODUCT) for pair in powers]
+        texts = [self._bracketed(*self._power(*pair), PRODUCT) for pair in powers]
         dot = self._dot(*texts)
         text = texts[0]
         for (before, _), following in zip(powers, texts[1:], strict=False):
@@ -160,7 +161,7 @@ class Printer:
         return digits.replace("inf", self._either("∞", r"\infty"))
 
     def _power(self, base: Expression, exponent: int) -> Text:
-        """Entry by entry, which for a square matrix has to be said."""
+        """An entrywise power. On a square matrix it is marked °, or it would be a matrix power."""
         if exponent == 1:
             return self._text(base)
         ring = self._either("°", r"\circ ") * _is_square(base)
@@ -221,18 +222,17 @@ class Printer:
             return self(args[0], PRODUCT) + setting + self(args[1], PRODUCT), LOOSE
         if name == "norm" and not details:
             return self._norm(args[0]), ATOM
-        return self._applied(
-            self.name(item.name), [*map(self, args), *map(self.name, details)]
-        ), ATOM
+        arguments = [*map(self, args), *map(self.name, details)]
+        return self._applied(self.name(item.name), arguments), ATOM
 
     def _applied(self, function: str, arguments: list[str]) -> str:
-        return function + self._held(", ".join(arguments), LOOSE, ATOM)
+        return function + self._bracketed(", ".join(arguments), LOOSE, ATOM)
 
     def _matrix_product(self, a: Expression, b: Expression) -> Text:
         """Single letters stand side by side, unless the two would spell a name."""
         left, right = (self._factor(x) for x in (a, b))
         if len(a.shape) == 1:
-            left = self._held(*self._transposed(a), TIGHT)
+            left = self._bracketed(*self._transposed(a), TIGHT)
         if self.values:
             is_tight = _is_array(a) and _is_array(b) and left[-1] in "\ue001}"
         elif self.is_latex:

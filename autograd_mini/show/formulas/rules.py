@@ -34,8 +34,8 @@ from .outline import Outline
 from .softmax import SoftmaxLoss, softmax_losses
 from .translate import Translator
 
-LONGEST_INLINED, LONGEST = 12, 100  # symbols and calls
-MOST_USERS = 8  # whose terms a picture spells out
+LONGEST_INLINED, LONGEST = 12, 100  # the sizes of formulas, counted in symbols and calls
+MOST_USERS = 8  # in a picture, a gradient with more terms than this is abridged
 Parts = dict[Vertex, Expression]  # what a step adds to the gradient of each of its sources
 
 
@@ -59,8 +59,10 @@ class Formulas(Outline):
             live = (source for source in self.sources.get(step, ()) if source.requires_grad)
             if all(source in skipped or source in self._shortcuts for source in live):
                 skipped.add(step)
-        self.graded = [v for v in self.shown[::-1] if v.requires_grad and v is not self.root]
-        written = (vertex for vertex in self.graded if vertex not in skipped)
+        self.differentiated = [
+            v for v in self.shown[::-1] if v.requires_grad and v is not self.root
+        ]
+        written = (vertex for vertex in self.differentiated if vertex not in skipped)
         self.backward = {vertex: number for number, vertex in enumerate(written, 1)}
 
     @functools.cached_property
@@ -79,7 +81,10 @@ class Formulas(Outline):
         return filled_out(add(*(part for part in parts if part is not None)), vertex.shape)
 
     def contribution(self, source: Vertex, user: Vertex) -> Expression | None:
-        """What `user` adds to the gradient of `source`. Texts go from δ to δ in one formula."""
+        """What `user` adds to the gradient of `source`.
+
+        Textbooks go from one δ to the next in one formula, so a short ∂J/∂a between is inlined.
+        """
         if source in self._shortcuts:
             return self._shortcuts[source] if user is self.users[source][0] else None
         is_between = self.delta_name(source) and user is not self.root and not self.delta_name(user)
@@ -102,7 +107,7 @@ class Formulas(Outline):
         return symbol
 
     def _recognised(self, value: np.ndarray) -> Expression | None:
-        """A graph does not record `1 - y` or `y.T` for a constant y, but their values tell."""
+        """Recognise `1 - y`, `-y` or `y.T` by value: for a constant y, no graph records them."""
         known = [*self._named_constants, *itertools.islice(self.constants, 20)]
         alike = [s for s in known if math.prod(s.shape) == value.size and s not in self.labels]
         forms = itertools.product(range(1 + (value.ndim == 2)), ((0, 1), (0, -1), (1, -1)), alike)
@@ -114,7 +119,7 @@ class Formulas(Outline):
         return None
 
     def value_of(self, symbol: Symbol) -> Array:
-        """A gradient stands for ones here."""
+        """The value that the forward pass saw. For a gradient's symbol, ones of its shape."""
         if symbol in self.constants:
             return self.constants[symbol]
         return np.ones(symbol.shape) if symbol.of else self.vertex_of(symbol).value
@@ -171,9 +176,9 @@ class Formulas(Outline):
     def _replay(self, vertex: Vertex, inputs: list[Array]) -> tuple[Tensor, dict[Vertex, Tensor]]:
         """Run the vertex's folded steps again, from new leaves that hold `inputs`."""
         steps = self.folded[vertex]
-        wanted = {parent for step in steps for _, parent in step.call.parents}
+        parents = {parent for step in steps for _, parent in step.call.parents}
         pairs = zip(self.sources[vertex], inputs, strict=True)
-        leaves = {s: wrap(value, Node(requires_grad=s.node in wanted)) for s, value in pairs}
+        leaves = {s: wrap(value, Node(requires_grad=s.node in parents)) for s, value in pairs}
         return replay(steps, leaves)[vertex], leaves
 
     def _opaque(self, vertex: Vertex, source: Vertex, incoming: Expression) -> Call:

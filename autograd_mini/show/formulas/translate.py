@@ -33,9 +33,9 @@ ARITHMETIC: dict[object, Callable[..., Expression]] = {
     np.reciprocal: lambda a: power(a, -1),
     np.square: lambda a: power(a, 2),
 }
-UNSEEN = (np.broadcast_to, np.positive)
+UNSEEN = (np.broadcast_to, np.positive)  # printed as their argument
 GUARDS = (nonzero, safe_base, split_on_ties)  # left out wherever they change nothing
-UNSAID = {"axis": None, "keepdims": False}
+UNSAID = {"axis": None, "keepdims": False}  # defaults, which are not printed
 ALL = slice(None)
 
 
@@ -133,7 +133,7 @@ class Translator:
         elif len(shape) == len(operand.shape):
             over += ", kept"
         total = Call("sum", (summed,), shape, (over,), lambda x: np.sum(x, axes).reshape(shape))
-        # The rule of cross-entropy allows for labels that do not sum to 1, but no text shows that.
+        # The rule of cross-entropy allows for labels that do not sum to 1, but textbooks do not.
         is_of_labels = self.has_labels and isinstance(summed, Symbol) and not summed.of
         if is_of_labels and node.shape and np.allclose(self._value(total), 1, rtol=1e-14, atol=0):
             return coefficient
@@ -156,12 +156,14 @@ class Translator:
         shown = tuple(operand(args[k]) for k in places)
 
         def call(*values: Array) -> Array:
-            filled = [None if k in places else tree_map(self._plain, a) for k, a in enumerate(args)]
+            filled = [
+                None if k in places else tree_map(self._concrete, a) for k, a in enumerate(args)
+            ]
             for k, value in zip(places, values, strict=True):  # a zero has lost its shape
                 filled[k] = value if is_elementwise else np.broadcast_to(value, _shape(args[k]))
             if function is np.equal:  # tidying changes the last digits
                 return np.isclose(filled[0], filled[1], rtol=1e-12, atol=0)  # type: ignore
-            out = function(*filled, **tree_map(self._plain, node.options))
+            out = function(*filled, **tree_map(self._concrete, node.options))
             return out if node is result else out[result.args[1]]
 
         name, details = self._title(node, [arg for k, arg in enumerate(args) if k not in places])
@@ -175,7 +177,7 @@ class Translator:
         item, shape = self(operand), _shape(operand)
         return item if item.shape == shape else multiply(item, algebra.ones(shape))
 
-    def _plain(self, item: Array) -> Array:
+    def _concrete(self, item: Array) -> Array:
         if not isinstance(item, Variable):
             return item
         return item.constant if item.constant is not None else self._value(self._in_full(item))

@@ -1,6 +1,6 @@
-"""All that a function can reach besides its arguments: globals, closures, attributes, other code.
+"""A function's environment: the globals, closures, attributes and other code that it can reach.
 
-A Program may stand in for the function only if each of those things is of a kind that we can watch
+A Program may replace the function only if each of those things is of a kind that we can watch
 for changes, or is known to be pure. This is an allow-list: anything unknown is an `obstacle`.
 """
 
@@ -10,6 +10,7 @@ import gc
 import pickle
 import sys
 import types
+from collections.abc import Callable
 
 import numpy as np
 
@@ -49,13 +50,13 @@ _ARRAY_TYPES = (np.ndarray, np.float64, np.float32, np.int64, np.bool_, bool)
 
 
 class Wrapper:
-    """Base of our own objects that call a user's `function`, and whose own state is no matter."""
+    """Base of our own objects that call a user's `function`, and whose own state is ignored."""
 
-    function: Array
+    function: Callable
 
 
-class Reach(Watch):
-    """A picture of everything within reach of the `roots`, which are given with their names."""
+class Environment(Watch):
+    """A snapshot of all that can be reached from the `roots`, which are (name, object) pairs."""
 
     def __init__(self, roots: list[tuple[str, object]]) -> None:
         super().__init__()
@@ -66,7 +67,8 @@ class Reach(Watch):
         self._strings: set[str] = set()  # which reflective code may use as names
         self._generators: list[object] = []
         self._array_types: list[str] = []
-        # Each module, class, function or instance, with names to look up anyway, and those done.
+        # For each module, class, function or instance: its path, itself, the attributes to watch
+        # even if no code mentions them, and the attributes that have been dealt with.
         self._by_name: list[tuple[str, Array, set[str], set[str]]] = []
         self._seen: dict[object, object] = {}
         self._pending = list(roots)
@@ -81,7 +83,7 @@ class Reach(Watch):
         self.close()
 
     def random_state(self) -> bytes:
-        """A draw can come out the same twice, so the generators themselves are compared."""
+        """The generators' states. Comparing results would miss a draw that came out the same."""
         numpy_random = sys.modules.get("numpy.random")
         numpy_state = numpy_random.get_state(legacy=False) if numpy_random else None
         return pickle.dumps((numpy_state, self._generators))
@@ -136,14 +138,14 @@ class Reach(Watch):
             self._refuse(f"it uses {path}, which cannot be watched and is not known to be pure")
 
     def _visit_own_op(self, path: str, op: OwnOp) -> None:
-        """Compiled code can call any forward function anew. Only a pure one is traced."""
+        """A pure forward function is traced. Compiled code calls any other one on every run."""
         self.sees_all_attributes = True
         self._pending.append((f"a rule of {path}", (op.vjp, op.given_rules)))
-        op.is_opaque = op.is_opaque or Reach([(path, op.function)]).obstacle is not None
+        op.is_opaque = op.is_opaque or Environment([(path, op.function)]).obstacle is not None
         if not op.is_opaque:
             self._pending.append((path, op.function))
 
-    def _visit_function(self, path: str, function: Array) -> None:
+    def _visit_function(self, path: str, function: types.FunctionType) -> None:
         code, space = function.__code__, function.__globals__
         cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
         if is_trusted(space.get("__name__")):  # such as `grad`, around a function of the user's
@@ -218,10 +220,10 @@ class Reach(Watch):
         space, is_module = namespace_of(owner), isinstance(owner, types.ModuleType)
         is_instance = not (is_module or isinstance(owner, type | types.FunctionType))
         module = owner.__name__ if is_module else owner.__module__
-        wanted = (self.names | always) - done
+        to_watch = (self.names | always) - done
         if is_trusted(module) if is_module else isinstance(owner, type) and is_trusted_class(owner):
-            done |= wanted
-            for name in wanted:
+            done |= to_watch
+            for name in to_watch:
                 if f"{module}.{name}" in IMPURE_MODULES or module.startswith(IMPURE_MODULES):
                     self._refuse(f"it uses {module}.{name}, which is not pure")
                 elif name in space and not name.startswith("__"):
@@ -229,13 +231,13 @@ class Reach(Watch):
             return
         is_reflective = bool(self.names & REFLECTIVE)
         if is_instance and (is_reflective or self.sees_all_attributes):
-            wanted |= space.keys()
+            to_watch |= space.keys()
         elif self.names & {"getattr", "vars", "attrgetter", "methodcaller", "__dict__"}:
-            wanted |= {name for name in space if not name.startswith(("__", "_abc_"))}
+            to_watch |= {name for name in space if not name.startswith(("__", "_abc_"))}
         if is_module and is_reflective and (id(space), "") not in self._seen:
             self._seen[id(space), ""] = space
             self.add_namespace(path, owner)
-        for name in (wanted - done) & space.keys() - {"__dict__"}:
+        for name in (to_watch - done) & space.keys() - {"__dict__"}:
             done.add(name)
             self._watch(f"{path}.{name}", space, name)
 
