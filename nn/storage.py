@@ -15,7 +15,7 @@ FORMAT = "autograd-mini network"
 VERSION = 1
 
 
-def write(path: str | Path, header: dict[str, Array], arrays: dict[str, Array]) -> None:
+def write(path: str | Path, header: dict[str, Array], arrays: dict[str, np.ndarray]) -> None:
     marks = {"format": FORMAT, "version": VERSION, "header": json.dumps(header)}
     with write_atomically(path) as file:
         np.savez(file, **marks, **arrays)  # type: ignore[arg-type]

@@ -134,7 +134,7 @@ def _epoch(state: State, order: Array, settings: Settings) -> tuple[State, Array
 
 
 def _epochs(
-    state: State, orders: Array, count: int, settings: Settings
+    state: State, orders: np.ndarray | None, count: int, settings: Settings
 ) -> tuple[State, Array] | None:
     """The state after `count` epochs and their costs, or None if anything is no longer finite."""
     with np.errstate(all="ignore"):

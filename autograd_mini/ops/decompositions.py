@@ -23,9 +23,9 @@ from .elementwise import floating, nonzero
 from .matrices import eye_like, matrix_op, onto_triangle, triangular_inverse
 
 # NumPy does not export the classes of its named tuples.
-EighResult: Array = type(np.linalg.eigh([[1.0]]))
-SVDResult: Array = type(np.linalg.svd([[1.0]]))
-QRResult: Array = type(np.linalg.qr([[1.0]]))
+EighResult: type = type(np.linalg.eigh([[1.0]]))
+SVDResult: type = type(np.linalg.svd([[1.0]]))
+QRResult: type = type(np.linalg.qr([[1.0]]))
 
 
 def _packed(a: Array, factors: tuple[Array, ...]) -> Array:
@@ -288,7 +288,7 @@ def _lstsq_rule(g: Array, out: Array, a: Array, b: Array, cutoff: float) -> Arra
     return _at_full_rank(total, a, inverse)
 
 
-_lstsq_op: Array = matrix_op(
+_lstsq_op: Function = matrix_op(
     _lstsq, _lstsq_rule, lambda g, out, a, b, cutoff: _lstsq_op(a.mT, g, cutoff)
 )
 

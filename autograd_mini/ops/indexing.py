@@ -12,6 +12,7 @@ from ..arrays.tree import tree_map
 from ..arrays.values import concrete
 from ..core.backprop import LazySum
 from ..core.op import Array, current_watcher
+from ..core.tensor import Primitive
 from .declare import DType, implements, op, operand, refuse
 from .views import view_op
 
@@ -86,7 +87,7 @@ def _gradient_of_new(g: Array, out: Array, x: Array, index: Array, new: Array) -
     return np.where(winners == numbers, taken, 0)
 
 
-_with_entries: Array = op(
+_with_entries: Primitive = op(
     with_entries,
     lambda g, out, x, index, new: _with_entries(g, index, 0.0),
     None,

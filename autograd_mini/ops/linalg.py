@@ -5,6 +5,7 @@ import numpy as np
 from ..arrays.dispatch import unwrap
 from ..arrays.values import concrete, is_violated
 from ..core.op import Array
+from ..core.tensor import Primitive
 from .declare import Axis, implements, op, operand
 from .decompositions import singular_values
 from .elementwise import floating, ratio
@@ -19,7 +20,7 @@ from .matrices import (
 )
 from .reductions import axes_of, euclidean_norm
 
-SlogdetResult: Array = type(np.linalg.slogdet([[1.0]]))  # NumPy does not export it
+SlogdetResult: type = type(np.linalg.slogdet([[1.0]]))  # NumPy does not export it
 
 
 def _products_of_others(s: Array) -> Array:
@@ -93,7 +94,7 @@ def _log_abs_det(a: Array) -> Array:
     return np.linalg.slogdet(a)[1]
 
 
-det_curvature: Array = matrix_op(
+det_curvature: Primitive = matrix_op(
     _det_curvature, _det_curvature_rule, lambda h, out, a, g: det_curvature(a, h)
 )
 cofactors = matrix_op(_cofactors, lambda g, out, a: det_curvature(a, g))

@@ -1,6 +1,7 @@
 """Ops that keep every entry and change only the shape, the order of the axes or the dtype."""
 
 import math
+from typing import Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -13,6 +14,7 @@ from .declare import Axis, DType, implements, op, operand
 from .indexing import scatter
 from .views import view_op
 
+Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 SMALL = 1024  # entries; up to this size, the overhead of a NumPy call outweighs its work
 
 
@@ -85,7 +87,7 @@ def real(val: Array) -> Array:
 
 @implements(np.astype)
 def astype(
-    x: Array, dtype: DType, order: str = "K", casting: Array = "unsafe", subok: bool = True,
+    x: Array, dtype: DType, order: str = "K", casting: Casting = "unsafe", subok: bool = True,
     copy: bool = True, device: str | None = None,
 ) -> Array:  # fmt: skip
     dtype = np.dtype(dtype)

@@ -5,7 +5,7 @@ It carries a real value too, so NumPy itself works out every shape and dtype.
 
 import numbers
 import operator
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from ..ops.shapes import cast, identity
 from ..ops.views import View, ViewOp
 from .program import NUMBERS, Variable
 
+if TYPE_CHECKING:
+    from .tracing import Trace
+
 
 class TraceError(TypeError):
     """The function needs an array's values, which a trace does not know."""
@@ -29,7 +32,7 @@ class Tracer(ArrayLike, TracerBase):
 
     __slots__ = ("made_in", "variable", "value", "owner", "is_argument")
 
-    def __init__(self, trace: Array, variable: Variable, value: Array) -> None:
+    def __init__(self, trace: "Trace", variable: Variable, value: Array) -> None:
         self.made_in, self.variable, self.value = trace, variable, value
         self.owner: Tensor | None = None  # if this is a Tensor's `.data`
         self.is_argument = False  # then a write would have to reach the caller's array
@@ -226,7 +229,7 @@ for _name, _ufunc in {
         setattr(NumberTracer, f"__{_form}{_name}__", _as_python_does(_python, _ufunc, _form == "r"))
 
 
-def tracer_for(trace: Array, variable: Variable, value: Array) -> Tracer:
+def tracer_for(trace: "Trace", variable: Variable, value: Array) -> Tracer:
     kind = NumberTracer if variable.is_number else ScalarTracer if np.isscalar(value) else Tracer
     return kind(trace, variable, value)
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays.copies import copy_if_array
 from ..arrays.nans import careful
 from ..arrays.operators import Function
-from ..arrays.tree import Tree, flatten, unflatten
+from ..arrays.tree import Structure, Tree, flatten, unflatten
 from ..core.op import Array, set_to
 from ..ops.declare import operand
 from ..trace.cache import TraceCache
@@ -47,7 +47,7 @@ def vmap(f: Function, in_axes: Axes = 0, out_axes: Axes = 0) -> Function:
     return mapped
 
 
-def _run(cache: TraceCache, leaves: list[Array], structure: Tree, size: int) -> Tree:
+def _run(cache: TraceCache, leaves: list[Array], structure: Structure, size: int) -> Tree:
     def example(number: int) -> Tree:
         return unflatten(
             structure, [_example(x, number) if type(x) is Batch else x for x in leaves]

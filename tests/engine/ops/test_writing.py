@@ -174,3 +174,11 @@ def test_a_number_given_to_grad_is_rebound():
         return t * old
 
     assert ag.grad(f)(2.0) == 5
+
+
+def test_setting_the_data_of_a_view_changes_its_source():
+    A = ag.Tensor(np.arange(6.0).reshape(2, 3), requires_grad=True)
+    column = A.T[1]
+    column.data = np.array([9.0, 7.0])
+    column.data -= 1
+    assert A.data.tolist() == [[0, 8, 2], [3, 6, 5]]

@@ -1,5 +1,6 @@
 import contextlib
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from natively import as_if_large, assert_native, built
 from witness import assert_same
 
 import autograd_mini as ag
+from autograd_mini.compile.native import indexing
 from autograd_mini.ops.indexing import add_into_zeros
 
 SHAPE = 5, 19, 4
@@ -108,3 +110,19 @@ def test_a_table_that_is_read_later_keeps_its_entries(random):
         return [after * before, after + doubled, table]
 
     assert_native(f, random.normal(size=(9, 3)), np.array(4))
+
+
+SLICES = st.builds(slice, st.sampled_from([None, 1, 2, -4]), st.sampled_from([None, -1, 3, 9]))
+BOXES = st.lists(SLICES, min_size=1, max_size=2).map(tuple)
+
+
+@settings(max_examples=25)
+@given(st.lists(BOXES, min_size=1, max_size=3))
+def test_overlapping_slices_are_summed_tile_by_tile(boxes):
+    x = np.random.default_rng(0).normal(size=(5, 6))
+
+    def f(x):
+        return [ag.grad(lambda x: sum(np.sum((2 * x[box] - 1) ** 2) for box in boxes))(x)]
+
+    with mock.patch.multiple(indexing, LEAST_TILED=1, MOST_TILES=100):
+        assert_native(f, x)

@@ -230,3 +230,11 @@ def test_tiny_arrays_become_one_kernel(random):
     assert len(program.steps) == 1
     args[1][0, 0] = np.nan
     assert program(args) is None
+
+
+@pytest.mark.parametrize("dtype, tolerance", [(np.float64, 1e-12), (np.float32, 1e-5)])
+def test_a_long_loop_shares_the_code_of_its_functions(dtype, tolerance, random):
+    def f(x):
+        return [np.sin(np.exp(np.tanh(np.cos(np.log1p(np.exp(x)))))) + np.tanh(x)]
+
+    assert_native(f, random.normal(size=1003).astype(dtype), tolerance=tolerance)
