@@ -77,7 +77,7 @@ class ArrayInterface(Handle, ArrayLike):
     dtype = property(lambda self: self.value.dtype)
     name, group = _of_node("name"), _of_node("group")
 
-    def _take(self, data: Array, as_float: bool) -> None:
+    def _store_copy(self, data: Array, as_float: bool) -> None:
         value = real_array(data._release("Tensor()") if isinstance(data, ArrayInterface) else data)
         value = value.astype(float if as_float and value.dtype.kind != "f" else value.dtype)
         self.value = value if value.ndim else value[()]  # NumPy's scalars are the faster 0-d form
@@ -123,7 +123,7 @@ class ArrayInterface(Handle, ArrayLike):
 
     @grad.setter
     def grad(self, new: Array) -> None:
-        self.node.grad = None if new is None else self._fitted(new, "gradient")
+        self.node.grad = None if new is None else self._like_own_value(new, "gradient")
         self._own_grad = None
 
     def _set_value(self, new: Array, needs_copy: bool = True) -> None:
@@ -136,9 +136,9 @@ class ArrayInterface(Handle, ArrayLike):
         ):
             self.value = new.copy("K") if needs_copy else new
         else:
-            self.value = self._fitted(new, "value")
+            self.value = self._like_own_value(new, "value")
 
-    def _fitted(self, new: Array, role: str) -> Array:
+    def _like_own_value(self, new: Array, role: str) -> Array:
         """A copy of `new` in this tensor's dtype. It must have this tensor's shape."""
         if isinstance(new, ArrayInterface):
             new._refuse_inside_grad(f"using it as another tensor's {role}")

@@ -68,7 +68,7 @@ def has_own_arithmetic(data: object) -> bool:
     return getattr(kind, "__array_ufunc__", plain) is not plain and not is_ours
 
 
-def unit(value: Array) -> Array:
+def ones_like(value: Array) -> Array:
     """Ones in the shape and dtype of `value`: the gradient that a backward pass starts from."""
     return np.ones(value.shape, value.dtype) if value.ndim else value.dtype.type(1)
 

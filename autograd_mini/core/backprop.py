@@ -7,16 +7,16 @@ from heapq import heappop, heappush
 import numpy as np
 
 from .graph import Node
-from .op import Array
+from .op import Array, Rule
 
 ApplyRule = Callable[[Node, int, Array], Array]
 
 
 def apply_rule(node: Node, position: int, g: Array) -> Array:
     """From the gradient of a Node's result to the gradient of its argument at `position`."""
-    rule: Array = node.op.rules[position]
+    rule: Rule = node.op.rules[position]  # type: ignore[assignment]
     args = node.args
-    if len(args) == 2:  # the commonest case; Python calls sooner without a *
+    if len(args) == 2:  # the commonest case, spelled out because `*args` slows a call
         return rule(g, node.out, args[0], args[1])
     return rule(g, node.out, *args)
 
@@ -64,9 +64,8 @@ def unbroadcast(g: Array, arg: Array) -> Array:
 
 def sum_to_shape(g: Array, shape: tuple[int, ...]) -> Array:
     if type(g) is np.ndarray and g.ndim == 2 and g.size < 2**18 and shape == (len(g), 1):
-        return g.dot(
-            _ones((g.shape[1], 1), g.dtype)
-        )  # a bias: the same sum, in a third of the time
+        # For a bias, a product with ones gives the same sum in a third of the time.
+        return g.dot(_ones((g.shape[1], 1), g.dtype))
     added = g.ndim - len(shape)
     stretched = [axis for axis, size in enumerate(shape, added) if size != g.shape[axis]]
     total = np.add.reduce(g, (*range(added), *stretched), keepdims=bool(stretched))  # type: ignore

@@ -27,7 +27,8 @@ class Node:
     name: str | None = None
     group: str | None = None
 
-    # These only save memory, and change no gradient. See arrays/memory.py.
+    # Skip these three on a first reading: they save memory, and change no gradient. With them,
+    # arrays/memory.py lets go of values that no rule will read.
     leanness = 0  # flags: the reasons to keep only the values that its op's rules read
     has_large_values = False
     keeps_grad = True  # False once no Tensor can ask for its `grad`

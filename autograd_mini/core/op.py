@@ -42,7 +42,7 @@ class Op:
 recording = ContextVar("recording", default=True)
 is_recording = recording.get
 
-# A tool that wants to see every op puts a function here, which then runs them: watcher(op, values).
+# Usually None. To see every op, the tracer of `jit` puts a function here that runs them for it.
 watcher: ContextVar[Callable[[Op, list[Array]], Array] | None] = ContextVar("watcher", default=None)
 current_watcher = watcher.get
 

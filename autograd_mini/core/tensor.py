@@ -12,7 +12,7 @@ from __future__ import annotations
 from ..arrays import copies, memory
 from ..arrays.dispatch import ArrayInterface
 from ..arrays.nans import checked_backprop
-from ..arrays.values import IMMUTABLE, describe_call, unit
+from ..arrays.values import IMMUTABLE, describe_call, ones_like
 from .graph import Node
 from .op import Array, Op, current_watcher, is_recording
 
@@ -23,7 +23,7 @@ class Tensor(ArrayInterface):
     __slots__ = ()
 
     def __init__(self, data: Array, requires_grad: bool = False, name: str | None = None) -> None:
-        self._take(data, as_float=requires_grad)
+        self._store_copy(data, as_float=requires_grad)
         self.node = Node(bool(requires_grad))
         self.node.name = name
 
@@ -40,7 +40,7 @@ class Tensor(ArrayInterface):
                 "or pass the gradient that flows in, as in backward(grad)"
             )
         self._refuse_inside_grad("backward()")
-        seed = unit(self.value) if grad is None else self._fitted(grad, "gradient")
+        seed = ones_like(self.value) if grad is None else self._like_own_value(grad, "gradient")
         # This runs `backprop`, and raises an error rather than give a gradient that is NaN.
         for node, g in checked_backprop({self.node: seed}):
             node.grad = g if node.grad is None else node.grad + g

@@ -95,7 +95,7 @@ class TensorView(View, Tensor):
     def _set_value(self, new: Array, needs_copy: bool = True) -> None:
         """`view.data = new` changes the source's value, and leaves its Node."""
         view: Array = self
-        new = self._fitted(new, "value")
+        new = self._like_own_value(new, "value")
         while isinstance(view, View):
             new = written_back(view, view._source.value, new)  # type: ignore[attr-defined]
             view = view._source  # type: ignore[attr-defined]

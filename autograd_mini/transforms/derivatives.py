@@ -19,7 +19,7 @@ from ..arrays.dispatch import (
 from ..arrays.nans import Seeds, checked_backprop, unchecked_backprop
 from ..arrays.operators import Function, Options
 from ..arrays.tree import Tree, flatten, leaves_like, tree_map, unflatten
-from ..arrays.values import bare, concrete, is_violated, real_array, unit
+from ..arrays.values import bare, concrete, is_violated, ones_like, real_array
 from ..core.backprop import apply_rule
 from ..core.graph import history, next_order
 from ..core.op import Array, enable_grad, no_grad, recording
@@ -102,7 +102,7 @@ class Recording:
 
     def transposed(self) -> "Recording":
         """`pull_back` is linear, u -> Jᵀu, so its own pull-back is v -> Jv."""
-        return Recording(self.pull_back, (tree_map(unit, self.value),))
+        return Recording(self.pull_back, (tree_map(ones_like, self.value),))
 
     def _handed_out(self, item: Array) -> Array:
         """A Tensor if someone can differentiate it further, else an array of the caller's own."""
@@ -134,7 +134,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
                 f"grad needs a function with a scalar result, but got {found}: sum it, pass "
                 "has_aux=True for further results, or use jacobian or elementwise_grad"
             )
-        (gradient,) = unflatten(recorded.arguments, recorded.gradients([unit(value)]))
+        (gradient,) = unflatten(recorded.arguments, recorded.gradients([ones_like(value)]))
         return (value, recorded.aux) if has_aux else value, gradient
 
     return value_and_gradient
@@ -240,7 +240,7 @@ def _matching(seed: Array, out: Tensor) -> Array:
 @no_grad()
 def _require_linear_rules(recorded: Recording) -> None:
     """A user's rule may clip or normalise its gradient. Then `transposed` does not apply."""
-    ones = list(map(unit, recorded.outputs))
+    ones = list(map(ones_like, recorded.outputs))
     plain = recorded.gradients(ones)
     for factor in (-(2.0**20), 2.0**-20):  # powers of two leave the digits alone
         scaled = recorded.gradients([factor * seed for seed in ones])

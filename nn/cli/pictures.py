@@ -36,7 +36,7 @@ def add_commands(command: AddCommand) -> None:
     add("--detail", choices=["values", "summary", "formulas", "groups"], default="values")
     add("--every-op", action="store_true", help="fold no steps into the formulas")
     add("--units", action="store_true", help="draw units and weights instead")
-    add("--numbers", action="store_true", help="with --units: the weights, activations and δ too")
+    add("--numbers", action="store_true", help="the units, with their weights, activations and δ")
 
     examples = ["derive 2-4-4-3 --l2 0.08 --samples 20 --latex"]
     parser = command("derive", "print the forward and backward pass as formulas", examples)
@@ -70,7 +70,7 @@ def demo(options: Namespace) -> int:
 
 def draw(options: Namespace) -> int:
     net, X, Y = _example(options)
-    if options.units:
+    if options.units or options.numbers:
         diagram = nn.draw_network(net, X, Y) if options.numbers else nn.draw_network(net)
     else:
         cost = net.cost(X, Y)

@@ -10,7 +10,7 @@ from ...source import Site
 from ..report import Row
 from .case import Case
 from .costs import Cost, own_costs, standard_costs
-from .overlooked import frozen, overwritten, stepped_aside, update_site
+from .overlooked import frozen, overwritten, stepped_aside, unapplied, update_site
 from .penalties import mismatched_decay
 from .readings import best_reading
 from .replay import plain, verify
@@ -252,6 +252,7 @@ def _across_rounds(verdict: Verdict, cases: list[Case]) -> Verdict:
                 f"The gradient of {parameter.name} was zero throughout, which shows nothing."
             )
     found = [*map(overwritten, cases, cases[1:]), stepped_aside(cases[0])]
+    found += [unapplied(cases[0])] if len(cases) == 1 else []
     if verdict.case.round.updates and (step := next(filter(None, found), None)):
         finding = "it changes in training, but not by a step along its gradient"
         verdict.rows.append(Row(step.name or place(step), step.shape, 0, None, "fail", [finding]))

@@ -2,6 +2,7 @@
 
 import ast
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,7 +12,10 @@ from .replay import plain
 from .tape import Span, Step, ancestors
 
 # How likely a step is to be the first wrong one, likeliest first.
-READS_NEW_WEIGHTS, UNEXPLAINED, LOOKS_RIGHT, IN_OPTIMIZER, FEEDS_RIGHT, UNRELATED = range(6)
+READS_NEW_WEIGHTS, UNEXPLAINED, LOOKS_RIGHT, IN_OPTIMIZER = range(4)
+IS_EXACT, FEEDS_RIGHT, UNRELATED = range(4, 7)
+
+Mark = tuple[object, ...] | None
 
 
 def find_suspects(case: Case) -> list[Site]:
@@ -30,7 +34,13 @@ def find_suspects(case: Case) -> list[Site]:
     wrong = {name: sources(name) for name in round.groups if name not in case.fit.right}
     blamed = set().union(*wrong.values())
     cleared = set().union(*(sources(name) for name in case.witnesses))
-    looks_right = ancestors(_right_values(case, blamed & round.live), backward)
+    values = {s: _at_each_point(case, s) for s in (blamed | cleared) & round.live if s.is_float}
+    looks_right = ancestors(_like_a_gradient(case, values, _direction) & blamed, backward)
+    # A wrong factor can be undone on many lines, but not rightly on one that is exact as it is.
+    # Programs that work with `target - output` carry every gradient with the other sign.
+    by_sign = [_like_a_gradient(case, values, _summary, sign) for sign in (1, -1)]
+    exact = ancestors(max(by_sign, key=lambda steps: len(steps & cleared)), backward)
+    is_factor = case.is_off_by_factors
     updating = ancestors([p.new for name in wrong for p in round.groups[name]], backward)
     updated = {p.new for p in round.parameters if p.updates}
 
@@ -39,6 +49,8 @@ def find_suspects(case: Case) -> list[Site]:
             return READS_NEW_WEIGHTS
         if step in cleared or step not in updating:
             return FEEDS_RIGHT if step in updating else UNRELATED
+        if is_factor and step in exact:
+            return IS_EXACT
         if step in looks_right or step in round.alone or not step.parents:
             return LOOKS_RIGHT
         return UNEXPLAINED if step in blamed else IN_OPTIMIZER
@@ -50,9 +62,10 @@ def find_suspects(case: Case) -> list[Site]:
         if step.site:
             found[step.site.statement].append((rank(step), step.number, step, step.site))
         for parent in step.parents:  # `db = delta` leaves no step, so it counts as its reader
-            if parent in backward and rank(parent) == UNEXPLAINED:
-                continue  # wrong already, and only handed on
+            is_wrong = parent in backward and rank(parent) == UNEXPLAINED
             for number, site in parent.aliases[-8:]:
+                if is_wrong and not isinstance(site.node, ast.Call):
+                    continue  # only handed on; but a helper's result may lack a factor
                 is_cached = parent not in backward and isinstance(site.statement, ast.Return)
                 is_fresh = not parent.parents and not isinstance(site.node, ast.Name)
                 if max(begun, first_output) <= number < step.number and not (is_cached or is_fresh):
@@ -61,8 +74,6 @@ def find_suspects(case: Case) -> list[Site]:
         for number, site in step.aliases:
             found[site.statement].append((rank(step), number + 0.5, step, site))
     in_forward = {step.site.statement for step in forward if step.site}
-
-    is_factor = case.is_off_by_factors
 
     def order(statement: ast.stmt) -> tuple[object, ...]:
         """A helper that also serves the forward pass or a right update is less likely; so is a
@@ -91,25 +102,29 @@ def early_update(case: Case, site: Site) -> Step | None:
     return found[0] if found else None
 
 
-def _right_values(case: Case, backward: set[Step]) -> dict[Step, Step]:
-    """Each array of the backward pass that is a multiple of some forward value's gradient."""
-    replay, graph = case.replays[-1], case.graphs[-1]
-    gradients = {_direction(graph.gradient(s)): s for s in graph.tensors if s.size > 1}
-    gradients.pop(None, None)
-    found = {
-        step: _direction(plain(replay(step)))
-        for step in backward
-        if step.size > 1 and step.is_float
-    }
-    return {step: gradients[mark] for step, mark in found.items() if mark in gradients}
+def _like_a_gradient(
+    case: Case, values: dict[Step, np.ndarray], mark: Callable[[np.ndarray], Mark], sign: int = 1
+) -> set[Step]:
+    """The steps whose value has the `mark` of some forward value's gradient."""
+    steps = case.graphs[-1].tensors
+    marks = {mark(sign * np.array([graph.gradient(s) for graph in case.graphs])) for s in steps}
+    marks.discard(None)
+    return {step for step, value in values.items() if mark(value) in marks}
 
 
-def _direction(array: np.ndarray) -> tuple[object, ...] | None:
-    """Equal for arrays that are multiples of each other, also if one is transposed."""
-    size = np.abs(array).max()
-    if not 0 < size < np.inf:
+def _at_each_point(case: Case, step: Step) -> np.ndarray:
+    return np.concatenate([plain(replay(step)).ravel() for replay in case.replays])
+
+
+def _summary(array: np.ndarray) -> Mark:
+    """Equal for equal arrays, also if one is transposed."""
+    if not 0 < (size := np.abs(array).sum()) < np.inf:
         return None
-    unit = array / size
-    return array.size, *(
-        f"{x:.5g}" for x in (abs(unit.sum()) + 1, np.abs(unit).sum(), np.square(unit).sum())
-    )
+    return array.size, *(f"{x:.5g}" for x in (array.sum() / size + 2, size, np.square(array).sum()))
+
+
+def _direction(array: np.ndarray) -> Mark:
+    """Equal for arrays that are multiples of each other, as any two single numbers are."""
+    if np.count_nonzero(array) < 2 or not 0 < (size := np.abs(array).max()) < np.inf:
+        return None
+    return _summary(array / np.copysign(size, array.sum()))

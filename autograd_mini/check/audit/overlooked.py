@@ -1,10 +1,14 @@
 """Looks, across two rounds, for parameters that no update accounts for."""
 
+import ast
+
 from ...source import Site
 from .case import Case
 from .costs import own_costs, stripped
 from .tape import REARRANGING, Span, Step, ancestors, descendants, in_order
 from .updates import Parameter
+
+PRODUCTS = ("multiply", "dot", "negative", "sum")  # a sum of products is a dot product by hand
 
 
 def overwritten(first: Case, later: Case) -> Step | None:
@@ -33,9 +37,11 @@ def overwritten(first: Case, later: Case) -> Step | None:
 
 
 def stepped_aside(case: Case) -> Step | None:
-    """A weight that is no parameter, and yet is stepped: as the parameters are, or last of all."""
+    """A weight that is no parameter, and yet is stepped: as or beside the parameters, or last."""
     done, factors = max(step.number for step in case.cost.outputs), _factors(case)
     sites, read = {update.total.site for update in case.round.updates}, case.forward | factors
+    scopes = {site.scope for site in sites if site}
+    forward_sites = {step.site for step in case.forward}  # a residual layer also adds to its input
     for step in in_order(ancestors(case.forward, Span()) - case.round.live):
         readers = read.intersection(step.users) if step in factors else ()
         is_weight = any(reader.kind in ("add", "multiply", "dot", "negative") for reader in readers)
@@ -43,9 +49,34 @@ def stepped_aside(case: Case) -> Step | None:
             is_step = user.kind in ("add", "subtract") and user.shape == step.shape
             is_alike = user.site in sites and step.size > 1 and user.parents[0] is step
             is_last = is_weight and user.name and not user.users
-            if is_step and user.number > done and (is_alike or is_last):
+            is_near = user.site and user.site.scope in scopes and user.site not in forward_sites
+            is_beside = is_weight and is_near and _replaces(user, step)
+            if is_step and user.number > done and (is_alike or is_last or is_beside):
                 return user
     return None
+
+
+def _replaces(new: Step, old: Step) -> bool:
+    """Whether its statement reads `x += …` or `x = x + …`, with `old` for x."""
+    statement = new.site.statement if new.site else None
+    if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.BinOp):
+        is_update = ast.unparse(statement.targets[0]) == ast.unparse(statement.value.left)
+    else:
+        is_update = isinstance(statement, ast.AugAssign)
+    return is_update and new.args[0] is old
+
+
+def unapplied(case: Case) -> Step | None:
+    """A variable that is computed with the learning rate, and yet is no update and goes nowhere."""
+    round, rates = case.round, set()
+    for update in round.updates:
+        steps = ancestors([update.change], Span(without=case.forward | round.starts))
+        own = [s for s in steps if s.site and s.site.statement is update.total.site.statement]  # type: ignore[union-attr]
+        rates |= {p for s in own for p in s.parents if p not in round.live and not p.shape}
+    rates = {rate for rate in rates if rate.name and case.forward.isdisjoint(rate.users)}
+    results = descendants([parameter.new for parameter in round.parameters], Span())
+    ends = descendants(rates, Span(without=results)) & round.live
+    return next((step for step in in_order(ends) if step.name and not step.users), None)
 
 
 def update_site(parameter: Parameter) -> Site | None:
@@ -60,8 +91,8 @@ def _inputs(case: Case) -> set[Step]:
 def _factors(case: Case) -> set[Step]:
     """The inputs, and the factors of those that are products: W, if `X @ W` has no parameter."""
     found = _inputs(case)
-    for _ in range(2):
-        found |= {p for s in found if s.kind in ("multiply", "dot", "negative") for p in s.parents}
+    for _ in range(3):
+        found |= {p for s in found if s.kind in PRODUCTS for p in s.parents}
     return found - case.round.live
 
 

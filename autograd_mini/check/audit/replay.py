@@ -1,5 +1,6 @@
 """Computes a round's steps again on plain arrays: in float64, and for any parameters."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from .tracking import is_table
 
 GUARD = 1e-4  # a constant up to this size is only there to keep log() and division finite
 ROUNDED = {"add", "subtract", "multiply", "divide", "exp", "tanh", "expit"}
+KINKS = {"maximum", "minimum", "abs", "gt", "ge", "lt", "le", "greater", "less"}
+NEAR, FAR = (1e-3, 1e-5), (2.0,) * 3  # how far parameters are moved, in units of their mean size
 SINGLE = (np.float32, np.float16, np.longdouble)
 
 
@@ -143,25 +146,44 @@ def nudged_starts(round: Round) -> dict[Step, Value] | None:
     """Parameters near the program's, at which each `if` on the way goes as it did.
 
     Zero weights can hide a fault, and so can a wrong factor that is common to one sample's
-    gradients. Neither survives a second point.
+    gradients. Neither survives a second point. Positive weights hide the other side of a ReLU,
+    so if there is a point further off that shows it, that one is taken.
     """
     last = max(parameter.new.number for parameter in round.parameters)
     decisions = [s for s in round.live if not s.shape and not s.is_float and s.number < last]
-    for distance in (1e-3, 1e-5):
-        random, starts = np.random.default_rng(0), {}
+    one_sided = [steps for steps in _kink_inputs(round) if not _has_both_signs(steps, recorded)]
+    for seed, distance in enumerate([*(FAR if one_sided else ()), *NEAR]):
+        random, starts = np.random.default_rng(seed), {}
         for start in in_order(round.starts):
             value = widened(start.value)
             scale = np.abs(np.asarray(value)).mean() or 1
             starts[start] = value + distance * scale * random.standard_normal(start.shape or None)
         replay = Replay(round, starts)
         try:
-            if all(step.function is None or replay(step) == step.value for step in decisions):
-                for parameter in round.parameters:
-                    replay(parameter.new)
+            if any(step.function and replay(step) != step.value for step in decisions):
+                continue
+            results = [plain(replay(parameter.new)) for parameter in round.parameters]
+            is_finite = all(np.isfinite(result).all() for result in results)
+            shows_more = is_finite and any(_has_both_signs(steps, replay) for steps in one_sided)
+            if distance in NEAR or shows_more:
                 return starts
         except (ValueError, IndexError, Unclear):  # a mask that picks another number of entries
             pass
     return None
+
+
+def _kink_inputs(round: Round) -> list[list[Step]]:
+    """For each place with a kink, such as `maximum(z, 0)` or `z > 0`, the values that met it."""
+    found: dict[object, list[Step]] = defaultdict(list)
+    for step in round.needed:
+        if step.kind in KINKS:
+            found[step.site] += [parent for parent in step.parents if parent in round.live][:1]
+    return [steps for steps in found.values() if steps]
+
+
+def _has_both_signs(steps: list[Step], value_of: Callable[[Step], Value]) -> bool:
+    values = np.concatenate([plain(value_of(step)).ravel() for step in steps])
+    return bool((values < 0).any() and (values > 0).any())
 
 
 def plain(value: Value) -> np.ndarray:

@@ -31,9 +31,7 @@ def derive(
     formula. `every_op` keeps unnamed steps apart.
     """
     if isinstance(tensor, Tensor) and args:
-        if len(args) > 1 or type(args[0]) is not bool:
-            raise TypeError("derive takes arguments after a function, but not after a Tensor")
-        every_op = args[0]
+        raise TypeError("derive takes arguments after a function, but not after a Tensor")
     result, found = result_and_names(tensor, args, argnums, names)
     if result.node.op is None:
         raise ValueError(f"{result._describe()} records no steps: give an input requires_grad=True")

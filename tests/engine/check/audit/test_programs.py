@@ -35,3 +35,25 @@ def test_planted_faults_never_pass_and_fixes_work(name, tmp_path):
                 assert ag.audit(tmp_path / "mended.py")
                 found += 1
     assert found
+
+
+@pytest.mark.parametrize(
+    "name, right, wrong",
+    [
+        ("one_step", "w1 - rate * delta1 * x", "rate * delta1 * x"),
+        ("one_step", "b1 - rate * delta1", "rate * delta1 - b1"),
+        ("lists_of_floats", "rate * deltas[j] * x[i]", "rate * x[i]"),
+        ("likelihood", "rate * surprise.sum()", "rate"),
+    ],
+)
+def test_a_fault_that_hides_a_parameter_is_no_pass(name, right, wrong, tmp_path):
+    text = next(path for path in PROGRAMS if path.stem == name).read_text()
+    assert right in text
+    (tmp_path / "mutant.py").write_text(text.replace(right, wrong))
+    assert not ag.audit(tmp_path / "mutant.py")
+
+
+def test_a_flipped_sign_is_blamed_on_the_line_that_has_it(tmp_path):
+    text = next(path for path in PROGRAMS if path.stem == "xor_no_cost").read_text()
+    (tmp_path / "mutant.py").write_text(text.replace("first += ", "first -= "))
+    assert ag.audit(tmp_path / "mutant.py").mistakes[0].fix.startswith("first += ")

@@ -57,15 +57,22 @@ def test_the_tutorials_slips_are_mended(name, line, fix, tmp_path):
     path = SLIPS / f"{name}.py"
     text = path.read_text(encoding="utf-8")
     report = ag.audit(path)
-    mistake = next(mistake for mistake in report.mistakes[:2] if mistake.line == line)
-    assert (report.status, mistake.file, mistake.fix) == ("fail", str(path), fix)
+    mistake = report.mistakes[0]
+    assert (report.status, mistake.file) == ("fail", str(path))
+    assert (mistake.line, mistake.fix) == (line, fix)
     assert path.read_text(encoding="utf-8") == text
     mended = with_fixes(text, [mistake]).replace("__file__", repr(str(path)))
     (tmp_path / "mended.py").write_text(mended, encoding="utf-8")
     assert ag.audit(tmp_path / "mended.py")
 
 
+ALWAYS_ON = dict(  # in the first rounds, no input of the ReLU is negative
+    before="X, W, Y = abs(X), abs(W) + 1, Y + 1",
+    forward="z = X @ W + b; h = np.maximum(z, 0); out = h @ V",
+    update="W -= 1e-4 * X.T @ e; V -= 1e-4 * h.T @ d; b -= 1e-4 * e.sum(0)",
+)
 RIGHT = {
+    "a ReLU that is always on": dict(ALWAYS_ON, hidden="e = d @ V.T * (z > 0)"),
     "two rates": dict(update="W -= 0.1 * X.T @ e; V -= 0.01 * h.T @ d; b -= 0.5 * e.sum(0)"),
     "a mean is printed": dict(cost="loss = np.mean((out - Y) ** 2)"),
     "a root is printed": dict(cost="print(np.sqrt(np.mean((out - Y) ** 2)))"),
@@ -96,6 +103,7 @@ RIGHT = {
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
 WRONG = {
+    "no mask for a ReLU that is always on": (dict(ALWAYS_ON, hidden="e = d @ V.T"), "> 0"),
     "one mean among sums": (dict(update=STEP["update"].replace("e.sum", "e.mean")), "e.sum(0)"),
     "one count": (dict(update=STEP["update"].replace("h.T @ d", "h.T @ d / len(X)")), "V -= 0.01 * h.T @ d"),
     "ascent without a cost": (dict(cost="pass", error="d = Y - out"), "d = out - Y"),
