@@ -14,7 +14,8 @@ from typing import NoReturn
 import numpy as np
 
 from ..core.graph import Node, history
-from ..core.op import Array
+from ..core.op import Array, current_watcher
+from .values import IMMUTABLE, TracerBase
 
 # The reasons for a Node's `leanness`, and with each the size above which an array is worth
 # forgetting. An array that is filled entry by entry has as many versions as entries.
@@ -38,7 +39,7 @@ class Forgotten:
 def keep_only_what_is_read(node: Node, leanness: int) -> None:
     node.leanness = leanness
     out, first = node.out, node.args[node.parents[0][0]]
-    has_arrays = type(out) is np.ndarray or type(first) is np.ndarray
+    has_arrays = type(out) not in IMMUTABLE or type(first) not in IMMUTABLE
     if has_arrays and (_is_large(out, node) or _is_large(first, node)):
         node.has_large_values = True
         _forget(node, frozenset.intersection(*[_unread(node, k) for k, _ in node.parents]))
@@ -51,13 +52,14 @@ def release(node: Node) -> None:
 
 def restore(roots: Iterable[Node]) -> None:
     """Compute again every value that the graph under `roots` has forgotten."""
+    run = current_watcher()
     for node in sorted(history(roots), key=lambda node: node.order):
         for position, parent in node.parents:
             if type(node.args[position]) is Forgotten:
                 node.args[position] = parent.out
         if node.op and type(node.out) is Forgotten:
             with np.errstate(all="ignore"):  # the forward pass has given its warnings
-                node.out = node.op.forward(*node.args)
+                node.out = run(node.op, node.args) if run else node.op.forward(*node.args)
 
 
 def _forget(node: Node, positions: Container[int]) -> None:
@@ -67,7 +69,7 @@ def _forget(node: Node, positions: Container[int]) -> None:
         if parent.op and _is_large(value, node):
             if position in positions:
                 node.args[position] = Forgotten(value)
-            elif value.base is not None and value.size < np.size(value.base) // 4:
+            elif type(value) is np.ndarray and value.size < np.size(value.base) // 4:
                 node.args[position] = value.copy()  # one row would keep the whole array alive
     if -1 in positions and node.op and not node.op.is_own and _is_large(node.out, node):
         node.out = Forgotten(node.out)
@@ -76,7 +78,7 @@ def _forget(node: Node, positions: Container[int]) -> None:
 def _is_large(value: Array, node: Node) -> bool:
     """A small view counts if it keeps a large array in memory."""
     if type(value) is not np.ndarray:
-        return False
+        return isinstance(value, TracerBase) and _is_large(value.value, node)
     owner = value.base if type(value.base) is np.ndarray else value
     return owner.size > LARGEST_KEPT[node.leanness]
 

@@ -26,6 +26,8 @@ def _identity(x: Array, order: str = "K") -> Array:
 
 
 def _cast(x: Array, dtype: np.dtype) -> Array:
+    if type(x) is np.ndarray and x.dtype == dtype:
+        return _identity(x)
     return x.astype(dtype) if hasattr(x, "astype") else dtype.type(x)
 
 

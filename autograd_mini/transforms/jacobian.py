@@ -15,7 +15,7 @@ from .batching import Batch, batched_values, run_batched
 from .derivatives import Argnums, Recording, select
 
 TALL = 8  # with more outputs than this for each input, a Jacobian is built by columns
-FEW_ROWS = 8  # up to this many, pulling rows back one by one is faster than tracing a batch
+FEW_ROWS = 16  # up to this many, pulling rows back one by one is faster than tracing a batch
 MOST_ENTRIES = 2**16  # in one array of a batch; more would no longer fit the processor's cache
 MOST_COMPILED_ENTRIES = 2**25  # the same limit inside `jit`
 

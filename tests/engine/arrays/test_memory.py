@@ -1,4 +1,5 @@
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -53,3 +54,16 @@ def test_forgotten_values_come_back_for_nans_and_formulas():
     h = (w := leaf(x, "w")) * 2
     h += 1
     assert_same(ag.derive(np.sin(h + 1).sum()).evaluate()[w], 2 * np.cos(2 * x + 2))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_a_trace_gets_back_what_it_forgot_when_it_meets_a_nan(backend):
+    def cost(x):
+        y = (2 * x).copy()
+        return np.sum(np.where(y > 0, np.sqrt(y), y))
+
+    x, compiled = np.linspace(-1, 1, 10_000), ag.jit(ag.grad(cost), backend=backend)
+    with np.errstate(invalid="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("error")
+        found = [compiled(x) for _ in range(3)]
+    np.testing.assert_allclose(found, [np.where(x > 0, abs(2 * x) ** -0.5, 2)] * 3, rtol=1e-12)
