@@ -69,7 +69,7 @@ def _forget(node: Node, positions: Container[int]) -> None:
         if parent.op and _is_large(value, node):
             if position in positions:
                 node.args[position] = Forgotten(value)
-            elif type(value) is np.ndarray and value.size < np.size(value.base) // 4:
+            elif type(value) is np.ndarray and value.size < getattr(value.base, "size", 0) // 4:
                 node.args[position] = value.copy()  # one row would keep the whole array alive
     if -1 in positions and node.op and not node.op.is_own and _is_large(node.out, node):
         node.out = Forgotten(node.out)
