@@ -46,6 +46,15 @@ def test_page(page, capsys):
         assert (page.parent / link).exists()
 
 
+@pytest.mark.parametrize("page", ["README.md", "docs/checking.md"])
+def test_commands_print_what_is_shown(page, capsys, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    command, *shown = re.search(r"```console\n(.*?)\n```", text_of(page), re.DOTALL)[1].split("\n")
+    main(shlex.split(command)[2:])
+    printed = list(map(without_rounding, capsys.readouterr().out.splitlines()))
+    assert [x for x in shown if without_rounding(x) not in [*printed, ["…"]]] == []
+
+
 def test_the_manual_lists_every_name():
     words = set(re.findall(r"\w+", text_of("docs/reference.md")))
     functions = {getattr(function, "__name__", function) for function in OPS}
