@@ -129,7 +129,7 @@ def _rate_in(factor: Value, round: Round, forward: set[Step], earlier: list[Step
             arg.site and factor.site and arg.site.statement is factor.site.statement
         ):
             earlier += [arg] * (arg in round.live and arg not in forward)
-        elif is_array or factor.kind in ("multiply", "divide"):
+        elif is_array or factor.kind in ("multiply", "divide", "negative"):
             power = -1 if k and factor.kind == "divide" else 1
             rate *= _rate_in(arg, round, forward, earlier) ** power
     return rate

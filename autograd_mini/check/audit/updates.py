@@ -268,6 +268,9 @@ def _terms(change: Step, depth: int = 3) -> list[Step]:
 def _only_step(updates: list[Update]) -> list[Chain]:
     """The updates of a program that ends after one step."""
     steps = [update for update in updates if _is_stepped(update)]
+    # A second forward pass shows the step's effect. Its `target - output` is no further update.
+    after = descendants([user for u in steps if u.is_fed_back for user in u.total.users], Span())
+    steps = [u for u in steps if not (u.change in after and _is_error(u))]
     used = ancestors([update.change for update in steps if update.is_fed_back], Span())
     last = [u for u in steps if u.total not in used or _is_deliberate(u) or u.new is not u.total]
     sure = [update for update in last if update.is_fed_back]
@@ -288,10 +291,18 @@ def _is_stepped(update: Update) -> bool:
     site = update.total.site
     is_in_place = site is not None and isinstance(site.node, ast.AugAssign)
     is_scaled = update.change.kind in ("multiply", "divide", "dot")
-    is_squared = any(user.kind in ("power", "square") for user in update.total.users)  # an error
     return _side(update) == 1 and (
-        is_in_place or (is_scaled and (update.is_fed_back or not is_squared))
+        is_in_place or (is_scaled and (update.is_fed_back or not _is_squared(update)))
     )
+
+
+def _is_squared(update: Update) -> bool:
+    return any(user.kind in ("power", "square") for user in update.total.users)
+
+
+def _is_error(update: Update) -> bool:
+    """Whether it reads as `target - output`: it is squared, or P is never used in another way."""
+    return _is_squared(update) or all(user.kind == "subtract" for user in update.old.users)
 
 
 def _is_deliberate(update: Update) -> bool:

@@ -57,3 +57,14 @@ def test_a_flipped_sign_is_blamed_on_the_line_that_has_it(tmp_path):
     text = next(path for path in PROGRAMS if path.stem == "xor_no_cost").read_text()
     (tmp_path / "mutant.py").write_text(text.replace("first += ", "first -= "))
     assert ag.audit(tmp_path / "mutant.py").mistakes[0].fix.startswith("first += ")
+
+
+@pytest.mark.parametrize("shown", ["(target - again) ** 2 / 2", "target - again"])
+@pytest.mark.parametrize("slope, status", [("(1 - h)", "pass"), ("(1 + h)", "fail")])
+def test_one_step_and_then_a_second_forward_pass(shown, slope, status, tmp_path):
+    text = next(path for path in PROGRAMS if path.stem == "one_step").read_text()
+    text += "again = 1 / (1 + exp(-new_w2 / (1 + exp(-(new_w1 * x + new_b1)))))\n"
+    (tmp_path / "twice.py").write_text(f"{text.replace('(1 - h)', slope)}print({shown})\n")
+    report = ag.audit(tmp_path / "twice.py")
+    assert report.status == status
+    assert {row.name for row in report.rows} == {"new_w1", "new_w2", "new_b1"}
