@@ -31,7 +31,6 @@ class Exact:
         self.shapes: dict[tuple[int, ...], None] = {}
         with set_to(watcher, self._survey):
             self.leaves, self.root = self._record(self.x)
-        self.at_x = self.gradient(self.x)
         self.kinks = Kinks(self.gradient, self.x, self.layout)
         self.sides = () if self.kinks.cancel else (1, -1)
         for side in self.sides:
@@ -92,7 +91,7 @@ class Exact:
         with warnings.catch_warnings():  # a `scan` may notice these errors, and run uncompiled
             warnings.simplefilter("ignore")
             runs = np.array([self.gradient(rounded(self.x), run, rule) for _ in range(3)])
-        noise = np.fmax.reduce(np.minimum(abs(runs - self.at_x), abs(runs - self.kinks.true)))
+        noise = np.fmax.reduce(np.minimum(abs(runs - self.kinks.at_x), abs(runs - self.kinks.true)))
         is_jump = self.kinks.width > 1e-12  # which is no rounding error
         return np.where(is_jump, 0, np.nan_to_num(noise, posinf=0))
 

@@ -21,7 +21,8 @@ class Kinks:
     def __init__(
         self, gradient: Callable[[np.ndarray], np.ndarray], x: np.ndarray, layout: Layout
     ) -> None:
-        self.gradient, self.x, self.layout, self.true = gradient, x, layout, gradient(x)
+        self.gradient, self.x, self.layout = gradient, x, layout
+        self.at_x = self.true = gradient(x)  # they differ only where kinks cancel
         self.random, sizes = np.random.default_rng(1), layout.largest(x)
         self.scales = np.where(x != 0, abs(x), sizes + (sizes == 0))
         self.low, self.high, self.bend, self.variety = np.zeros((4, len(x)))

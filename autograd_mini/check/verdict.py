@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.op import Array
-from .precision import EPSILONS, largest, largest_finite, rounding_floor
+from .precision import largest, largest_finite
 from .relations import Lengths, listed, relations, shape_relations
 from .report import Row
-
-__all__ = ["EPSILONS", "Truth", "judge", "largest", "rounding_floor"]
 
 BLIND_FROM = 0.05  # an allowance beyond this share of the gradient proves nothing,
 NEGLIGIBLE = 1e-10  # unless both are zero to all intents

@@ -8,8 +8,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ...core.tensor import Tensor
+from ..precision import EPSILONS, NOISE_MARGIN, largest, rounding_floor
 from ..report import Row
-from ..verdict import EPSILONS, Truth, judge, largest, rounding_floor
+from ..verdict import Truth, judge
 from .costs import Cost, stripped
 from .optimizers import decay_terms, find_intake, stated_rate
 from .replay import Reading, Replay, nudged_starts, plain
@@ -17,9 +18,6 @@ from .rounds import Round, fingerprint
 from .tape import Step, Value
 from .truth import Graph
 from .updates import Parameter
-
-NOISE_MARGIN = 20  # times the change that disturbing the last bits made
-
 
 _nudged: WeakKeyDictionary[Round, dict[Step, Value] | None] = WeakKeyDictionary()
 

@@ -36,11 +36,12 @@ def find_suspects(case: Case) -> list[Site]:
     cleared = set().union(*(sources(name) for name in case.witnesses))
     values = {s: _at_each_point(case, s) for s in (blamed | cleared) & round.live if s.is_float}
     looks_right = ancestors(_like_a_gradient(case, values, _direction) & blamed, backward)
-    # A wrong factor can be undone on many lines, but not rightly on one that is exact as it is.
-    # Programs that work with `target - output` carry every gradient with the other sign.
-    by_sign = [_like_a_gradient(case, values, _summary, sign) for sign in (1, -1)]
-    exact = ancestors(max(by_sign, key=lambda steps: len(steps & cleared)), backward)
-    is_factor = case.is_off_by_factors
+    is_factor, exact = case.is_off_by_factors, set[Step]()
+    if is_factor:
+        # A wrong factor can be undone on many lines, but not rightly on one that is exact as it is.
+        # Programs that work with `target - output` carry every gradient with the other sign.
+        by_sign = [_like_a_gradient(case, values, _summary, sign) for sign in (1, -1)]
+        exact = ancestors(max(by_sign, key=lambda steps: len(steps & cleared)), backward)
     updating = ancestors([p.new for name in wrong for p in round.groups[name]], backward)
     updated = {p.new for p in round.parameters if p.updates}
 
@@ -49,7 +50,7 @@ def find_suspects(case: Case) -> list[Site]:
             return READS_NEW_WEIGHTS
         if step in cleared or step not in updating:
             return FEEDS_RIGHT if step in updating else UNRELATED
-        if is_factor and step in exact:
+        if step in exact:
             return IS_EXACT
         if step in looks_right or step in round.alone or not step.parents:
             return LOOKS_RIGHT

@@ -46,9 +46,7 @@ def _readings(round: Round, cost: Cost) -> Iterator[Reading]:
     has_ties = any(
         np.any(np.equal(terms[0], other))
         for step, terms in operands.items()
-        if step.kind != "add"
-        and step in forward
-        and step.kind + "" not in ("max", "min")
+        if (step in forward and step.kind not in ("add", "max", "min"))
         or step.function in (max, min)
         for other in terms[1:]
     )

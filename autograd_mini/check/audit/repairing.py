@@ -259,9 +259,8 @@ def _other_assignments(site: Site) -> Iterator[Change]:
         yield Change(site, statement, source.replace(old, new, 1))
 
 
-def _restructurings(case: Case, suspects: list[Site]) -> Iterator[Fix]:
+def _restructurings(case: Case, sites: list[Site]) -> Iterator[Fix]:
     """Changes to what is assigned, to the order of statements, and to loops."""
-    sites = suspects
     totals = [intake.never_reset for intake in case.intakes.values()]
     for site in dict.fromkeys(total.site for total in totals if total and total.site):
         yield from ([change] for change in _other_assignments(site) if "-=" not in change.new)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..precision import largest_finite
 from .rounds import Round
 from .tape import Step, Unclear, Value, filled, in_order, place, recorded
 from .tracking import is_table
@@ -134,7 +135,7 @@ def verify(round: Round, steps: set[Step]) -> None:
         if step.function and step.shape and step.kind != "setitem":
             again = step.function(*filled(step.args, recorded), **filled(step.options, recorded))
             got = np.asarray(step.value, float)
-            slack = 1e-4 * np.abs(got[np.isfinite(got)]).max(initial=0) + 1e-7
+            slack = 1e-4 * largest_finite(got) + 1e-7
             if np.shape(again) != got.shape or not np.allclose(again, got, 0, slack, True):
                 raise Unclear(
                     f"The step on {place(step)} gives another result when it is repeated: "

@@ -9,6 +9,7 @@ import numpy as np
 from ...core.tensor import Tensor
 from ...ops.basic import sigmoid
 from ...ops.own import primitive
+from ..precision import largest_finite
 from .recording import Method
 from .replay import Replay, plain
 from .tape import Step, Unclear, Value, filled, in_order, place
@@ -171,7 +172,7 @@ def _like(tensor: Tensor, expected: Value) -> Tensor:
     if tensor.shape != wanted.shape:
         tensor = tensor.reshape(wanted.shape)
     if not np.array_equal(tensor.data, wanted):
-        slack = 1e-9 * np.abs(wanted[np.isfinite(wanted)]).max(initial=0) + 1e-12
+        slack = 1e-9 * largest_finite(wanted) + 1e-12
         if not np.allclose(tensor.data, wanted, 0, slack, True):
             raise ValueError("this function means something else for Tensors")
     return tensor

@@ -32,6 +32,10 @@ class Update:
         return self.new is self.total
 
     @property
+    def is_in_place(self) -> bool:
+        return self.total.site is not None and isinstance(self.total.site.node, ast.AugAssign)
+
+    @property
     def old(self) -> Step:
         """The version of the parameter that the forward pass read."""
         return next((step for step in reversed(self.path) if len(step.users) > 1), self.path[-1])
@@ -288,11 +292,9 @@ def _only_step(updates: list[Update]) -> list[Chain]:
 
 def _is_stepped(update: Update) -> bool:
     """Whether it reads as `P ± rate * something`, and not as a gradient plus `λ * P`."""
-    site = update.total.site
-    is_in_place = site is not None and isinstance(site.node, ast.AugAssign)
     is_scaled = update.change.kind in ("multiply", "divide", "dot")
     return _side(update) == 1 and (
-        is_in_place or (is_scaled and (update.is_fed_back or not _is_squared(update)))
+        update.is_in_place or (is_scaled and (update.is_fed_back or not _is_squared(update)))
     )
 
 
@@ -307,9 +309,7 @@ def _is_error(update: Update) -> bool:
 
 def _is_deliberate(update: Update) -> bool:
     """Whether it is `P -= rate * something`, even though later gradients use its result."""
-    site = update.total.site
-    is_in_place = site is not None and isinstance(site.node, ast.AugAssign)
-    return is_in_place and update.change.kind in ("multiply", "dot") and update.is_fed_back
+    return update.is_in_place and update.change.kind in ("multiply", "dot") and update.is_fed_back
 
 
 def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[Update]]]:
