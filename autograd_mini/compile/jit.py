@@ -88,7 +88,7 @@ class Jit(Wrapper):
         return self._run(call, entry, traced, inputs)
 
     def _run(self, call: Call, entry: Entry, traced: Traced, inputs: list[Array]) -> Tree:
-        if traced.program is not None:
+        if traced.program is not None and not _reads_what_it_writes(call, entry.env, traced):
             traced.compiled = traced.compiled or build(traced.program, self.backend)
             outputs = traced.compiled(inputs)
             if outputs is not None:
@@ -155,13 +155,22 @@ def _is_current(context: Context) -> bool:
         return False
 
 
+def _reads_what_it_writes(call: Call, env: Environment, traced: Traced) -> bool:
+    """Whether a `.grad` that is written to in place also comes in as a plain array."""
+    written = [call.tensors[k].grad for k, field, _ in traced.updates if field == "entries"]
+    return any(np.may_share_memory(grad, x) for grad in written for x in call.inputs + env.arrays())
+
+
 def _finish(call: Call, traced: Traced, outputs: list[np.ndarray]) -> Tree:
     remaining = iter(outputs)
     results = unflatten(traced.results, remaining)
     for number, field, has_value in traced.updates:
         tensor = call.tensors[number]
         new = next(remaining)[()] if has_value else None
-        setattr(tensor if field == "value" else tensor.node, field, new)
+        if field == "entries":  # someone may hold this array
+            tensor.grad[...] = new
+        else:
+            setattr(tensor if field == "value" else tensor.node, field, new)
     return results
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..arrays.tree import Leaf, Structure
+from ..trace.calls import unusual_keys
 
 Matcher = Callable[[tuple], list[Leaf] | None]
 
@@ -14,6 +15,8 @@ def matcher(structure: Structure, leaves: list[Leaf], with_strides: bool) -> Mat
 
     There is none for arguments that hold anything but arrays, numbers and strings.
     """
+    if any(type(key) is not int for key in unusual_keys(structure)):
+        return None
     if not all(
         type(leaf) in (np.ndarray, float, int, bool, str) or isinstance(leaf, np.number)
         for leaf in leaves
@@ -35,6 +38,8 @@ def matcher(structure: Structure, leaves: list[Leaf], with_strides: bool) -> Mat
                 if keys is None
                 else f"tuple({name}) != {constant(keys)}"
             )
+            if any(type(key) is not str for key in keys or ()):  # 1 equals 1.0 and True
+                tests.append(f"repr(tuple({name})) != {constant(repr(keys))}")
         elif kind is np.ndarray:
             tests += [
                 f"{name}.shape != {leaf.shape}",

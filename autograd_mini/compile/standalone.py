@@ -1,6 +1,7 @@
 """`jit(f).source(...)`: a module that needs only NumPy, with a function that is called like `f`."""
 
 import inspect
+import pickle
 import re
 import sys
 from collections.abc import Iterator
@@ -63,7 +64,7 @@ def _import(name: str, item: Array) -> str:
     if any(item is helper for helper in HELPERS):
         return "\n\n" + re.sub(r"  # type:.*", "", inspect.getsource(item)) + "\n"
     own_name = getattr(item, "__name__", "")
-    for module in (getattr(item, "__module__", ""), "scipy.special"):
+    for module in ("scipy.special", pickle.whichmodule(item, own_name)):
         if module != "__main__" and getattr(sys.modules.get(module), own_name, None) is item:
             return f"from {module} import {own_name} as {name}"
     raise TypeError(f"{own_name or item!r} is not plain NumPy, so it cannot be written as source")

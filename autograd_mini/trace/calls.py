@@ -1,5 +1,6 @@
 """A call of a user's function: which arguments are inputs of its Program, and which are fixed."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -45,16 +46,23 @@ class Call:
                     getattr(value, "shape", None),
                     getattr(value, "dtype", None),
                 )
-            elif kind in (int, bool, str):
-                kind = kind, leaf
             else:
-                self.objects.append((f"the {type(leaf).__name__} argument", leaf))
-                kind = id(leaf)  # it cannot be reused, since the Environment keeps the object alive
+                kind = self._fixed(leaf)
             kinds.append(kind)
+        kinds += map(self._fixed, unusual_keys(self.structure))
         self.inputs = [self.leaves[position] for position in self.positions]
         self.key = self.structure, *kinds, recording.get(), careful.get(), *np.geterr().values()
         self.is_new = False  # whether the function's environment had to be scanned again
         self.change: str | None = None  # and if so, what had changed in it
+
+    def _fixed(self, item: object) -> Hashable:
+        """The key for something that is built into the Program. It tells 1 from 1.0 and True."""
+        if type(item) in (int, bool, str):
+            return type(item), item
+        if isinstance(item, np.number) or type(item) in (float, bytes):
+            return repr(item)
+        self.objects.append((f"the {type(item).__name__} argument", item))
+        return id(item)  # it cannot be reused, since the Environment keeps the object alive
 
     def program_inputs(self, traced: "Traced") -> list[Array]:
         held = [(t if self.is_differentiable else t.value, t.node.grad) for t in self.tensors]
@@ -71,11 +79,20 @@ class Traced:
     program: Array = None  # it takes `Call.program_inputs`
     results: Structure = None  # of the program's first outputs
     captured: list[Tracer] = field(default_factory=list)  # from the traces around it
-    updates: list[tuple[int, str, bool]] = field(default_factory=list)  # tensor, field, not None
+    updates: list[tuple[int, str, bool]] = field(default_factory=list)  # see `Witness._trace`
     updates_tensors: bool = False
     strides: list[tuple] | None = None  # of the inputs, if writes to views make them matter
     obstacle: str | None = None  # why there is no program, if the user should know
     compiled: Array = None  # where `jit` or `scan` keeps what it built from the program
+
+
+def unusual_keys(structure: Structure) -> list[object]:
+    """The keys of all dicts within it, but for strings. These may be equal and yet differ."""
+    _, keys, members = structure
+    found = flatten([key for key in keys if type(key) is not str])[0] if keys else []
+    for member in filter(None, members):
+        found += unusual_keys(member)
+    return found
 
 
 def is_dynamic(leaf: object) -> bool:

@@ -72,7 +72,7 @@ class Witness:
             _install(self.tensors, self.entering)
             self.results = self.function(*self.call.args, **self.call.options)
             return Traced()
-        expected = self.results, [state[:2] for state in self.after[: len(self.call.tensors)]]
+        expected = self.results, _changes(self.before[: len(self.call.tensors)], self.after)
         if traced.obstacle or not _agree(values, expected):
             if traced.program.guards and not (traced.obstacle or careful.get()):
                 with set_to(careful, True):  # the witness may have met a NaN that is harmless
@@ -127,7 +127,7 @@ class Witness:
                 results = self.function(*args, **options)
                 outputs, structure = flatten(results)
                 outputs = [bare(_as_output(out)) for out in outputs]
-                new = [state[:2] for state in _states(call.tensors)]
+                new = _changes(states, _states(call.tensors))
                 if call.is_differentiable and awaits_backward(results, start):
                     trace.give_up("it uses a graph that it was not given")
             if call.is_differentiable and any(tensor.value is not value for tensor, value in given):
@@ -135,11 +135,16 @@ class Witness:
 
             values = unflatten(structure, map(concrete, outputs)), new
             traced = Traced(results=structure, strides=call.strides() if trace.has_writes else None)
-            for k, tensor in enumerate(call.tensors):
-                for field, variable, value in zip(("value", "grad"), old[k], new[k], strict=True):
-                    if trace.variable_of(value) is not variable and not isinstance(tensor, View):
-                        traced.updates.append((k, field, value is not None))
-                        outputs += [] if value is None else [value]
+            for k, (value, entries, grad) in enumerate(new):
+                changed = {
+                    "value": (value, trace.variable_of(value) is not old[k][0]),
+                    "entries": (entries, trace.variable_of(entries) is not old[k][1]),
+                    "grad": (grad, grad is not entries),
+                }
+                for field, (output, is_changed) in changed.items():
+                    if is_changed and not isinstance(call.tensors[k], View):
+                        traced.updates.append((k, field, output is not None))
+                        outputs += [] if output is None else [output]
             traced.program, traced.captured = trace.program(outputs)
         traced.obstacle = trace.obstacle
         return traced, values
@@ -160,13 +165,18 @@ class Witness:
 
 
 def _states(tensors: list[Tensor]) -> list[State]:
-    return [State(t.value, t.node.grad, t.node, t.requires_grad) for t in tensors]
+    return [State(t.value, t.grad, t.node, t.requires_grad) for t in tensors]
+
+
+def _changes(before: list[State], after: list[State]) -> list[tuple[Array, Array, Array]]:
+    """Each Tensor's value; the array that was its `.grad`, perhaps written to; and its `.grad`."""
+    return [(new.value, old.grad, new.grad) for old, new in zip(before, after, strict=False)]
 
 
 def _install(tensors: list[Tensor], states: list[State]) -> None:
     pairs: list[tuple[Array, State]] = list(zip(tensors, states, strict=True))
     for tensor, state in sorted(pairs, key=lambda pair: isinstance(pair[0], View)):
-        state.node.grad = state.grad
+        state.node.grad = tensor._own_grad = state.grad
         if isinstance(tensor, View):
             tensor._current, tensor._seen = wrap(state.value, state.node), tensor._root.value  # type: ignore
         else:

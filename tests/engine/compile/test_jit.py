@@ -496,6 +496,58 @@ def test_source_runs_on_its_own(jit, random):
     assert_same(space["loss"](*args), compiled(*args))
 
 
+def test_source_of_a_function_that_scipy_keeps_private(jit):
+    slope, space = ag.elementwise_grad(scipy.special.digamma), {}
+    exec(jit(lambda x: slope(x)).source(X), space)
+    assert_same(space["compiled"](X), scipy.special.polygamma(1, X))
+
+
+def test_keys_that_are_equal_and_yet_differ(jit):
+    def f(table):
+        return [np.copysign(x, key) * len(repr(key)) for key, x in table.items()]
+
+    compiled = jit(f)
+    for key in (1, 1.0, True, np.float32(1), 1, 0.0, -0.0, (1,), (1.0,), (True,)):
+        for _ in range(3):
+            assert_same(compiled({key: X}), f({key: X}))
+
+
+def test_an_object_as_a_key_is_watched(jit):
+    settings, compiled = Settings(), jit(lambda table: [s.calls * x for s, x in table.items()])
+    for settings.calls in (1, 1, 1, 2):
+        assert compiled({settings: 3.0}) == [3 * settings.calls]
+
+
+def zero_then_backward(w, x):
+    w.grad[:] = 0
+    (w * x).sum().backward()
+
+
+def halve(w, x):
+    w.grad *= 0.5
+
+
+def add_then_read(w, x):
+    w.grad[:1] += 1
+    return x * 1
+
+
+@pytest.mark.parametrize(
+    "step", [zero_then_backward, halve, add_then_read, lambda w, x: w.grad * x]
+)
+def test_a_gradient_that_is_held_outside_sees_writes(jit, step):
+    def run(step):
+        w, seen = leaf(X), []
+        w.grad = X
+        for k in range(5):
+            held = w.grad
+            result = step(w, held if k == 4 else X)
+            seen.append((held.copy(), w.grad.copy(), held is w.grad, result))
+        return seen
+
+    assert_same(run(jit(step)), run(step))
+
+
 def test_the_cache_is_bounded(jit):
     compiled = jit(lambda x, k: x + k)
     assert [compiled(1.0, k) for k in range(40)] == list(range(1, 41))
