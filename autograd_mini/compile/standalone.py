@@ -1,7 +1,6 @@
 """`jit(f).source(...)`: a module that needs only NumPy, with a function that is called like `f`."""
 
 import inspect
-import pickle
 import re
 import sys
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from ..core.op import Array
 from ..trace.calls import Call, Traced, is_dynamic
 from .source import HELPERS, Writer, function_text, is_name, result_texts
 
+SCIPY_UFUNCS = "scipy.special", "scipy.special._ufuncs"  # they do not know their own module
 TAKEN = re.compile(
     r"np|float|int|bool|slice|range|sum|dict|add_into_zeros|with_entries|keywords|([xcv]|object|arg)\d+"
 )
@@ -64,7 +64,7 @@ def _import(name: str, item: Array) -> str:
     if any(item is helper for helper in HELPERS):
         return "\n\n" + re.sub(r"  # type:.*", "", inspect.getsource(item)) + "\n"
     own_name = getattr(item, "__name__", "")
-    for module in ("scipy.special", pickle.whichmodule(item, own_name)):
+    for module in (getattr(item, "__module__", ""), *SCIPY_UFUNCS):
         if module != "__main__" and getattr(sys.modules.get(module), own_name, None) is item:
             return f"from {module} import {own_name} as {name}"
     raise TypeError(f"{own_name or item!r} is not plain NumPy, so it cannot be written as source")
