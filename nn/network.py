@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -31,7 +31,7 @@ NAMES = ("columns", "features", "targets", "classes")
 SCALINGS = ("scaling", "target_scaling")
 
 
-Seed = int | np.random.Generator | None
+Seed: TypeAlias = "int | np.random.Generator | None"  # as text, which spares the import
 
 
 class Pass(NamedTuple):

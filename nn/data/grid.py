@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import compress, count, islice
+from itertools import compress, count, islice, repeat
 from operator import getitem
 from pathlib import Path
 from typing import NoReturn
@@ -41,24 +41,35 @@ class Grid:
         self.header = names + [""] * (len(numeric) - len(names))
         self.names = _distinct(self.header)
         self.numeric = numeric + [False] * (len(names) - len(numeric))
-        self.titles = [n for n in sample if top != n < start and not COMMENT.match(lines[n])]
+        self.skipped = [n for n in sample if top != n < start and not COMMENT.match(lines[n])]
         blank: str | None = FILLER
         if keep_empty_rows:  # in a single column, even a blank line is a row
-            blank, start = " " if numeric[1:] else None, start if top or self.titles else 1
-        self.rows = [  # their line numbers. In a first column of text, a class may start with #
-            n
-            for n, line in enumerate(lines[start:], start)
-            if (blank is None or line.strip(blank))
-            and not ("#" in line and numeric[0] and COMMENT.match(line))
-        ]
+            blank, start = " " if numeric[1:] else None, start if top or self.skipped else 1
+        self.rows: Sequence[int] = range(start, len(lines))  # their line numbers
+        if blank and not all(map(str.strip, lines[start:], repeat(blank))):
+            self.rows = [n for n in self.rows if lines[n].strip(blank)]
+        if numeric[0] and "#" in "".join(lines):  # in a column of text, a class may start with #
+            self.rows = [n for n in self.rows if not COMMENT.match(lines[n])]
         if not self.rows:
             raise ValueError(f"{path} has a header but no rows")
+        if separator == ";":
+            decimal = decimal or _decimal_mark(";".join(sample.values()).split(";"))
+        self.decimal = decimal
+        self._fill()
+
+    def end_before(self, row: int) -> None:
+        self.skipped += self.rows[row:]
+        self.rows = self.rows[:row]
+        self._fill()
+
+    def cells(self, row: int) -> list[str]:
+        return split(self.lines[self.rows[row]], self.separator)
+
+    def _fill(self) -> None:
         self.texts: dict[int, list[str]] = {}
         self.words: dict[tuple[int, float], str] = {}  # how a column spells True and False
         self.faults: dict[int, tuple[int, str]] = {}  # a column's first cell that is no number
-        if separator == ";":
-            decimal = decimal or _decimal_mark(";".join(sample.values()).split(";"))
-        codes = self._read(may_be_clean=decimal == "." or not (decimal or separator == ";"))
+        codes, decimal = self._read(), self.decimal
         decimal = decimal or _decimal_mark(c for k in codes if self.numeric[k] for c in codes[k])
         self.empty = {k for k, found in codes.items() if not "".join(found).strip()}
         for column, found in codes.items():
@@ -93,19 +104,24 @@ class Grid:
             self.refuse(row, used[place], problem)
         return ~has_gap
 
-    def _read(self, may_be_clean: bool) -> dict[int, dict[str, int]]:
+    def _read(self) -> dict[int, dict[str, int]]:
         """Fill `values`. Where NumPy cannot read a column, number its distinct cells instead."""
-        lines, width = [self.lines[n] for n in self.rows], len(self.header)
+        lines, width = self.lines[self.rows[0] : self.rows[-1] + 1], len(self.header)
+        if len(lines) > len(self.rows):
+            lines = [self.lines[n] for n in self.rows]
         codes = _new_codes(k for k in range(width) if not self.numeric[k])
-        if may_be_clean:
+        has_commas = self.decimal == "," != self.separator and "." not in "".join(lines)
+        if has_commas or self.decimal == "." or not (self.decimal or self.separator == ";"):
             with suppress(ValueError):
                 self.values = np.loadtxt(
-                    lines, delimiter=self.separator.strip(" ") or None, quotechar='"', ndmin=2,
+                    [line.replace(",", ".") for line in lines] if has_commas else lines,
+                    delimiter=self.separator.strip(" ") or None, quotechar='"', ndmin=2,
                     converters={k: found.__getitem__ for k, found in codes.items()}, comments=None,
                 )  # fmt: skip
                 is_whole = self.values.shape == (len(lines), width)
-                has_quote = any('"' in cell for found in codes.values() for cell in found)
-                if is_whole and not has_quote and np.isfinite(self.values).all():
+                marks = '".' if has_commas else '"'
+                is_altered = any(m in "".join(found) for found in codes.values() for m in marks)
+                if is_whole and not is_altered and np.isfinite(self.values).all():
                     return codes
         codes, self.values = _new_codes(range(width)), np.empty((len(lines), width))
         for row, line in enumerate(lines):

@@ -14,6 +14,8 @@ NUMBER = {".": re.compile(DIGITS), ",": re.compile(DIGITS.translate(str.maketran
 
 
 def split(line: str, separator: str) -> list[str]:
+    if '"' not in line and separator != " ":
+        return list(map(str.strip, line.split(separator)))
     line = line.replace("\t", " ").strip() if separator == " " else line
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -28,7 +30,8 @@ def key(name: str) -> str:
 
 
 def is_number(cell: str) -> bool:
-    return bool(NUMBER["."].fullmatch(cell) or NUMBER[","].fullmatch(cell))
+    is_plain = cell.removeprefix("-").replace(".", "", 1).isdecimal()  # which is quick to tell
+    return is_plain or bool(NUMBER["."].fullmatch(cell) or NUMBER[","].fullmatch(cell))
 
 
 def find_separator(lines: list[str]) -> str | None:

@@ -21,6 +21,7 @@ from .columns import (
 )
 from .grid import Grid
 from .layout import NUMBER, key
+from .summaries import drop_summaries
 
 MOST_CLASSES = 1000
 
@@ -64,6 +65,7 @@ def read_table(
     `ignore` leaves columns out, and `keep` keeps one that looks like row numbers.
     """
     grid = Grid(path, header, decimal, encoding)
+    drop_summaries(grid)
     (data, ids), kept = data_columns(grid), find(grid, keep)
     usable = sorted({*data, *kept} - {*find(grid, ignore)})
     chosen = guess_labels(grid, usable, regression) if target is None else find(grid, target)
@@ -79,7 +81,7 @@ def read_table(
     if is_unexplained and may_be_ids(grid.values[rows, 0]):
         raise ValueError(f"{path}: column 1 may number the rows; use --ignore or --keep for it")
 
-    notes = [f"Skipped line {n}: {grid.lines[n][:60]}" for n in grid.titles]
+    notes = [f"Skipped line {n}: {grid.lines[n][:60]}" for n in grid.skipped]
     if left_out := [k for k in ids if k not in kept + chosen]:
         notes.append(f"Left out {grid.listed(left_out)}, which numbers the rows.")
     if not rows.all():
@@ -124,7 +126,7 @@ def _features_for(net: Network, grid: Grid, ignored: list[int]) -> list[int]:
     if any(name != f"column {k}" for k, name in enumerate(net.columns, 1)):
         if grid.has_header:
             return find(grid, net.features)
-        for n in grid.titles:
+        for n in grid.skipped:
             if all(key(name) in key(grid.lines[n]) for name in net.features):
                 raise ValueError(f"{grid.path}, line {n}: this header does not fit the columns")
     usable, count = [k for k in data_columns(grid)[0] if k not in ignored], net.sizes[0]

@@ -49,6 +49,11 @@ def quoted(text):
         CLEAN.replace("-", "−"),
         CLEAN.replace("5.1", "+51E-1"),
         CLEAN + "# the end\n",
+        CLEAN + "16.5,1206.95,Total\n",
+        CLEAN + "\n16.5,1207,Gesamt\n",
+        CLEAN + "16.5,1206.95,\n",
+        CLEAN + "Total:,1206.95,\n",
+        CLEAN + "4.1,301.7,Average\n16.5,1206.95,SUM\n7,1200.25,max\n",
         CLEAN.replace("25,red oak", "25, RED Oak "),
         "".join(f"{k - 1 if k else ''},{line}\n" for k, line in enumerate(CLEAN.splitlines())),
         "".join(
@@ -61,6 +66,22 @@ def test_the_same_table_however_it_is_saved(read, text):
     assert table.X.tolist() == X
     assert (table.features, table.classes) == (["length", "width"], ["ash", "elm", "red oak"])
     assert table.Y.argmax(0).tolist() == [2, 0, 2, 1]
+
+
+def test_rows_that_may_sum_up_the_others(read):
+    assert read(CLEAN + "16.5,1206.95,Total\n").notes[0] == "Skipped line 6: 16.5,1206.95,Total"
+    prices = "town,rooms,price\nAsh,2,100\nElm,3,250\nOak,5,300\nAll towns,10,650\n"
+    assert read(prices, ignore="town", regression=True).Y.tolist() == [[100, 250, 300]]
+    assert read(CLEAN + "1,2,Average\n4.1,301.7,Average\n").X.shape == (2, 6)
+    assert read("1,1,a\n2,2,b\n3,3,a\n6,6,b\n").X.shape == (2, 4)
+    numbers = "".join(f"{k * k},{k % 2}\n" for k in range(10)) + "285,5\n"
+    for text in (CLEAN + "99,99,Total\n", CLEAN + "16.5,1206.95,Total\n1,2,ash\n", numbers):
+        with pytest.raises(ValueError, match=r"line (6|11) may sum up"):
+            read(text)
+
+
+def test_commas_in_texts_beside_decimal_commas(read):
+    assert read("1,5;2;oak, red\n2,5;3;ash\n").classes == ["ash", "oak, red"]
 
 
 def test_kinds_of_labels(read):
@@ -145,7 +166,7 @@ def test_choosing_targets(read):
             "day,rain\n" + "".join(f"May {k},{k / 7}\n" for k in range(30)),
             "does not look like classes",
         ),
-        (CLEAN + "total,9,\n", "line 6, column 1"),
+        (CLEAN + "about 4,9,\n", "line 6, column 1"),
         (ONE_HOT.replace("0.5 2", "0.5"), "line 1, column 5"),
         (ONE_HOT * 4 + "3.5 5 1 1 0\n", "line 13.*one-hot"),
         ("a\tb\n1,234\tx\n2,500\ty\n", "decimals or thousands"),
