@@ -2,8 +2,8 @@
 
 import copy
 import functools
-from contextvars import Context, copy_context
-from typing import NamedTuple
+from contextvars import copy_context
+from types import MethodType
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..arrays.copies import own_copy
 from ..arrays.dispatch import is_live
 from ..arrays.nans import careful
 from ..arrays.operators import Function, Options
-from ..arrays.tree import Structure, Tree, flatten, tree_map, unflatten
+from ..arrays.tree import Tree, flatten, tree_map, unflatten
 from ..arrays.values import bare
 from ..core.graph import next_order
 from ..core.op import Array, recording, set_to, watcher
@@ -21,23 +21,13 @@ from ..trace.calls import Call, Traced
 from ..trace.environment import Environment, Wrapper
 from ..trace.mentions import IS
 from ..trace.witness import awaits_backward, temporary_states
-from .backends import Runner, build, chosen_backend
-from .shortcut import Matcher, matcher
+from .backends import build, chosen_backend
+from .shortcut import shortcut
 from .standalone import standalone
 
 # A trace costs as much as some 50 plain calls. Each adds to a debt, which compiled calls pay off.
 # At MOST_DEBT, tracing backs off: the function runs uncompiled, for twice as many calls each time.
 CALLS_PER_TRACE, MOST_DEBT, LONGEST_BACKOFF = 50, 16, 1024
-
-
-class Shortcut(NamedTuple):
-    """The fast path: the last program that used no Tensors, and the tests that a call fits it."""
-
-    match: Matcher
-    context: Context  # it holds no_grad, np.errstate and any trace
-    env: Environment
-    run: Runner
-    results: Structure
 
 
 class Jit(Wrapper):
@@ -47,7 +37,7 @@ class Jit(Wrapper):
         functools.update_wrapper(self, function, updated=())
         self.function, self.backend = function, chosen_backend(backend)
         self._cache = TraceCache(function)
-        self._shortcut: Shortcut | None = None
+        self._shortcut: Function | None = None
         self._debt, self._compiled_calls = 0.0, 0
         self._backoff, self._next_backoff, self._is_probing = 0, 16, False
 
@@ -61,14 +51,9 @@ class Jit(Wrapper):
         if self._backoff > 0:
             self._backoff -= 1
             return _as_results(self.function(*args, **options))
-        if self._shortcut and not options:
-            match, context, env, run, results = self._shortcut
-            inputs = match(args)
-            if inputs is not None and _is_current(context) and not env.change():
-                outputs = run(inputs)
-                if outputs is not None:
-                    self._compiled_calls += 1
-                    return outputs[0] if results is None else unflatten(results, outputs)
+        if self._shortcut and not options and (found := self._shortcut(args)):
+            self._compiled_calls += 1
+            return found[0]
         if watcher.get():  # an outer trace is running, and records the function's own steps
             return self.function(*args, **options)
         return self._call(args, options)
@@ -127,11 +112,9 @@ class Jit(Wrapper):
     def _prepare_shortcut(self, call: Call, env: Environment, traced: Traced) -> None:
         if call.tensors or call.options or traced.captured or IS in env.names or careful.get():
             return
-        match = traced.program.derived(
-            "matcher", lambda: matcher(call.structure[2][0], call.leaves, bool(traced.strides))
-        )
-        if match:
-            self._shortcut = Shortcut(match, copy_context(), env, traced.compiled, traced.results)
+        make = functools.partial(shortcut, call, env, traced, traced.compiled)
+        if made := traced.program.derived("shortcut", make):
+            self._shortcut = MethodType(made, copy_context())
 
     def source(self, *args: Tree, **options: Tree) -> str:
         """The program for such arguments, as a Python module that needs only NumPy."""
@@ -146,13 +129,6 @@ class Jit(Wrapper):
                 "a graph"
             )
         return standalone(self.function, call, traced, call.program_inputs(traced))
-
-
-def _is_current(context: Context) -> bool:
-    try:
-        return copy_context() == context
-    except ValueError:  # someone's context variable holds arrays
-        return False
 
 
 def _reads_what_it_writes(call: Call, env: Environment, traced: Traced) -> bool:

@@ -4,10 +4,11 @@ import builtins
 import keyword
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from ..arrays.tree import Structure
 from ..core.op import Array
 from ..ops.indexing import add_into_zeros, join, with_entries
 from ..trace import Program, Variable
@@ -106,6 +107,23 @@ class Writer:
         name = name if any(item is helper for helper in HELPERS) else f"object{len(self.objects)}"
         self.objects[name] = item
         return name
+
+
+def tree_text(structure: Structure, leaves: Iterator[str], spell: Callable[[object], str]) -> str:
+    """An expression for these leaves in this structure. `spell` names its keys and classes."""
+    if structure is None:
+        return next(leaves)
+    kind, keys, inner = structure
+    members = [tree_text(member, leaves, spell) for member in inner]
+    if keys is not None:
+        text = ", ".join(f"{spell(key)}: {m}" for key, m in zip(keys, members, strict=True))
+        return f"{{{text}}}" if kind is dict else f"{spell(kind)}({{{text}}})"
+    text = ", ".join(members)
+    if kind is tuple:
+        return f"({text}{',' * (len(members) == 1)})"
+    return (
+        "None" if kind is type(None) else f"[{text}]" if kind is list else f"{spell(kind)}({text})"
+    )
 
 
 def is_name(text: str) -> bool:

@@ -3,13 +3,12 @@
 import inspect
 import re
 import sys
-from collections.abc import Iterator
 
 from ..arrays.operators import Function
 from ..arrays.tree import Structure, leaves_like
 from ..core.op import Array
 from ..trace.calls import Call, Traced, is_dynamic
-from .source import HELPERS, Writer, function_text, is_name, result_texts
+from .source import HELPERS, Writer, function_text, is_name, result_texts, tree_text
 
 SCIPY_UFUNCS = "scipy.special", "scipy.special._ufuncs"  # they do not know their own module
 TAKEN = re.compile(
@@ -31,7 +30,8 @@ def standalone(function: Function, call: Call, traced: Traced, inputs: list[Arra
             writer.names[node] = path
         else:
             lines.append(f"{writer.names[node]} = {path}")
-    lines += [*writer.body(), f"return {_nested(traced.results, iter(result_texts(writer)))}"]
+    results = tree_text(_plain(traced.results), iter(result_texts(writer)), writer.text)
+    lines += [*writer.body(), f"return {results}"]
 
     # The inputs beyond the arguments are captured Tensors, which become constants here.
     used = {*program.outputs, *(node for step in program.steps for node in step.operands)}
@@ -70,14 +70,10 @@ def _import(name: str, item: Array) -> str:
     raise TypeError(f"{own_name or item!r} is not plain NumPy, so it cannot be written as source")
 
 
-def _nested(structure: Structure, leaves: Iterator[str]) -> str:
+def _plain(structure: Structure) -> Structure:
+    """With dicts and tuples in place of their subclasses, which the module could not import."""
     if structure is None:
-        return next(leaves)
+        return None
     kind, keys, inner = structure
-    members = [_nested(member, leaves) for member in inner]
-    if keys is not None:
-        return "{" + ", ".join(f"{k!r}: {m}" for k, m in zip(keys, members, strict=True)) + "}"
-    if kind is type(None):
-        return "None"
-    text = ", ".join(members)
-    return f"[{text}]" if kind is list else f"({text}{',' * (len(members) == 1)})"
+    kind = next(base for base in (dict, tuple, kind) if issubclass(kind, base))
+    return kind, keys, [*map(_plain, inner)]

@@ -22,6 +22,7 @@ class Watch:
         self._entries: list[tuple[str, dict, str, object]] = []
         self._functions: list[tuple[str, types.FunctionType, types.CodeType, object, object]] = []
         self._namespaces: list[tuple[str, object, type, dict | None, dict, int]] = []
+        self._cells: list[tuple[str, types.CellType, object]] = []
         self._holders: list[tuple[str, object, list[object]]] = []
         self._arrays: list[tuple[str, np.ndarray, tuple, bytearray]] = []
 
@@ -39,6 +40,8 @@ class Watch:
         self._namespaces.append((path, owner, type(owner), own, space, len(space)))
 
     def add_holder(self, path: str, holder: object) -> None:
+        if isinstance(holder, types.CellType) and gc.get_referents(holder):  # unless it is empty
+            return self._cells.append((path, holder, holder.cell_contents))
         now = [*holder.values(), *holder] if isinstance(holder, dict) else gc.get_referents(holder)
         self._holders.append((path, holder, now))
 
@@ -59,6 +62,12 @@ class Watch:
         for path, space, name, value in self._entries:
             if space.get(name, self) is not value:
                 return path
+        try:
+            for path, cell, value in self._cells:
+                if cell.cell_contents is not value:
+                    return path
+        except ValueError:  # the variable was deleted
+            return path
         for path, f, code, defaults, keywords in self._functions:  # reloading a module swaps these
             if f.__code__ is not code or f.__defaults__ is not defaults:
                 return path
@@ -105,10 +114,10 @@ class Watch:
         for _, space, name, value in self._entries:
             if "__module__" not in space:  # a class's dict may not be written to
                 yield functools.partial(space.__setitem__, name), value
-        for _, holder, held in self._holders:
-            if isinstance(holder, types.CellType) and held:
-                yield functools.partial(setattr, holder, "cell_contents"), held[0]
-            elif isinstance(holder, list) or (
+        for _, cell, value in self._cells:
+            yield functools.partial(setattr, cell, "cell_contents"), value
+        for _, holder, _ in self._holders:
+            if isinstance(holder, list) or (
                 isinstance(holder, dict) and "__module__" not in holder
             ):
                 for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):

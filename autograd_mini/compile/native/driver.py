@@ -10,6 +10,9 @@ import numpy as np
 from . import machine
 from .ir import Code
 
+Stretch = Callable[[list[np.ndarray]], bool]  # runs some steps; says whether every check passed
+METH_O = 8  # in Python's C API: a function of one argument
+
 # `first` points to each kernel's address and its own words, and then 0.
 RUN_KERNELS = """
 define i8 @kernels(ptr %bases, ptr %first) nounwind {
@@ -30,11 +33,14 @@ stop:
   ret i8 %passed
 }"""
 
-# `words` has the number of arrays, and then the kernels.
+# A function of Python's C API, which starts ten times sooner than a call through ctypes. It is
+# bound to a table of words: the number of arrays, and then the kernels. It takes a list of arrays.
 # An ndarray's data pointer follows the object header (PyArrayObject in NumPy's C API).
 DRIVER = f"""{RUN_KERNELS}
-define i8 @run(ptr %words, ptr %arrays) nounwind {{
+define ptr @run(ptr %table, ptr %arrays) nounwind {{
 entry:
+  %header = getelementptr i8, ptr %table, i64 {object.__basicsize__}
+  %words = load ptr, ptr %header
   %count = load i64, ptr %words
   %first = getelementptr i64, ptr %words, i64 1
   %bases = alloca ptr, i64 %count
@@ -50,18 +56,31 @@ fill:
   %filling = icmp slt i64 %k1, %count
   br i1 %filling, label %fill, label %run
 run:
+  %thread = call ptr {machine.from_python("PyEval_SaveThread")}()
   %passed = call i8 @kernels(ptr %bases, ptr %first)
-  ret i8 %passed
-}}"""
+  call void {machine.from_python("PyEval_RestoreThread")}(ptr %thread)
+  %long = zext i8 %passed to i64
+  %result = call ptr {machine.from_python("PyBool_FromLong")}(i64 %long)
+  ret ptr %result
+}}
+@name = constant [4 x i8] c"run\\00"
+@method = global {{ptr, ptr, i32, ptr}} {{ptr @name, ptr @run, i32 {METH_O}, ptr null}}"""
+
+_new_function = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
 
 
 @functools.cache
-def driver() -> Callable[[int, list[np.ndarray]], bool]:
-    """Takes the address of the words, and the arrays. Says whether every check passed."""
-    (function,) = machine.functions_in(DRIVER, ["run"])
-    run = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.py_object)(function.address)
-    vars(run)["engine"] = function.engine
-    return run
+def _method() -> int:
+    """The address of the driver's PyMethodDef. It is never freed: functions use it until exit."""
+    (method,) = machine.functions_in(DRIVER, ["method"])
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(method.engine))
+    return method.address
+
+
+def driver(words: np.ndarray) -> Stretch:
+    return _new_function(_method(), words, None)
 
 
 class NextStep(NamedTuple):

@@ -1,11 +1,10 @@
 """Runs a program: stretches of native kernels, with NumPy calls between them where needed."""
 
-import functools
 import itertools
 import sys
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import ArrayLike
 from ...trace import Program
 from . import loops, machine, nested, products
 from .calls import NumPyCall
-from .driver import NextStep, driver
+from .driver import NextStep, Stretch, driver
 from .launch import Launch
 from .lower import Lowering
 from .schedule import ALIGNMENT, Loop, Stage, allocate, needless_copies, schedule
@@ -28,7 +27,6 @@ ALWAYS_NEEDED = ["fma", "fmaf", "floor", "floorf", "memcpy", "memset", YIELD]
 ALWAYS_NEEDED += ["__chkstk"] if sys.platform == "win32" else []
 
 Arrays = list[np.ndarray]
-Stretch = Callable[[Arrays], bool]  # says whether it succeeded
 
 # Programs of about one size share their working memory. Each run takes an arena, and puts it back.
 _spare_arenas = weakref.WeakValueDictionary[int, deque[np.ndarray]]()
@@ -101,7 +99,7 @@ class NativeProgram:
                 words += itertools.chain(*parts)
             if is_native:
                 tables.append(np.array([*words, 0], np.int64))
-                stretches.append(functools.partial(driver(), tables[-1].ctypes.data))
+                stretches.append(driver(tables[-1]))
         return Plan(stretches, tables)
 
     def __call__(self, inputs: Sequence[ArrayLike]) -> Arrays | None:
@@ -165,7 +163,7 @@ def _natively(plan: Plan, arrays: Arrays, swaps: Swaps, rows: Rows, count: int) 
     advances = [(slot, array[:1].nbytes) for slot, array in rows]
     last = [function.address, *itertools.chain(*swaps, *advances), len(step), count, 0]
     words = np.concatenate([step, last])
-    driver()(words.ctypes.data, arrays)
+    driver(words)(arrays)
     return count - int(words[-2])
 
 
