@@ -7,6 +7,7 @@ lower, builder, indexing   from NumPy calls to tasks
 schedule, unroll           which tasks are fused into one loop, and which values need memory
 loops, products, nested    a kernel for each loop, matrix product or short scan, as LLVM text
 ir, maths                  what those are written with: vectors, and functions such as exp
+borrowed                   calls of NumPy's own C loops, for other functions and for LAPACK
 launch                     a kernel's arguments, and its split into parts for threads
 machine                    from LLVM text to machine code
 run, driver, calls         running the kernels in turn, with NumPy calls between them

@@ -1,14 +1,12 @@
-"""The native code that calls a program's kernels in turn, once or for each step of a scan."""
+"""The native code that calls a program's kernels in turn."""
 
 import ctypes
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from . import machine
-from .ir import Code
 
 Stretch = Callable[[list[np.ndarray]], bool]  # runs some steps; says whether every check passed
 METH_O = 8  # in Python's C API: a function of one argument
@@ -81,35 +79,3 @@ def _method() -> int:
 
 def driver(words: np.ndarray) -> Stretch:
     return _new_function(_method(), words, None)
-
-
-class NextStep(NamedTuple):
-    """Between the steps of a scan: old and new state trade places, and rows move on.
-
-    Its last words are how many words back the step starts, and how many steps are left.
-    """
-
-    swaps: int
-    advances: int
-
-    def write(self, code: Code) -> None:
-        def base() -> tuple[str, str]:
-            place = code.address("%bases", "ptr", code.word())
-            return place, code.value(f"load ptr, ptr {place}")
-
-        for _ in range(self.swaps):
-            (here, old), (there, new) = base(), base()
-            code.lines += [f"store ptr {new}, ptr {here}", f"store ptr {old}, ptr {there}"]
-        for _ in range(self.advances):
-            place, row = base()
-            code.lines.append(f"store ptr {code.address(row, 'i8', code.word())}, ptr {place}")
-        start = code.address("%words", "i64", code.word(), -1)
-        left = code.value(f"sub i64 {code.word()}, 1")
-        code.lines.append(f"store i64 {left}, ptr {code.address('%words', 'i64', code.words - 1)}")
-        again = code.value(f"icmp ne i64 {left}, 0")
-        code.lines += [
-            f"br i1 {again}, label %again, label %end",
-            "again:",
-            f"ret ptr {start}",
-            "end:",
-        ]

@@ -111,6 +111,7 @@ class Code:
 
     def __init__(self, declarations: dict[str, str]) -> None:
         self.lines: list[str] = []
+        self.stack: list[str] = []  # the lines that make room on it, which must come first
         self.declarations = declarations  # of the whole module, by name
         self.is_long = False  # then sharing code saves more compiling than its calls cost
         self.count = self.words = 0
@@ -118,12 +119,14 @@ class Code:
         self.failure: Vector | None = None  # the lanes that have failed since the last `check`
 
     def text(self, name: str) -> str:
-        following = self.address("%words", "i64", self.words)
+        following = self.next_word()
         self.lines += [f"ret ptr {following}", "failed:", "ret ptr null"]
         return self._function(f"ptr @{name}(ptr %bases, ptr %words)")
 
     def _function(self, signature: str) -> str:
-        return "\n".join([f"define {signature} nounwind {{", "entry:", *self.lines, "}"])
+        return "\n".join(
+            [f"define {signature} nounwind {{", "entry:", *self.stack, *self.lines, "}"]
+        )
 
     def shared(self, function: Callable[[Vector], Vector], x: Vector) -> Vector:
         """`function(x)`, as a call of code that is written once for the whole module."""
@@ -159,9 +162,24 @@ class Code:
         self.declarations[function] = f"declare {kind} @{function}({', '.join([kind] * len(args))})"
         return self.value(f"call {kind} @{function}({', '.join(f'{kind} {arg}' for arg in args)})")
 
-    def word(self) -> str:
+    def allocate(self, kind: str, count: int = 1) -> str:
+        name = self.fresh()
+        self.stack.append(f"{name} = alloca [{count} x {kind}], align 64")
+        return name
+
+    def on_stack(self, kind: str, values: Sequence[Integer]) -> str:
+        start = self.allocate(kind, len(values))
+        for k, value in enumerate(values):
+            self.lines.append(f"store {kind} {value}, ptr {self.address(start, kind, k)}")
+        return start
+
+    def next_word(self) -> str:
+        """The address of the next argument."""
         self.words += 1
-        return self.value(f"load i64, ptr {self.address('%words', 'i64', self.words - 1)}")
+        return self.address("%words", "i64", self.words - 1)
+
+    def word(self) -> str:
+        return self.value(f"load i64, ptr {self.next_word()}")
 
     def pointer(self) -> str:
         base = self.value(f"load ptr, ptr {self.address('%bases', 'ptr', self.word())}")

@@ -80,19 +80,21 @@ class Space(NamedTuple):
         return [stride for stride in strides if abs(stride) > LARGEST_BUILT_IN]
 
 
-class Extent(Protocol):
-    """What a program needs to know of a `Space`."""
+class Listed(NamedTuple):
+    """The arguments of a kernel that has no Grid: its addresses, and then other words."""
 
-    @property
-    def sizes(self) -> Shape: ...
-    @property
-    def places(self) -> list[View]: ...
-    def arguments(self) -> list[list[int]]: ...
+    sizes: Shape  # their product measures the work
+    places: list[View]
+    words: list[int]
+    owner: object = None  # of the memory that the words point to
+
+    def arguments(self) -> list[list[int]]:
+        return [[*itertools.chain(*map(View.address, self.places)), *self.words]]
 
 
 class Launch(NamedTuple):
     kernel: Kernel
-    space: Extent
+    space: Space | Listed
 
 
 def parts_for(work: float) -> int:

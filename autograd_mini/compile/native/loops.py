@@ -5,10 +5,10 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from . import machine
+from . import borrowed, machine
 from .ir import BITS, TYPES, Code, Integer, Vector
 from .launch import Grid, Launch, Space, cut, parts_for
-from .maths import FORMS, IN_C_LIBRARY, LONG_FORMS
+from .maths import FORMS, LONG_FORMS
 from .schedule import Loop, checks_its_target
 from .tasks import Map, Shape, Sink, View, squeezed
 
@@ -42,14 +42,15 @@ def launches(loop: Loop) -> list[Launch]:
     # Where offsets are given, they may repeat.
     in_order = any(step.op in ("store", "increment") and len(step.args) == 2 for step in body)
     lanes = machine.host().bits // max(32, *(BITS[step.kind] for step in body))
-    lanes = 1 if any(step.op in IN_C_LIBRARY for step in body) else lanes
     work = sum(work_of(step.op) for step in body)
     sizes, strides = _arranged(loop.shape, places, lanes, 0 if in_order else work)
     lanes = 1 if is_running and not strides[-1][-1] else lanes
 
     widths, total_kind = [lanes, sizes[-1] % lanes], last.kind
-    if reduces and work < 12 and 8 < 8 * lanes <= sizes[-1]:
-        widths.insert(0, 4 * lanes)  # several running totals hide the latency of each addition
+    is_light_sum = reduces and work < 12 and 8 < 8 * lanes <= sizes[-1]
+    is_heavy = 30 <= work < 120 and 4 < 4 * lanes <= sizes[-1] and math.prod(sizes) >= 1024
+    if is_light_sum or is_heavy:  # several vectors side by side hide each other's latency
+        widths.insert(0, 4 * lanes)
     is_long = math.prod(sizes) > LONG_SUM * target.buffer.size and not is_running
     if is_long and (last.op, last.kind) == ("sum", "float"):
         total_kind = "double"
@@ -79,7 +80,7 @@ def _with_partial_results(space: Space, axis: int, op: str) -> tuple[Space, list
 
 def work_of(op: str) -> int:
     """About how many instructions it takes."""
-    return 30 if op in LONG_FORMS or op in IN_C_LIBRARY or op == "logaddexp" else 1
+    return 30 if op in LONG_FORMS or op.startswith(borrowed.PREFIX) or op == "logaddexp" else 1
 
 
 def _instructions(loop: Loop) -> tuple[tuple[Instruction, ...], list[View]]:
@@ -215,7 +216,8 @@ class _Writer:
                 values.append(self._access(body[len(values)], pointer, args, lanes))
             else:
                 kinds = ["i1", kind, kind] if op == "where" else [kind] * len(args)
-                values.append(FORMS[op](*map(Vector.cast, args, kinds)))
+                form = FORMS.get(op) or functools.partial(borrowed.elementwise, op)
+                values.append(form(*map(Vector.cast, args, kinds)))
         code.check()
         return values[-1]
 

@@ -11,14 +11,15 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ...ops.indexing import add_into_zeros, along, join, with_entries
 from ...trace import Program, Variable
 from ...trace.simplify import number_in
+from .borrowed import LINEAR_ALGEBRA, PREFIX, inner_loop
 from .builder import Builder, NoNativeForm, is_constant_integer, literal, require
 from .indexing import INT64, indexed, scattered, updated
 from .ir import TYPES
-from .maths import IN_C_LIBRARY, has_form
+from .maths import has_form
 from .products import beats_blas
 from .tasks import Call, Product, View, writes
 
-MOST_C_LIBRARY_CALLS = 256  # beyond this NumPy's own vector forms repay the hand-over
+SIMPLE_EXPONENTS = (2, 3, 4, 5, 6, -1, -2, 0.5, 1.5, 2.5, -0.5, -1.5, -2.5)
 REDUCTIONS = {np.sum: "sum", np.max: "max", np.min: "min"}
 ALIASES = {"fabs": "absolute", "positive": "copy", "conjugate": "copy", "float_power": "power"}
 
@@ -94,6 +95,8 @@ class Lowering(Builder):
             return self._matmul(node)
         if isinstance(function, np.ufunc):
             return self._ufunc(node)
+        if function in LINEAR_ALGEBRA:
+            return self._linear_algebra(node)
         if function is np.where:
             require(len(args) == 3)
             choices = [self.view(arg, dtype) for arg in args[1:]]
@@ -132,19 +135,26 @@ class Lowering(Builder):
         if all(kind is int for kind in kinds):  # NumPy would compare these as objects
             kinds = [INT64] * len(kinds)
         work, *others, _ = ufunc.resolve_dtypes((*kinds, None))
-        require(work in TYPES and all(other == work for other in others) and has_form(name, work))
+        require(work in TYPES and all(other == work for other in others))
         sources = [self.view(arg, work) for arg in args]
-        exponent = number_in(args[1]) if name == "power" else None
-        if exponent is not None and float(exponent) in (2, 3, 4, 5, 6, -1, -2, 0.5):
+        exponent = number_in(args[1]) if name == "power" and work.kind == "f" else None
+        if exponent is not None and float(exponent) in SIMPLE_EXPONENTS:
             return self._power(sources[0], float(exponent), work)
-        require(name not in IN_C_LIBRARY or math.prod(node.shape) <= MOST_C_LIBRARY_CALLS)
+        if not has_form(name, work):
+            require(work.kind == "f" and inner_loop(ufunc, work.char) and not ufunc.signature)
+            name = PREFIX + ufunc.__name__
         return self.map(name, node.dtype, *sources, work=work)
 
     def _power(self, base: View, exponent: float, dtype: np.dtype) -> View:
         if exponent == 0.5:
             return self.map("sqrt", dtype, base)
         result = base
-        for _ in range(int(abs(exponent)) - 1):
+        if exponent % 1:  # these powers of -0 and of -inf are those of 0 and inf
+            zero, infinity, lowest = (self.view(x, dtype) for x in (0.0, math.inf, -math.inf))
+            is_lowest = self.map("equal", np.dtype(bool), base, lowest, work=dtype)
+            base = self.map("where", dtype, is_lowest, infinity, self.map("add", dtype, base, zero))
+            result = self.map("sqrt", dtype, base)
+        for _ in range(math.ceil(abs(exponent)) - 1):
             result = self.map("multiply", dtype, result, base)
         return result if exponent > 0 else self.map("reciprocal", dtype, result)
 
@@ -173,8 +183,7 @@ class Lowering(Builder):
     def _matmul(self, node: Variable) -> View:
         dtype = node.dtype
         require(dtype.kind == "f")
-        a, b = (self.view(arg, dtype) for arg in node.args)
-        a, b = (v if v.dtype == dtype else self.map("copy", dtype, v) for v in (a, b))
+        a, b = (self._as(dtype, arg) for arg in node.args)
         a = a if len(a.shape) > 1 else a.sliced(None)
         b = b if len(b.shape) > 1 else b.sliced(..., None)
         if math.prod(b.shape[:-2]) == 1:  # one matrix for the whole batch: one taller product
@@ -201,6 +210,26 @@ class Lowering(Builder):
         if depth > 1:
             result = self.reduce("sum", dtype, result, [order.index(len(shape) - 2)])
         return self.reshape(result, node.shape)
+
+    def _linear_algebra(self, node: Variable) -> View:
+        """As NumPy does, this computes in float64."""
+        ufunc, double = LINEAR_ALGEBRA[node.function], np.dtype(float)
+        require(inner_loop(ufunc, "d") and len(node.operands) == len(node.args))
+        views = [self._as(double, arg) for arg in node.args]
+        require(all(len(view.shape) > 1 for view in views))
+        batch = np.broadcast_shapes(*(view.shape[:-2] for view in views))
+        target = View.new((math.prod(batch), *node.shape[len(batch) :]), double)
+        views = [
+            self.reshape(v.broadcast(batch + v.shape[-2:]), (-1, *v.shape[-2:])) for v in views
+        ]
+        self.tasks.append(Call(Variable(None, None, function=ufunc), [target], views, True))
+        result = self.map("copy", node.dtype, target)
+        result.buffer.is_guarded = True
+        return self.reshape(result, node.shape)
+
+    def _as(self, dtype: np.dtype, arg: object) -> View:
+        view = self.view(arg, dtype)
+        return view if view.dtype == dtype else self.map("copy", dtype, view)
 
     def _join(self, node: Variable) -> View:
         (axis,), start = _axes(node.args[0], len(node.shape)), 0

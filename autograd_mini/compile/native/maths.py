@@ -7,8 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from . import machine
-from .ir import TYPES, Vector
+from .ir import Vector
 
 LOG_2 = Fraction("0.6931471805599453094172321214581765680755001343602552541206800094933936")
 HALF_PI = Fraction("1.5707963267948966192313216916397514420985846996875529104874722961539082")
@@ -33,6 +32,24 @@ def _polynomial(x: Vector, coefficients: list[float]) -> Vector:
     return terms[0]
 
 
+def _economized(series: list[float], count: int, reach: float) -> list[float]:
+    """`count` coefficients that do nearly as well as the whole series, from -reach to reach.
+
+    Chebyshev's polynomials are tiny there, so a multiple of one can cancel the highest term.
+    """
+    series, shrinking = list(series), -(reach**2) / 4
+    for n in range(len(series) - 1, count - 1, -1):
+        for k in range(1, n // 2 + 1):
+            series[n - 2 * k] -= series[n] * n / (n - k) * math.comb(n - k, k) * shrinking**k
+    return series[:count]
+
+
+def _in_squares(square: Vector, series: list[float], count: int, reach: float) -> Vector:
+    """A series in r², economized to `count` terms."""
+    in_r = [c for coefficient in series for c in (coefficient, 0)]
+    return _polynomial(square, _economized(in_r, 2 * count, reach)[::2])
+
+
 def _reduced(x: Vector, period: Fraction, parts: int) -> tuple[Vector, Vector]:
     """The integer n and the small r in x = n·period + r."""
     magic = x.like(1.5 * 2.0 ** np.finfo(FLOAT_TYPES[x.kind]).nmant)  # adding it rounds to integers
@@ -53,22 +70,42 @@ def _two_to(n: Vector, kind: str) -> Vector:
     return ((n + (info.maxexp - 1)) << info.nmant).converted("bitcast", kind)
 
 
-def _exp_parts(x: Vector, limit: float) -> tuple[Vector, Vector]:
-    """n and p in exp(x) = 2ⁿ(1 + p). A NaN fails both comparisons, and so passes through."""
-    x = (x > limit).select(limit, (x < -limit).select(-limit, x))
+def _clamped(x: Vector, limit: float) -> Vector:
+    """A NaN fails both comparisons, and so passes through."""
+    x = (x < -limit).select(-limit, x)
+    return (x > limit).select(limit, x)
+
+
+def _small_expm1(r: Vector) -> Vector:
+    series = _economized(
+        [1 / math.factorial(k) for k in range(2, 18)], _by_precision(r, 10, 5), 0.35
+    )
+    return (r * r).intrinsic("fmuladd", _polynomial(r, series), r)
+
+
+def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
+    """n and p in exp(x) = 2ⁿ(1 + p)."""
     n, r = _reduced(x, LOG_2, 2)
-    series = [1 / math.factorial(k) for k in range(2, _by_precision(x, 14, 8))]
-    return n, (r * r).intrinsic("fmuladd", _polynomial(r, series), r)
+    return n, _small_expm1(r)
+
+
+def _scaled(n: Vector, p: Vector) -> Vector:
+    """2ⁿ(1 + p). Two factors reach overflow and the subnormal numbers correctly."""
+    half = _two_to(n >> 1, p.kind)
+    return p.intrinsic("fmuladd", half, half) * _two_to(n - (n >> 1), p.kind)
 
 
 def exp(x: Vector) -> Vector:
-    n, p = _exp_parts(x, _by_precision(x, 750, 105))
-    half = n >> 1  # two factors reach overflow and the subnormal numbers correctly
-    return (p + 1) * _two_to(half, x.kind) * _two_to(n - half, x.kind)
+    return _scaled(*_exp_parts(_clamped(x, _by_precision(x, 750, 105))))
+
+
+def exp2(x: Vector) -> Vector:
+    n, r = _reduced(_clamped(x, _by_precision(x, 1080, 152)), Fraction(1), 1)
+    return _scaled(n, _small_expm1(r * float(LOG_2)))
 
 
 def expm1(x: Vector) -> Vector:
-    n, p = _exp_parts(x, _by_precision(x, 750, 105))
+    n, p = _exp_parts(_clamped(x, _by_precision(x, 750, 105)))
     low, high = _two_to(n >> 1, x.kind), _two_to(n - (n >> 1), x.kind)
     return (x.intrinsic("fabs") < 30).select(
         p.intrinsic("fmuladd", low * high, low * high - 1), (p + 1) * low * high - 1
@@ -76,7 +113,8 @@ def expm1(x: Vector) -> Vector:
 
 
 def tanh(x: Vector) -> Vector:
-    n, p = _exp_parts(x.intrinsic("fabs") * 2, 44)
+    size = x.intrinsic("fabs")
+    n, p = _exp_parts((size > 22).select(22, size) * 2)
     scale = _two_to(n, x.kind)
     exp_minus_1 = p.intrinsic("fmuladd", scale, scale - 1)
     return (exp_minus_1 / (exp_minus_1 + 2)).intrinsic("copysign", x)
@@ -91,7 +129,7 @@ def _logarithm(x: Vector, of_2: float, of_e: float) -> Vector:
     f = (bits - (n << info.nmant)).converted("bitcast", x.kind) - 1  # x = 2ⁿ(1 + f), f near 0
     n = is_subnormal.select(n - 60, n).cast("i32").cast(x.kind)
     s = f / (f + 2)  # log(1 + f) = 2·artanh(s), and 2s = f - s·f
-    series = _polynomial(s * s, [2 / k for k in range(3, _by_precision(x, 23, 11), 2)])
+    series = _in_squares(s * s, [2 / k for k in range(3, 31, 2)], _by_precision(x, 7, 3), 0.172)
     result = n.intrinsic("fmuladd", of_2, (f - s * (f - s * s * series)) * of_e)
     special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
     return ((x > 0) & (x < math.inf)).select(result, special)
@@ -113,11 +151,10 @@ def log1p(x: Vector) -> Vector:
 
 def _sine(x: Vector, quarter_turns: int) -> Vector:
     n, r = _reduced(x, HALF_PI, 3)
-    n, square, last = n + quarter_turns, r * r, _by_precision(x, 18, 12)
-    odd, even = (
-        _polynomial(square, [(-1) ** (k // 2) / math.factorial(k) for k in range(first, last, 2)])
-        for first in (3, 2)
-    )
+    n, square = n + quarter_turns, r * r
+    terms = [(-1) ** (k // 2) / math.factorial(k) for k in range(24)]
+    odd = _in_squares(square, terms[3::2], _by_precision(x, 6, 3), 0.79)
+    even = _in_squares(square, terms[2::2], _by_precision(x, 7, 4), 0.79)
     sine, cosine = (r * square).intrinsic("fmuladd", odd, r), square.intrinsic("fmuladd", even, 1)
     result = (n & 1).equals(0).select(sine, cosine)
     return (n & 2).equals(0).select(result, -result)
@@ -179,31 +216,14 @@ def offset(position: Vector, length: Vector, stride: Vector) -> Vector:
     return is_outside.select(0, position * stride)
 
 
-def _symbol(name: str, kind: str) -> str:
-    return {"power": "pow"}.get(name, name.replace("arc", "a")) + "f" * (kind == "float")
-
-
-def _from_c_library(name: str) -> Callable[..., Vector]:
-    def function(*args: Vector) -> Vector:
-        code, kind = args[0].code, args[0].kind
-        return code.assemble(
-            [code.call(_symbol(name, kind), kind, [x.lane(0) for x in args])], kind
-        )
-
-    return function
-
-
 def _intrinsic(name: str) -> Callable[..., Vector]:
     return lambda x, *others: x.intrinsic(name, *others)
 
 
-LONG_FORMS = {f.__name__: _long_form(f) for f in (exp, expm1, tanh, log, log2, log1p, sin, cos)}
-ROUNDING = ("floor", "ceil", "trunc", "rint")  # calls of the C library on the oldest processors
-IN_C_LIBRARY = {
-    name: _from_c_library(name)
-    for name in """power tan arcsin arccos arctan arctan2 sinh cosh arcsinh arccosh arctanh
-                   exp2 log10 cbrt""".split()  # noqa: SIM905
+LONG_FORMS = {
+    f.__name__: _long_form(f) for f in (exp, exp2, expm1, tanh, log, log2, log1p, sin, cos)
 }
+ROUNDING = ("floor", "ceil", "trunc", "rint")  # calls of the C library on the oldest processors
 ON_ANYTHING: dict[str, Callable[..., Vector]] = {
     "copy": lambda x: x,
     "where": Vector.select,
@@ -238,7 +258,6 @@ ON_FLOATS: dict[str, Callable[..., Vector]] = {
     "logaddexp": logaddexp,
     "hypot": hypot,
     **LONG_FORMS,
-    **IN_C_LIBRARY,
 }  # fmt: skip
 ON_INTEGERS: dict[str, Callable[..., Vector]] = {
     "floor_divide": floor_divide,
@@ -248,8 +267,6 @@ FORMS = ON_ANYTHING | ON_BITS | ON_NUMBERS | ON_FLOATS | ON_INTEGERS
 
 
 def has_form(name: str, dtype: np.dtype) -> bool:
-    if dtype.kind == "f" and (name in IN_C_LIBRARY or name in ROUNDING):
-        return machine.can_call(_symbol(name, TYPES[dtype]))
     tables = {
         "f": (ON_NUMBERS, ON_FLOATS),
         "i": (ON_NUMBERS, ON_BITS, ON_INTEGERS),

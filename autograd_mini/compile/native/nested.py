@@ -1,8 +1,7 @@
-"""A short scan inside a program, as one kernel that runs the kernels of its body in turn."""
+"""A scan as one kernel, which runs the kernels of its body in turn for each step."""
 
 from __future__ import annotations
 
-import itertools
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from .driver import RUN_KERNELS
 from .ir import Code
-from .launch import Launch
+from .launch import Launch, Listed
 from .tasks import Call, View
 
 if TYPE_CHECKING:
@@ -21,7 +20,11 @@ MOST_WORK = 20_000_000  # a longer scan repays going through Python, where Ctrl-
 
 
 class Repeat(NamedTuple):
-    """The kernel. Its arrays are the body's, and a second buffer for each part of the state."""
+    """The kernel. Its arrays are the body's, and a second buffer for each part of the state.
+
+    Its words are those arrays, the plain addresses of the `constants` among them, how far each of
+    the `rows` advances, the body's kernels, the number of steps, and the step that it has reached.
+    """
 
     arrays: int
     constants: range
@@ -30,7 +33,7 @@ class Repeat(NamedTuple):
     rows: tuple[int, ...]
 
     def write(self, code: Code) -> None:
-        bases = code.value(f"alloca ptr, i64 {self.arrays}")
+        bases = code.allocate("ptr", self.arrays)
         slots = [code.address(bases, "ptr", k) for k in range(self.arrays)]
 
         def put(k: int, pointer: str) -> None:
@@ -48,9 +51,10 @@ class Repeat(NamedTuple):
         for k in self.constants:
             put(k, plain_address())
         advances = {k: code.word() for k in self.rows}
-        kernels, length = plain_address(), code.word()
+        kernels, length, progress = plain_address(), code.word(), code.next_word()
         code.declarations["kernels"] = RUN_KERNELS
-        with code.loop(0, length):
+        with code.loop(0, length) as number:
+            code.lines.append(f"store i64 {number}, ptr {progress}")
             passed = code.value(f"call i8 @kernels(ptr {bases}, ptr {kernels})")
             code.fail_if(code.assemble([passed], "i8").equals(0))
             code.check()
@@ -61,21 +65,6 @@ class Repeat(NamedTuple):
                     put(slot, pointer)
             for k, advance in advances.items():
                 put(k, code.address(get(k), "i8", advance))
-
-
-class RepeatArguments(NamedTuple):
-    """The arguments of a `Repeat`."""
-
-    body: NativeProgram
-    sizes: tuple[int, int]  # the number of steps, and the work in each
-    places: list[View]
-    advances: list[int]
-
-    def arguments(self) -> list[list[int]]:
-        addresses = itertools.chain(*map(View.address, self.places))
-        constants = [array.ctypes.data for array in self.body.constants]
-        kernels = self.body.plan.words[0][1:].ctypes.data
-        return [[*addresses, *constants, *self.advances, kernels, self.sizes[0]]]
 
 
 def launch(call: Call, loop: Loop, body: NativeProgram) -> Launch | None:
@@ -100,4 +89,6 @@ def launch(call: Call, loop: Loop, body: NativeProgram) -> Launch | None:
     constants = range(len(places), len(places) + len(body.constants))
     places += [View.new((body.arena_size,), np.dtype(np.uint8)), *second]
     kernel = Repeat(len(places) + len(constants), constants, count, len(kinds), rows)
-    return Launch(kernel, RepeatArguments(body, (loop.length, work), places, advances))
+    words = [*(array.ctypes.data for array in body.constants), *advances]
+    words += [body.plan.words[0][1:].ctypes.data, loop.length, 0]
+    return Launch(kernel, Listed((loop.length, work), places, words, owner=body))

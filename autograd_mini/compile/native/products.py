@@ -71,7 +71,7 @@ class _Writer:
         self.pointers, self.sizes, self.strides = kernel.grid.read(code)
         if kernel.packs:
             size = PANEL_DEPTH if isinstance(self.sizes[-2], str) else self.sizes[-2]
-            self.panel = code.value(f"alloca [{size * kernel.widths[0]} x {self.kind}], align 64")
+            self.panel = code.allocate(self.kind, int(size) * kernel.widths[0])
 
     def write(self) -> None:
         code, (*batch, _, depth, columns) = self.code, self.sizes

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...trace import Program
-from . import loops, machine, nested, products
+from . import borrowed, loops, machine, nested, products
 from .calls import NumPyCall
-from .driver import NextStep, Stretch, driver
+from .driver import Stretch, driver
 from .launch import Launch
 from .lower import Lowering
+from .maths import ROUNDING
 from .schedule import ALIGNMENT, Loop, Stage, allocate, needless_copies, schedule
 from .tasks import Buffer, Call
 from .threads import YIELD, team
@@ -23,7 +24,8 @@ from .unroll import is_worth_unrolling, unrolled
 
 LARGEST_KEPT_ARENA = 2**27  # bytes; a cached program must not hold on to more between calls
 # C functions that any program may call. On Windows, `__chkstk` makes room for a large stack frame.
-ALWAYS_NEEDED = ["fma", "fmaf", "floor", "floorf", "memcpy", "memset", YIELD]
+ALWAYS_NEEDED = [name + f for name in ("fma", *ROUNDING) for f in ("", "f")]
+ALWAYS_NEEDED += ["memcpy", "memset", YIELD]
 ALWAYS_NEEDED += ["__chkstk"] if sys.platform == "win32" else []
 
 Arrays = list[np.ndarray]
@@ -76,7 +78,7 @@ class NativeProgram:
         self.arena_size = allocate(list(map(_buffers_of, self.steps)), homes, len(own))
         self.spare_arenas: deque[np.ndarray] = deque(maxlen=0)
         if self.arena_size <= LARGEST_KEPT_ARENA:
-            self.arena_size = 2 ** (self.arena_size - 1).bit_length()
+            self.arena_size += -self.arena_size % 2 ** max(self.arena_size.bit_length() - 3, 12)
             self.spare_arenas = _spare_arenas.setdefault(self.arena_size, deque())
         self.code = machine.compiled(s.kernel for s in self.steps if isinstance(s, Launch))
         self.is_shared = False  # among threads
@@ -131,12 +133,12 @@ class NativeProgram:
         # A step that fails may have spoilt what it updates in place. Then we start again.
         old = [array.copy() for array in state] if in_place else state
         new = [a if slot in in_place else np.empty_like(a) for slot, a in enumerate(old)]
-        swaps = [(slot, first_output + slot) for slot in range(len(state))]
-        rows = [*enumerate(xs, len(state)), *enumerate(ys, first_output + len(state))]
         arena = self._begin()
-        arrays = [*old, *xs, *fixed, *new, *ys, *self.constants, arena]
+        arrays = [*old, *xs, *fixed, *new, *ys, *self.constants, arena, *old]
+        rows = (k for k, _ in (*enumerate(xs, len(old)), *enumerate(ys, first_output + len(old))))
+        kernel = nested.Repeat(len(arrays), range(0), len(old), first_output, tuple(rows))
         is_native = len(plan.words) == 1 == len(plan.stretches)
-        done = (_natively if is_native else _in_python)(plan, arrays, swaps, rows, count)
+        done = (_natively if is_native else _in_python)(kernel, plan, arrays, count)
         self.spare_arenas.append(arena)
         if in_place and done < count:
             return self.repeat(state, xs, fixed, ys, done)
@@ -153,33 +155,30 @@ class NativeProgram:
             return memory[-memory.ctypes.data % ALIGNMENT :]
 
 
-Swaps = list[tuple[int, int]]
-Rows = list[tuple[int, np.ndarray]]
-
-
-def _natively(plan: Plan, arrays: Arrays, swaps: Swaps, rows: Rows, count: int) -> int:
-    kernel, step = NextStep(len(swaps), len(rows)), plan.words[0][:-1]
+def _natively(kernel: nested.Repeat, plan: Plan, arrays: Arrays, count: int) -> int:
     function = machine.compiled([kernel])[kernel]
-    advances = [(slot, array[:1].nbytes) for slot, array in rows]
-    last = [function.address, *itertools.chain(*swaps, *advances), len(step), count, 0]
-    words = np.concatenate([step, last])
-    driver(words)(arrays)
-    return count - int(words[-2])
+    addresses = [word for slot in range(len(arrays)) for word in (slot, 0)]
+    advances = [arrays[slot][:1].nbytes for slot in kernel.rows]
+    own = [*addresses, *advances, plan.words[0][1:].ctypes.data, count, 0]
+    words = np.array([len(arrays), function.address, *own, 0], np.int64)
+    return count if driver(words)(arrays) else int(words[-2])
 
 
-def _in_python(plan: Plan, arrays: Arrays, swaps: Swaps, rows: Rows, count: int) -> int:
+def _in_python(kernel: nested.Repeat, plan: Plan, arrays: Arrays, count: int) -> int:
     for number in range(count):
-        for slot, array in rows:
-            arrays[slot] = array[number : number + 1]
         for stretch in plan.stretches:
             if not stretch(arrays):
                 return number
-        for a, b in swaps:
-            arrays[a], arrays[b] = arrays[b], arrays[a]
+        for old, new in enumerate(range(kernel.first_output, kernel.first_output + kernel.state)):
+            arrays[old], arrays[new] = arrays[new], arrays[old]
+        for slot in kernel.rows:
+            arrays[slot] = arrays[slot][1:]
     return count
 
 
 def _steps_of(stage: Stage) -> list[Launch | Call]:
+    if isinstance(stage, Call) and stage.is_borrowed:
+        return [borrowed.launch(stage)]
     if isinstance(stage, Call):
         body = getattr(loop := stage.node.function, "native_body", None)
         return [(body and nested.launch(stage, loop, body)) or stage]

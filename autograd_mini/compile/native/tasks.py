@@ -135,6 +135,7 @@ class Call:
     node: Variable
     targets: list[View]  # several, if it returns a tuple
     sources: list[View]
+    is_borrowed: bool = False  # then native code calls the ufunc's loop, without Python
 
 
 Task = Map | Sink | Product | Call

@@ -25,6 +25,7 @@ def test_vector_functions_are_as_accurate_as_numpys(dtype, bits, random):
         others += (
             np.expm1,
             np.log2,
+            np.exp2,
             lambda x: np.hypot(x, x[::-1] / 2),
             lambda x: np.hypot(x, np.roll(x, 1)),
         )
@@ -37,6 +38,14 @@ def test_vector_functions_are_as_accurate_as_numpys(dtype, bits, random):
         ]
     for a, b in zip(found, expected, strict=True):
         np.testing.assert_allclose(a, b, rtol=4 * info.eps, atol=info.smallest_subnormal)
+
+
+@pytest.mark.parametrize("exponent", [3, -2, 1.5, 2.5, -0.5, -1.5, 1.7])
+def test_powers_at_every_extreme(exponent):
+    x = np.array([-np.inf, -2, -0.0, 0, 1e-100, 0.3, 7, 1e300, np.inf, np.nan])
+    with np.errstate(all="ignore"):
+        program = built(lambda x: [x**exponent], x)
+        np.testing.assert_allclose(program([x])[0], x**exponent, rtol=1e-15)
 
 
 def test_sine_of_huge_numbers():
@@ -212,7 +221,37 @@ def test_unknown_functions_run_between_native_stretches(random):
     assert_same(built(f, x)([x]), f(x))
 
 
-def test_c_library_functions_within_reductions(random):
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_numpys_own_loops_give_numpys_results(dtype, random):
+    def f(x, y):
+        return [np.tan(x), np.log10(abs(x)), np.arctan2(x, y), x // y, np.fmax(x, y[:, :1])]
+
+    for shape in ((1, 1), (3, 70), (2, 40_001)):
+        assert_native(f, *arrays(random, dtype, shape, shape), tolerance=0)
+    assert_native(lambda n: [np.log10(10.0**n), np.exp2(n)], np.arange(20.0), tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
+@pytest.mark.parametrize("batches", [((), ()), ((3,), ()), ((2, 1), (4,))])
+def test_linear_algebra_needs_no_python(dtype, batches, random):
+    def f(a, b):
+        lower = np.linalg.cholesky(1.0 * a @ a.mT)
+        return [np.linalg.solve(a.mT, b[..., ::-1]), np.linalg.inv(a), np.linalg.det(a), lower]
+
+    a = (3 * random.normal(size=(*batches[0], 5, 5)) + 20 * np.eye(5)).astype(dtype)
+    b = (9 * random.normal(size=(*batches[1], 5, 2))).astype(dtype)
+    assert_native(f, a, b, tolerance=1e-6 if dtype == np.float32 else 1e-12)
+
+
+@pytest.mark.parametrize("f", [np.linalg.inv, np.linalg.cholesky, lambda a: np.linalg.solve(a, a)])
+def test_a_singular_matrix_is_numpys_error(f):
+    compiled = ag.jit(lambda a: f(a)[0, 0, 0], "native")
+    assert [compiled(np.stack([np.eye(2)] * 2)) for _ in range(3)] == [1] * 3
+    with pytest.raises(np.linalg.LinAlgError):
+        compiled(np.stack([np.eye(2), np.ones((2, 2))]))
+
+
+def test_numpys_own_loops_within_reductions(random):
     assert_native(
         lambda x: [np.arctan(x).sum(), np.hypot(x, 2).max(0)], random.normal(size=(3, 70))
     )

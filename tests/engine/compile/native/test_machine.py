@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
-from natively import assert_native, built, numpy_calls
+from natively import assert_native, built
 from witness import assert_same
 
 import autograd_mini as ag
@@ -98,13 +98,12 @@ def test_ctrl_c_while_llvmlite_holds_its_lock(monkeypatch):
     assert passed
 
 
-def test_a_function_that_the_c_library_lacks_is_left_to_numpy(monkeypatch):
-    assert machine.can_call("cbrt") and not machine.can_call("no_such_function")
-    monkeypatch.setattr(machine, "can_call", lambda name: name != "cbrtf")
-    x = np.float32([8, 27])
-    program = built(lambda x: [np.cbrt(x), np.arctan2(x, x), np.hypot(x, x)], x)
-    assert numpy_calls(program) == [np.cbrt]
-    assert_same(program([x])[0], np.float32([2, 3]), 1e-7)
+def test_a_c_library_that_lacks_a_function_leaves_the_work_to_numpy(monkeypatch):
+    assert machine.can_call("floor") and not machine.can_call("no_such_function")
+    monkeypatch.setattr(machine, "can_call", lambda name: name != "floorf")
+    monkeypatch.setattr(machine, "compiled", None)
+    compiled = ag.jit(lambda x: np.floor(x), "native")
+    assert [compiled(np.float32(2.5)) for _ in range(2)] == [2, 2]
 
 
 def test_llvm_calls_no_function_that_was_not_looked_up(monkeypatch):
@@ -112,7 +111,6 @@ def test_llvm_calls_no_function_that_was_not_looked_up(monkeypatch):
         pytest.skip("compiles for the plainest x86 processor, which needs the most functions")
     texts, asked, compile_text = [], set(run.ALWAYS_NEEDED), machine.functions_in
     monkeypatch.setattr(machine, "_kernels", {})
-    monkeypatch.setattr(machine, "can_call", lambda name: asked.add(name) or True)
     monkeypatch.setattr(machine, "functions_in", lambda *a: texts.append(a[0]) or compile_text(*a))
     ufuncs = [getattr(np, name) for name in maths.ON_NUMBERS | maths.ON_FLOATS]
     x = np.array([0.5])
@@ -122,7 +120,7 @@ def test_llvm_calls_no_function_that_was_not_looked_up(monkeypatch):
     for text in [*texts, threads.SHARING]:
         with machine._context() as context, llvm.parse_assembly(text, context) as module:
             called |= set(re.findall(r"movabsq\s+\$_?([a-z]\w+),", generator.emit_assembly(module)))
-    assert {"fma", "cbrtf", "floor"} <= called and "hypotf" not in called  # Windows lacks that
+    assert {"fma", "rintf", "floor"} <= called and "hypotf" not in called  # Windows lacks that
     assert called - asked <= set(re.findall(r"@(\w+)", threads.SHARING))
 
 
