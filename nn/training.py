@@ -4,9 +4,9 @@ import math
 import sys
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from .layers import Dense, require_one_of
 from .limits import require_memory
 from .network import Network, Seed
 from .optimizers import OPTIMIZERS
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 SECONDS_PER_ROUND = 0.2  # how often the compiled loop stops, to check for NaN and show progress
 MOST_SHUFFLED_AT_ONCE = 2**18  # row numbers, over the epochs of one round
@@ -63,6 +66,9 @@ def fit(
     opt_states = [OPTIMIZERS[optimizer].start(np.asarray(p.data)) for p in parameters]
     random = np.random.default_rng(seed) if settings.batch_size < m else None
     costs, done = np.empty(epochs), 0
+    # The seconds for an epoch: at first a guess, from the number of steps and of multiplications.
+    overhead = 5e-6 if settings.backend == "native" else 1e-4
+    pace = sum(overhead * m / settings.batch_size + 2e-10 * p.size * m for p in parameters)
 
     def advance(orders: Array, count: int) -> bool:
         nonlocal opt_states, done
@@ -74,10 +80,11 @@ def fit(
             done += count
         return bool(result)
 
-    with closing(_Bar(epochs, progress)) as bar:
-        count = 1
+    with _progress_bar(epochs, progress) as bar:
         while done < epochs:
-            count, started = min(count, epochs - done), time.perf_counter()
+            count = min(1 + int(SECONDS_PER_ROUND / pace), epochs - done)
+            count = min(count, 1 + MOST_SHUFFLED_AT_ONCE // m) if random else count
+            started = time.perf_counter()
             orders: Array = random and random.permuted(np.tile(np.arange(m), (count, 1)), axis=1)
             # After a failure, go through the same epochs one by one to find where it was.
             singly = (advance(random and orders[k : k + 1], 1) for k in range(count))
@@ -86,9 +93,10 @@ def fit(
                     f"training diverged in epoch {done + 1}: try a learning rate below "
                     f"{settings.lr:g}, and scale the inputs"
                 )
-            bar.show(done, costs[done - 1])
-            count = 1 + int(count * SECONDS_PER_ROUND / (time.perf_counter() - started + 1e-6))
-            count = min(count, 1 + MOST_SHUFFLED_AT_ONCE // m) if random else count
+            if bar is not None:
+                bar.set_postfix_str(f"cost {costs[done - 1]:.4g}", refresh=False)
+                bar.update(count)
+            pace = (time.perf_counter() - started + 1e-6) / count
     return History(costs, settings.backend)
 
 
@@ -103,15 +111,11 @@ def _assign_all(parameters: list[ag.Tensor], values: list[np.ndarray]) -> None:
 
 def _step(state: State, picked: Array, settings: Settings) -> tuple[State, Array]:
     """One update, on the picked samples or on all."""
-    X, Y = (
-        (settings.X, settings.Y) if picked is None else (settings.X[picked].T, settings.Y[picked].T)
-    )
+    X, Y = (data if picked is None else data[picked].T for data in (settings.X, settings.Y))
 
     def cost_of(tensors: list[ag.Tensor]) -> ag.Tensor:
-        net = Network(
-            [Dense(tensors[W], tensors[b], f) for W, b, f in settings.layers], settings.loss
-        )
-        return net.forward_prepared(X, Y, settings.penalty).cost
+        layers = [Dense(tensors[W], tensors[b], f) for W, b, f in settings.layers]
+        return Network(layers, settings.loss).forward_prepared(X, Y, settings.penalty).cost
 
     cost, gradients = ag.value_and_grad(cost_of)(state[0])
     weights, opt_states = [], []
@@ -141,9 +145,8 @@ def _epochs(
         if orders is None:
             state, costs = _loop(_step, state, None, count, settings)
         elif orders.shape[1] % settings.batch_size == 0:
-            state, costs = _loop(
-                _step, state, orders.reshape(-1, settings.batch_size), None, settings
-            )
+            batches = orders.reshape(-1, settings.batch_size)
+            state, costs = _loop(_step, state, batches, None, settings)
             costs = costs.reshape(count, -1).mean(1, float)
         else:
             state, costs = _loop(_epoch, state, orders, count, settings)
@@ -195,8 +198,13 @@ def _settings(
         net.loss,
         net.penalty(m),
         optimizer, lr, size, backend,
-        *(np.ascontiguousarray(array if size == m else array.T) for array in (X, Y)),
+        *(_read_only(array if size == m else array.T) for array in (X, Y)),
     )  # fmt: skip
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Tracing need not copy such an array."""
+    return np.broadcast_to(np.ascontiguousarray(array), array.shape)
 
 
 def _require_count(value: object, name: str, least: int) -> None:
@@ -204,22 +212,12 @@ def _require_count(value: object, name: str, least: int) -> None:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
 
 
-class _Bar:
-    def __init__(self, epochs: int, is_wanted: bool | None) -> None:
-        if is_wanted is None:
-            is_in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
-            is_wanted = is_in_notebook or bool(sys.stderr and sys.stderr.isatty())
-        self.bar = None
-        if is_wanted:
-            from tqdm import tqdm
+def _progress_bar(epochs: int, is_wanted: bool | None) -> "AbstractContextManager[tqdm | None]":
+    if is_wanted is None:
+        is_in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+        is_wanted = is_in_notebook or bool(sys.stderr and sys.stderr.isatty())
+    if not is_wanted:
+        return nullcontext()
+    from tqdm import tqdm
 
-            self.bar = tqdm(total=epochs, desc="training", unit=" epochs")
-
-    def show(self, done: int, cost: float) -> None:
-        if self.bar is not None:
-            self.bar.set_postfix_str(f"cost {cost:.4g}", refresh=False)
-            self.bar.update(done - self.bar.n)
-
-    def close(self) -> None:
-        if self.bar is not None:
-            self.bar.close()
+    return tqdm(total=epochs, desc="training", unit=" epochs")

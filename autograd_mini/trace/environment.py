@@ -80,7 +80,6 @@ class Environment(Watch):
                 self._look_up_attributes(path, owner, always, done)
         if self._array_types and self.names & TYPE_TESTS:
             self._refuse(f"it calls type(), and a traced array is no {self._array_types[0]}")
-        self.close()
 
     def random_state(self) -> bytes:
         """The generators' states. Comparing results would miss a draw that came out the same."""

@@ -6,13 +6,10 @@ import operator
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import chain
 
 import numpy as np
 
 from ..core.op import Array
-
-_BOUNDARY = [object()]  # so that moving an item from one list to the next is a change too
 
 
 class Watch:
@@ -42,17 +39,10 @@ class Watch:
     def add_holder(self, path: str, holder: object) -> None:
         if isinstance(holder, types.CellType) and gc.get_referents(holder):  # unless it is empty
             return self._cells.append((path, holder, holder.cell_contents))
-        now = [*holder.values(), *holder] if isinstance(holder, dict) else gc.get_referents(holder)
-        self._holders.append((path, holder, now))
+        self._holders.append((path, holder, _contents(holder)))
 
     def add_array(self, path: str, array: np.ndarray) -> None:
         self._arrays.append((path, array, (array.shape, array.dtype), bytearray(_memory(array))))
-
-    def close(self) -> None:
-        """Nothing more will be added. One call of the garbage collector then lists all holders."""
-        self._held_by = [x for _, holder, _ in self._holders for x in (holder, _BOUNDARY)]
-        self._dicts = [holder for _, holder, _ in self._holders if isinstance(holder, dict)]
-        self._held = _contents(self._held_by, self._dicts)
 
     def arrays(self) -> list[np.ndarray]:
         return [array for _, array, _, _ in self._arrays]
@@ -78,8 +68,10 @@ class Watch:
                 return path
             if own is not None and owner.__dict__ is not own:
                 return path
-        if self._held and not _are_same(_contents(self._held_by, self._dicts), self._held):
-            return self._changed_holder()
+        for path, holder, before in self._holders:
+            now = _contents(holder)
+            if len(now) != len(before) or not all(map(operator.is_, now, before)):
+                return _changed_member(path, holder, before) if isinstance(holder, dict) else path
         for path, array, form, saved in self._arrays:
             if (array.shape, array.dtype) != form or saved != _memory(array):
                 return path
@@ -123,18 +115,6 @@ class Watch:
                 for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
                     yield functools.partial(holder.__setitem__, key), value
 
-    def _changed_holder(self) -> str:
-        for path, holder, before in reversed(self._holders):
-            if isinstance(holder, dict):
-                old = dict(zip(before[len(before) // 2 :], before, strict=False))
-                for key in [
-                    k for k in (*old, *holder) if old.get(k, self) is not holder.get(k, self)
-                ]:
-                    return member_path(path, key)
-            elif not _are_same(gc.get_referents(holder), before):
-                return path
-        return "the order of a dict"
-
 
 def namespace_of(owner: object) -> dict:
     """The dict with its attributes. `vars` of a class gives only a view of that."""
@@ -145,13 +125,15 @@ def member_path(path: str, key: object) -> str:
     return f"{path}{key}" if path.endswith(".") else f"{path}[{key!r}]"
 
 
-def _contents(holders: list[object], dicts: list[dict]) -> list[object]:
-    # The garbage collector skips keys that are strings, so the dicts list their own.
-    return [*gc.get_referents(*holders), *chain(*dicts)]
+def _contents(holder: object) -> list[object]:
+    """The garbage collector lists what an object holds, but skips keys that are strings."""
+    return [*holder.values(), *holder] if isinstance(holder, dict) else gc.get_referents(holder)
 
 
-def _are_same(these: list[object], those: list[object]) -> bool:
-    return len(these) == len(those) and all(map(operator.is_, these, those))
+def _changed_member(path: str, new: dict, before: list[object]) -> str:
+    old = dict(zip(before[len(before) // 2 :], before, strict=False))
+    changed = (key for key in (*old, *new) if old.get(key, old) is not new.get(key, old))
+    return next((member_path(path, key) for key in changed), path)
 
 
 def _memory(values: np.ndarray) -> memoryview:

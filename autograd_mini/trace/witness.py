@@ -47,7 +47,7 @@ class Witness:
         self.tensors = call.tensors + [leaf for leaf in call.inputs if isinstance(leaf, Tensor)]
         self.before = _states(self.tensors)
         # Arguments and gradients are plain arrays, which the call may write to.
-        self.inputs = [copy_if_array(concrete(leaf)) for leaf in call.inputs]
+        self.inputs = [_as_it_is_now(concrete(leaf)) for leaf in call.inputs]
         self.entering = [state._replace(grad=copy_if_array(state.grad)) for state in self.before]
         self.results = function(*call.args, **call.options)
         self.after = _states(self.tensors)
@@ -162,6 +162,10 @@ class Witness:
         """A differentiable Program gets its gradients later, so its trace records no graph."""
         value, grad = (None if x is None else trace.input(x) for x in state[:2])
         return State(value, grad, Node() if self.call.is_differentiable else state.node, False)
+
+
+def _as_it_is_now(value: Array) -> Array:
+    return value.copy("K") if isinstance(value, np.ndarray) and value.flags.writeable else value
 
 
 def _states(tensors: list[Tensor]) -> list[State]:

@@ -9,7 +9,6 @@ import numpy as np
 from ..arrays.dispatch import is_live
 from ..arrays.operators import ArrayLike, Function
 from ..arrays.values import concrete
-from ..compile.backends import Runner
 from ..compile.repeat import Repeater
 from ..core.op import Array, current_watcher, set_to, watcher
 from ..ops.joint import Cotangents, JointOp, Results
@@ -92,9 +91,8 @@ class Loop(JointOp):
         pairs = zip(state, self.body.inputs, strict=False)
         state = [np.array(value, variable.dtype, order="C") for value, variable in pairs]
         if self.length:
-            repeat = self.body.derived(
-                self.backend, lambda: Repeater(self.opened(values), self.backend)
-            )
+            key = self.state_count, self.xs_count, self.backend
+            repeat = self.body.derived(key, lambda: Repeater(self.opened(values), *key))
             xs = [x[::-1] for x in xs] if self.is_reversed else xs
             state, done = repeat(state, xs, fixed, ys, self.length)
             if done < self.length:
@@ -102,9 +100,10 @@ class Loop(JointOp):
         return [value[()] for value in state] + ([y[::-1] for y in ys] if self.is_reversed else ys)
 
     @property
-    def native_body(self) -> Runner | None:
+    def native_body(self) -> object:
         """The compiled body, once the loop has run. An outer native program can call it."""
-        return getattr(self.body.made(self.backend), "native_body", None)
+        repeat = self.body.made((self.state_count, self.xs_count, self.backend))
+        return getattr(repeat, "native", None)
 
     def opened(self, args: Sequence[Array]) -> Program:
         """The body with its ops opened up into NumPy calls, for the compiler."""

@@ -55,11 +55,8 @@ def scan(
                 return scan(step, state, xs, length, args=args, reverse=reverse, backend=backend)
         starts, structure = flatten(state)
         pairs = zip(starts, failure.state, strict=True)
-        failed_state = unflatten(
-            structure, [x.item() if type(s) is int else x[()] for s, x in pairs]
-        )
-        number = failure.number
-    loop.one_step(loop.step.checked, failed_state, number)  # raises the step's own error, if any
+        failed, number = [x.item() if type(s) is int else x[()] for s, x in pairs], failure.number
+    loop.one_step(loop.step.checked, unflatten(structure, failed), number)  # raises its own error
     return loop.in_python(loop.step.checked, state)
 
 
@@ -111,8 +108,9 @@ class _Scan:
                     "in lists, dicts, tuples and named tuples"
                 )
         x = self.row(self.length - 1 if self.is_reversed else 0)
+        varying = len(carried) + len(columns)
         while True:
-            call = Call((state, x, *self.args), {}, True, varying=len(carried) + len(columns))
+            call = Call((state, x, *self.args), {}, True, varying)
             first, traced = cache.find_or_learn(call)
             if traced.program is None:
                 step = self.step.jitted(self.backend) if traced.updates_tensors else None
@@ -123,20 +121,18 @@ class _Scan:
                 break
             carried, state = promoted, unflatten(structure, promoted)
         if any(a.dtype != b.dtype for a, b, _ in zip(inputs, outputs, carried, strict=False)):
-            return self.in_python(
-                self.step.checked, state, first
-            )  # the step narrows the state's dtype
+            return self.in_python(self.step.checked, state, first)  # the step narrows a dtype
 
-        varying = len(carried) + len(columns)
+        del first  # it is as large as the state
         traced.compiled = traced.compiled or _shared_body(traced, varying)
         body, used, constants = traced.compiled
         given = call.program_inputs(traced)
         loop = Loop(body, len(carried), len(columns), self.length, self.is_reversed, self.backend)
         args = [*carried, *columns, *[given[k] for k in used], *constants]
-        is_differentiated = any(map(is_live, args)) or getattr(
-            current_trace(), "keeps_ops_whole", False
+        may_get_gradients = getattr(current_trace(), "keeps_ops_whole", False)
+        results = (
+            run_hoisted(loop, args) if may_get_gradients or any(map(is_live, args)) else loop(*args)
         )
-        results = run_hoisted(loop, args) if is_differentiated else loop(*args)
         return unflatten(traced.results, map(_as_result, results))
 
     def one_step(self, step: Function, state: Tree, number: int) -> tuple[Tree, Tree]:

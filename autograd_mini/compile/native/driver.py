@@ -77,5 +77,5 @@ def _method() -> int:
     return method.address
 
 
-def driver(words: np.ndarray) -> Stretch:
-    return _new_function(_method(), words, None)
+def driver(words: list[int] | np.ndarray) -> Stretch:
+    return _new_function(_method(), np.asarray(words, np.int64), None)

@@ -130,12 +130,12 @@ def host() -> Host:
 
 
 @functools.cache
-def can_call(name: str) -> bool:
-    """Whether the process has this C function. LLVM ends the process if it misses one."""
+def can_call(*names: str) -> bool:
+    """Whether the process has these C functions. LLVM ends the process if it misses one."""
     target = host()
 
     def work() -> bool:
         with llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(target)):
-            return bool(llvm.address_of_symbol(name))  # an engine has loaded the process's symbols
+            return all(map(llvm.address_of_symbol, names))  # an engine loads the process's symbols
 
     return _uninterrupted(work)

@@ -11,10 +11,7 @@ from .ir import Vector
 
 LOG_2 = Fraction("0.6931471805599453094172321214581765680755001343602552541206800094933936")
 HALF_PI = Fraction("1.5707963267948966192313216916397514420985846996875529104874722961539082")
-FLOAT_TYPES: dict[str, type[np.float64] | type[np.float32]] = {
-    "double": np.float64,
-    "float": np.float32,
-}
+FLOAT_TYPES: dict[str, type[np.floating]] = {"double": np.float64, "float": np.float32}
 INTEGER_KINDS = {"double": "i64", "float": "i32"}
 
 
@@ -120,8 +117,7 @@ def tanh(x: Vector) -> Vector:
     return (exp_minus_1 / (exp_minus_1 + 2)).intrinsic("copysign", x)
 
 
-def _logarithm(x: Vector, of_2: float, of_e: float) -> Vector:
-    """In the base in which 2 and e have these logarithms."""
+def log(x: Vector) -> Vector:
     info = np.finfo(FLOAT_TYPES[x.kind])
     is_subnormal = x < float(info.tiny)
     bits = _bits(is_subnormal.select(x * 2.0**60, x))
@@ -130,17 +126,9 @@ def _logarithm(x: Vector, of_2: float, of_e: float) -> Vector:
     n = is_subnormal.select(n - 60, n).cast("i32").cast(x.kind)
     s = f / (f + 2)  # log(1 + f) = 2·artanh(s), and 2s = f - s·f
     series = _in_squares(s * s, [2 / k for k in range(3, 31, 2)], _by_precision(x, 7, 3), 0.172)
-    result = n.intrinsic("fmuladd", of_2, (f - s * (f - s * s * series)) * of_e)
+    result = n.intrinsic("fmuladd", float(LOG_2), f - s * (f - s * s * series))
     special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
     return ((x > 0) & (x < math.inf)).select(result, special)
-
-
-def log(x: Vector) -> Vector:
-    return _logarithm(x, float(LOG_2), 1)
-
-
-def log2(x: Vector) -> Vector:
-    return _logarithm(x, 1, float(1 / LOG_2))
 
 
 def log1p(x: Vector) -> Vector:
@@ -191,16 +179,6 @@ def hypot(a: Vector, b: Vector) -> Vector:
     return (a.equals(math.inf) | b.equals(math.inf)).select(math.inf, result)
 
 
-def remainder(a: Vector, b: Vector) -> Vector:
-    if a.kind not in FLOAT_TYPES:
-        return a - floor_divide(a, b) * b
-    quotient, exact = (a / b).intrinsic("floor"), 2.0 ** _by_precision(a, 52, 23)
-    a.code.fail_if((quotient.intrinsic("fabs") > exact) | b.intrinsic("fabs").equals(math.inf))
-    rest = (-quotient).intrinsic("fma", b, a)
-    is_over = (b < 0).select(rest > 0, rest < 0)  # the division was rounded up to a whole number
-    return is_over.select(rest + b, rest).intrinsic("copysign", b)
-
-
 def floor_divide(a: Vector, b: Vector) -> Vector:
     is_special = b.equals(0) | (b.equals(-1) & a.equals(-a) & a.differs(0))  # NumPy warns of these
     a.code.fail_if(is_special)
@@ -216,13 +194,7 @@ def offset(position: Vector, length: Vector, stride: Vector) -> Vector:
     return is_outside.select(0, position * stride)
 
 
-def _intrinsic(name: str) -> Callable[..., Vector]:
-    return lambda x, *others: x.intrinsic(name, *others)
-
-
-LONG_FORMS = {
-    f.__name__: _long_form(f) for f in (exp, exp2, expm1, tanh, log, log2, log1p, sin, cos)
-}
+LONG_FORMS = {f.__name__: _long_form(f) for f in (exp, exp2, expm1, tanh, log, log1p, sin, cos)}
 ROUNDING = ("floor", "ceil", "trunc", "rint")  # calls of the C library on the oldest processors
 ON_ANYTHING: dict[str, Callable[..., Vector]] = {
     "copy": lambda x: x,
@@ -242,7 +214,6 @@ ON_NUMBERS: dict[str, Callable[..., Vector]] = {
     "less": operator.lt, "less_equal": operator.le,
     "greater": operator.gt, "greater_equal": operator.ge,
     "negative": operator.neg,
-    "remainder": remainder,
     "square": lambda x: x * x,
     "maximum": lambda a, b: a.differs(a).select(a, (a > b).select(a, b)),
     "minimum": lambda a, b: a.differs(a).select(a, (a < b).select(a, b)),
@@ -251,8 +222,9 @@ ON_NUMBERS: dict[str, Callable[..., Vector]] = {
 ON_FLOATS: dict[str, Callable[..., Vector]] = {
     "divide": operator.truediv,
     "reciprocal": lambda x: 1 / x,
-    "absolute": _intrinsic("fabs"),
-    **{name: _intrinsic(name) for name in ("sqrt", "copysign", *ROUNDING)},
+    "absolute": lambda x: x.intrinsic("fabs"),
+    "copysign": lambda x, sign: x.intrinsic("copysign", sign),
+    **{name: operator.methodcaller("intrinsic", name) for name in ("sqrt", *ROUNDING)},
     "isnan": lambda x: x.differs(x),
     "isfinite": lambda x: x.intrinsic("fabs") < math.inf,
     "logaddexp": logaddexp,
@@ -261,15 +233,12 @@ ON_FLOATS: dict[str, Callable[..., Vector]] = {
 }  # fmt: skip
 ON_INTEGERS: dict[str, Callable[..., Vector]] = {
     "floor_divide": floor_divide,
+    "remainder": lambda a, b: a - floor_divide(a, b) * b,
     "offset": offset,
 }
 FORMS = ON_ANYTHING | ON_BITS | ON_NUMBERS | ON_FLOATS | ON_INTEGERS
+BY_KIND = {"f": ON_NUMBERS | ON_FLOATS, "i": ON_NUMBERS | ON_BITS | ON_INTEGERS, "b": ON_BITS}
 
 
 def has_form(name: str, dtype: np.dtype) -> bool:
-    tables = {
-        "f": (ON_NUMBERS, ON_FLOATS),
-        "i": (ON_NUMBERS, ON_BITS, ON_INTEGERS),
-        "b": (ON_BITS,),
-    }
-    return any(name in table for table in (ON_ANYTHING, *tables[dtype.kind]))
+    return name in ON_ANYTHING or name in BY_KIND[dtype.kind]

@@ -4,14 +4,13 @@ import itertools
 import sys
 import weakref
 from collections import deque
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...trace import Program
-from . import borrowed, loops, machine, nested, products
+from . import borrowed, loops, machine, products
 from .calls import NumPyCall
 from .driver import Stretch, driver
 from .launch import Launch
@@ -38,12 +37,7 @@ def is_supported(program: Program) -> bool:
     """Whether all arrays hold plain numbers, and this llvmlite can run our code."""
     nodes = (*program.inputs, *program.steps, *program.constants())
     has_numbers = all(node.shape is None or node.dtype.kind in "biufc" for node in nodes)
-    return has_numbers and machine.IS_RECENT and all(map(machine.can_call, ALWAYS_NEEDED))
-
-
-class Plan(NamedTuple):
-    stretches: list[Stretch]
-    words: Arrays  # of each native stretch
+    return has_numbers and machine.IS_RECENT and machine.can_call(*ALWAYS_NEEDED)
 
 
 class NativeProgram:
@@ -57,13 +51,13 @@ class NativeProgram:
         stages = schedule(lowering.tasks, lowering.outputs, lowering.guards)
         if is_worth_unrolling(lowering.tasks, len(stages)):
             stages = [unrolled(lowering.tasks, lowering.outputs, lowering.guards)]
+        self.inputs = [node.dtype for node in program.inputs]
         self.outputs = [(node.shape, node.dtype) for node in program.outputs]
         self.constants = [value for _, value in lowering.constants.values()]
         own = [lowering.views[node] for node in program.inputs] + lowering.outputs
         own += [view for view, _ in lowering.constants.values()]
         for slot, view in enumerate(own):
             view.buffer.slot = slot
-        self.array_count = len(own) + 1
 
         steps = {stage: _steps_of(stage) for stage in stages}
         homes: dict[Buffer, Buffer] = {}
@@ -82,70 +76,37 @@ class NativeProgram:
             self.spare_arenas = _spare_arenas.setdefault(self.arena_size, deque())
         self.code = machine.compiled(s.kernel for s in self.steps if isinstance(s, Launch))
         self.is_shared = False  # among threads
-        self.plan = self._planned(self.steps)
-        self.scan_plans: dict[int, Plan] = {}  # by the length of the state
-
-    def _planned(self, steps: list[Launch | Call]) -> Plan:
-        stretches: list[Stretch] = []
-        tables = []
-        for is_native, group in itertools.groupby(steps, lambda step: isinstance(step, Launch)):
-            words = [self.array_count]
-            for step in group:
-                if isinstance(step, Call):
-                    stretches.append(NumPyCall(step))
-                    continue
-                parts = [[self.code[step.kernel].address, *part] for part in step.space.arguments()]
-                if len(parts) > 1:
-                    words += [team().share.address, len(parts), len(parts[0])]
-                    self.is_shared = True
-                words += itertools.chain(*parts)
+        self.is_native = all(isinstance(step, Launch) for step in self.steps)  # throughout
+        self.stretches: list[Stretch] = []
+        for is_native, group in itertools.groupby(self.steps, lambda s: isinstance(s, Launch)):
             if is_native:
-                tables.append(np.array([*words, 0], np.int64))
-                stretches.append(driver(tables[-1]))
-        return Plan(stretches, tables)
+                self.stretches.append(driver([len(own) + 1, *self.words(group)]))
+            else:
+                self.stretches += [NumPyCall(call) for call in group if isinstance(call, Call)]
+
+    def words(self, steps: Iterable[Launch | Call]) -> list[int]:
+        """The address and the arguments of each kernel, and then 0."""
+        words: list[int] = []
+        for step in steps:
+            assert isinstance(step, Launch), "a Call needs Python"
+            parts = [[self.code[step.kernel].address, *part] for part in step.space.arguments()]
+            if len(parts) > 1:
+                words += [team().share.address, len(parts), len(parts[0])]
+                self.is_shared = True
+            words += itertools.chain(*parts)
+        return [*words, 0]
 
     def __call__(self, inputs: Sequence[ArrayLike]) -> Arrays | None:
-        outputs, arena = [*itertools.starmap(np.empty, self.outputs)], self._begin()
+        outputs, arena = [*itertools.starmap(np.empty, self.outputs)], self.begin()
         arrays = [*map(np.ascontiguousarray, inputs), *outputs, *self.constants, arena]
-        for stretch in self.plan.stretches:
+        for stretch in self.stretches:
             if not stretch(arrays):
                 return None
         self.spare_arenas.append(arena)
         return outputs
 
-    def repeat(
-        self, state: Arrays, xs: Arrays, fixed: Arrays, ys: Arrays, count: int
-    ) -> tuple[Arrays, int]:
-        """Scan up to `count` steps, overwriting `state`. All arrays are C-contiguous.
-
-        Returns the state after the steps that passed, and their number.
-        """
-        if not count:
-            return state, 0
-        in_place = [slot for slot in self.carried if slot < len(state)]
-        if len(state) not in self.scan_plans:
-            skipped = {id(step) for slot in in_place for step in self.carried[slot]}
-            self.scan_plans[len(state)] = self._planned(
-                [s for s in self.steps if id(s) not in skipped]
-            )
-        plan, first_output = self.scan_plans[len(state)], len(state) + len(xs) + len(fixed)
-
-        # A step that fails may have spoilt what it updates in place. Then we start again.
-        old = [array.copy() for array in state] if in_place else state
-        new = [a if slot in in_place else np.empty_like(a) for slot, a in enumerate(old)]
-        arena = self._begin()
-        arrays = [*old, *xs, *fixed, *new, *ys, *self.constants, arena, *old]
-        rows = (k for k, _ in (*enumerate(xs, len(old)), *enumerate(ys, first_output + len(old))))
-        kernel = nested.Repeat(len(arrays), range(0), len(old), first_output, tuple(rows))
-        is_native = len(plan.words) == 1 == len(plan.stretches)
-        done = (_natively if is_native else _in_python)(kernel, plan, arrays, count)
-        self.spare_arenas.append(arena)
-        if in_place and done < count:
-            return self.repeat(state, xs, fixed, ys, done)
-        return new if done % 2 else old, done
-
-    def _begin(self) -> np.ndarray:
-        """Get ready for a run, and return its arena."""
+    def begin(self) -> np.ndarray:
+        """Get ready for a run, and return its arena. Put that back in `spare_arenas` afterwards."""
         if self.is_shared:
             team().start()
         try:
@@ -155,33 +116,12 @@ class NativeProgram:
             return memory[-memory.ctypes.data % ALIGNMENT :]
 
 
-def _natively(kernel: nested.Repeat, plan: Plan, arrays: Arrays, count: int) -> int:
-    function = machine.compiled([kernel])[kernel]
-    addresses = [word for slot in range(len(arrays)) for word in (slot, 0)]
-    advances = [arrays[slot][:1].nbytes for slot in kernel.rows]
-    own = [*addresses, *advances, plan.words[0][1:].ctypes.data, count, 0]
-    words = np.array([len(arrays), function.address, *own, 0], np.int64)
-    return count if driver(words)(arrays) else int(words[-2])
-
-
-def _in_python(kernel: nested.Repeat, plan: Plan, arrays: Arrays, count: int) -> int:
-    for number in range(count):
-        for stretch in plan.stretches:
-            if not stretch(arrays):
-                return number
-        for old, new in enumerate(range(kernel.first_output, kernel.first_output + kernel.state)):
-            arrays[old], arrays[new] = arrays[new], arrays[old]
-        for slot in kernel.rows:
-            arrays[slot] = arrays[slot][1:]
-    return count
-
-
 def _steps_of(stage: Stage) -> list[Launch | Call]:
     if isinstance(stage, Call) and stage.is_borrowed:
         return [borrowed.launch(stage)]
     if isinstance(stage, Call):
         body = getattr(loop := stage.node.function, "native_body", None)
-        return [(body and nested.launch(stage, loop, body)) or stage]
+        return [(body and body.launch(stage, loop.length, loop.is_reversed)) or stage]
     return [*(loops.launches(stage) if isinstance(stage, Loop) else products.launches(stage))]
 
 

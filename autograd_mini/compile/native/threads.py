@@ -166,18 +166,9 @@ class Team:
     """The helpers start when first needed, and end before a fork and at exit."""
 
     def __init__(self) -> None:
-        names = [
-            "share",
-            "serve",
-            "ring",
-            "taken",
-            "posted",
-            "helping",
-            "rung",
-            "dismissed",
-            "alarm",
-        ]
-        self.share, serve, ring, *variables = machine.functions_in(SHARING, names)
+        state = ["taken", "posted", "helping", "rung", "dismissed", "alarm"]
+        found = machine.functions_in(SHARING, ["share", "serve", "ring", *state])
+        self.share, serve, ring, *variables = found
         self.serve = ctypes.CFUNCTYPE(None, ctypes.c_int64)(serve.address)
         self.ring = ctypes.CFUNCTYPE(None)(ring.address)
         self.variables = [ctypes.c_int64.from_address(variable.address) for variable in variables]
@@ -192,9 +183,8 @@ class Team:
         self.lock = threading.Lock()  # held while helpers start or end
         taken, posted, helping, rung, self.dismissed, alarm = self.variables
         taken.value, posted.value, helping.value, rung.value = 0, 0, 0, 1  # a new lock is open
-        alarm.value = ctypes.PYFUNCTYPE(ctypes.c_int64)(
-            ("PyThread_allocate_lock", ctypes.pythonapi)
-        )()
+        new_lock = ctypes.PYFUNCTYPE(ctypes.c_int64)(("PyThread_allocate_lock", ctypes.pythonapi))
+        alarm.value = new_lock()
 
     def start(self) -> None:
         with self.lock, contextlib.suppress(RuntimeError):  # no more threads: do without

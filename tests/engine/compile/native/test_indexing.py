@@ -10,7 +10,7 @@ from natively import as_if_large, assert_native, built
 from witness import assert_same
 
 import autograd_mini as ag
-from autograd_mini.compile.native import indexing
+from autograd_mini.compile.native import NativeScan, indexing
 from autograd_mini.ops.indexing import add_into_zeros
 
 SHAPE = 5, 19, 4
@@ -66,7 +66,7 @@ def test_a_scan_adds_to_its_table_in_place_and_survives_a_failing_step(random):
         seen.append(expected[row].sum())
         expected = expected + add_into_zeros(total.shape, float, [row], piece)
     ys = np.zeros(9)
-    (found,), done = program.repeat([total.copy()], [rows, pieces], [], [ys], 9)
+    (found,), done = NativeScan(program, 1, 2)([total.copy()], [rows, pieces], [], [ys], 9)
     assert done == 6
     assert_same([found, ys[:6]], [expected, np.array(seen)])
 

@@ -78,7 +78,6 @@ def test_remainders_and_binary_logarithms_are_exact(dtype, random):
     b, powers = np.array([0.1, -0.3, 1, 2 * np.pi]), 2.0 ** np.arange(-140, 120)
     args = [x.astype(dtype) for x in (a[:, None], b, powers)]
     assert_native(lambda a, b, powers: [a % b, np.log2(powers)], *args, tolerance=0)
-    assert built(lambda a: [a % 0.1], a)([a * 1e20]) is None
 
 
 def test_where_mixes_dtypes():

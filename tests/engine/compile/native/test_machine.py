@@ -100,7 +100,7 @@ def test_ctrl_c_while_llvmlite_holds_its_lock(monkeypatch):
 
 def test_a_c_library_that_lacks_a_function_leaves_the_work_to_numpy(monkeypatch):
     assert machine.can_call("floor") and not machine.can_call("no_such_function")
-    monkeypatch.setattr(machine, "can_call", lambda name: name != "floorf")
+    monkeypatch.setattr(machine, "can_call", lambda *names: "floorf" not in names)
     monkeypatch.setattr(machine, "compiled", None)
     compiled = ag.jit(lambda x: np.floor(x), "native")
     assert [compiled(np.float32(2.5)) for _ in range(2)] == [2, 2]
