@@ -140,6 +140,60 @@ def gaussian_process(lib):
     return lib.grad(cost)
 
 
+def lorenz(lib):
+    def step(state, _):
+        x, y, z = state
+        return state + 1e-4 * lib.np.stack([10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z]), x
+
+    return lambda start: lib.scan(step, start, None, length=10_000)[1]
+
+
+def kalman_filter(lib):
+    xp = lib.np
+
+    def means(A, H, observations):
+        def step(state, z):
+            m, P = A @ state[0], A @ state[1] @ A.T + xp.eye(4) / 10
+            gain = xp.linalg.solve(H @ P @ H.T + xp.eye(2), H @ P).T
+            return (m + gain @ (z - H @ m), P - gain @ H @ P), m
+
+        return lib.scan(step, (xp.zeros(4), xp.eye(4)), observations)[1]
+
+    return means
+
+
+def moving_average(lib):
+    return lambda xs: lib.scan(lambda mean, x: (0.9 * mean + 0.1 * x, mean), 0.0, xs)[1]
+
+
+def automaton(lib):
+    """The row that a step reads depends on the state, so the lookups cannot be done beforehand."""
+
+    def cost(table, symbols):
+        def step(state, symbol):
+            row = (7 * state[0] + symbol) % len(table)
+            return (row, lib.np.tanh(state[1] + table[row])), None
+
+        return lib.scan(step, (lib.np.zeros((), int), table[0]), symbols)[0][1].sum()
+
+    return lib.grad(cost)
+
+
+def corners():
+    """Cases that stay out of the geometric means."""
+    yield "Lorenz system, 10,000 steps", lorenz, [np.ones(3)]
+    matrices = normal(size=(4, 4)) / 4, normal(size=(2, 4)), normal(size=(1000, 2))
+    yield "Kalman filter, 1,000 steps", kalman_filter, matrices
+    yield "moving average, 10,000 steps", moving_average, [normal(size=10_000)]
+    symbols = np.random.default_rng(0).integers(99, size=3000)
+    yield "automaton, 20,000 rows, 3,000 steps", automaton, [normal(size=(20_000, 8)), symbols]
+    for dtype in ("float64", "float32"):
+        args = [np.abs(normal(size=300_001)).astype(dtype)]
+        yield f"tanh, 300,001 of {dtype}", lambda lib: lambda x: lib.np.tanh(x), args
+        name = f"log10 · exp2, 300,001 of {dtype}"
+        yield name, lambda lib: lambda x: lib.np.log10(x) * lib.np.exp2(x), args
+
+
 def cases():
     """A name, a function from a library to the expression, and its arguments."""
     for steps, size in ((10_000, ()), (2000, (500,))):
@@ -213,3 +267,4 @@ def rows():
             statistics.geometric_mean(row.theirs for row in column),
             target,
         )
+    yield from (rows_of(*case)[0] for case in corners())

@@ -1,11 +1,14 @@
 """What a new process costs: time to a first result, and peak memory."""
 
+import os
 import subprocess
 import sys
+import tempfile
 from functools import partial
 
 from .timing import Row, race
 
+BYTECODE = tempfile.TemporaryDirectory()
 CLASSIFIER = """
 import nn
 table = nn.read_table("examples/data.txt")
@@ -56,7 +59,10 @@ print((kilobytes("VmHWM") - before) / 1000)
 
 
 def python(*arguments):
-    return subprocess.check_output([sys.executable, *arguments], text=True)
+    """With bytecode cached for everything, as it is for an installed package."""
+    settings = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": BYTECODE.name}
+    command = [sys.executable, *arguments]
+    return subprocess.check_output(command, text=True, env=os.environ | settings)
 
 
 def megabytes(work, size, samples):

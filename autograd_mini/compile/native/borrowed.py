@@ -7,20 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...trace import Variable
 from .ir import BITS, Code, Integer, Vector
 from .launch import Launch, Listed
 from .tasks import Call
 
 PREFIX = "np."  # of the op of a Map that borrows a loop
-# The ufuncs behind these functions. Where the function would raise an error, they give NaN.
-LINEAR_ALGEBRA = {
-    function: getattr(getattr(np.linalg, "_umath_linalg", None), name, None)
-    for function, name in [
-        (np.linalg.solve, "solve"),
-        (np.linalg.inv, "inv"),
-        (np.linalg.det, "det"),
-        (np.linalg.cholesky, "cholesky_lo"),
-    ]
+# The ufuncs behind numpy.linalg, by the function and its arguments after the matrices.
+# Where the function would raise an error, they give NaN.
+LINEAR_ALGEBRA: dict[tuple, str] = {
+    (np.linalg.solve,): "solve",
+    (np.linalg.inv,): "inv",
+    (np.linalg.det,): "det",
+    (np.linalg.slogdet,): "slogdet",
+    (np.linalg.cholesky,): "cholesky_lo",
+    (np.linalg.eigh, "L"): "eigh_lo",
+    (np.linalg.eigvalsh, "L"): "eigvalsh_lo",
 }
 
 
@@ -39,16 +41,24 @@ class _UfuncObject(ctypes.Structure):
 @functools.cache
 def inner_loop(ufunc: np.ufunc | None, letter: str) -> tuple[int, int] | None:
     """The address of the loop for arrays of this type, such as "d", and of the data it takes."""
-    if (
-        type(ufunc) is not np.ufunc
-        or (types := f"{letter * ufunc.nin}->{letter}") not in ufunc.types
-    ):
+    types = ufunc and f"{letter * ufunc.nin}->{letter * ufunc.nout}"
+    if not ufunc or types not in ufunc.types:
         return None
     fields, k = _UfuncObject.from_address(id(ufunc)), ufunc.types.index(types)
     is_as_expected = (fields.nargs, fields.ntypes) == (ufunc.nargs, ufunc.ntypes)
     if not (is_as_expected and fields.functions and fields.functions[k]):
         return None
     return fields.functions[k], fields.data[k] if fields.data else 0
+
+
+def matrix_ufunc(step: Variable) -> np.ufunc | None:
+    """The ufunc that does this step's work on float64 matrices, if it has one."""
+    settings = step.args[len(step.operands) :]
+    if step.options or any(type(setting) is not str for setting in settings):
+        return None
+    name = LINEAR_ALGEBRA.get((step.function, *settings), "")
+    ufunc = getattr(getattr(np.linalg, "_umath_linalg", None), name, None)
+    return ufunc if inner_loop(ufunc, "d") else None
 
 
 def _call(code: Code, loop: tuple[int, int], pointers: list[str], sizes: str, steps: str) -> None:

@@ -83,7 +83,8 @@ class Vector:
             return self.select(self.code.constant(1, kind, self.lanes), 0)
         widens = BITS[kind] > BITS[self.kind]
         if self.kind in FLOATS:
-            return self.converted("fpext" if widens else "fptrunc", kind)
+            resizing = "fpext" if widens else "fptrunc"
+            return self.converted(resizing if kind in FLOATS else "fptosi", kind)
         return self.converted("sitofp" if kind in FLOATS else "sext" if widens else "trunc", kind)
 
     def lane(self, number: int) -> str:

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ...ops.indexing import add_into_zeros, along, join, with_entries
 from ...trace import Program, Variable
 from ...trace.simplify import number_in
-from .borrowed import LINEAR_ALGEBRA, PREFIX, inner_loop
+from .borrowed import PREFIX, inner_loop, matrix_ufunc
 from .builder import Builder, NoNativeForm, is_constant_integer, literal, require
 from .indexing import INT64, indexed, scattered, updated
 from .ir import TYPES
@@ -21,6 +21,8 @@ from .tasks import Call, Product, View, writes
 
 SIMPLE_EXPONENTS = (2, 3, 4, 5, 6, -1, -2, 0.5, 1.5, 2.5, -0.5, -1.5, -2.5)
 REDUCTIONS = {np.sum: "sum", np.max: "max", np.min: "min"}
+SEARCHES = {np.argmax: "max", np.argmin: "min"}
+FLOAT64 = np.dtype(np.float64)
 ALIASES = {"fabs": "absolute", "positive": "copy", "conjugate": "copy", "float_power": "power"}
 
 
@@ -33,26 +35,27 @@ class Lowering(Builder):
         for node in program.steps:
             for operand in node.operands:
                 self.users[operand].append(node)
-        self.guarded = set(program.guards)
+        self.guarded, self.guards = set(program.guards), list[View]()
         self.increments = _increments(program, self.users)
         self.overwritten = {table for table, _ in self.increments.values()}
         self.overwritten |= {n.args[0] for n in program.steps if n.function is with_entries}
 
         merged = {scatter for _, scatter in self.increments.values()}
-        calls: dict[Variable, Call] = {}  # that return tuples
         for node in program.steps:
-            if node.shape is None:
+            results = [node] if node.shape is not None else self.users[node]  # a tuple's members
+            ufunc = matrix_ufunc(node)
+            if ufunc and all(map(_is_matrices, node.operands)):
+                self._linear_algebra(ufunc, node.operands, results)
+            elif node.shape is None:
                 sources = [self.views[operand] for operand in node.operands]
-                calls[node] = Call(node, [], [v if v.is_dense() else self.copy(v) for v in sources])
-                self.tasks.append(calls[node])
-            elif node.operands[:1] and node.operands[0] in calls:  # its results, in order
-                self.views[node] = View.new(node.shape, node.dtype)
-                calls[node.operands[0]].targets.append(self.views[node])
+                sources = [view if view.is_dense() else self.copy(view) for view in sources]
+                self.views |= {result: View.new(result.shape, result.dtype) for result in results}
+                self.tasks.append(Call(node, [self.views[result] for result in results], sources))
             elif node not in merged:
                 self._step(node)
 
         guarded = [self.views[node] for node in program.guards if node in self.views]
-        self.guards = [self._guard(view) for view in guarded if 0 not in view.shape]
+        self.guards += [self._guard(view) for view in guarded if 0 not in view.shape]
         self.outputs: list[View] = []
         computed = {view.buffer for task in self.tasks for view in writes(task)}
         for node in program.outputs:
@@ -83,7 +86,7 @@ class Lowering(Builder):
 
     def _lower(self, node: Variable) -> View:
         function, args, dtype = node.function, node.args, node.dtype
-        if function in (*REDUCTIONS, np.any, np.all, np.cumsum):
+        if function in (*REDUCTIONS, *SEARCHES, np.any, np.all, np.cumsum):
             return self._along_axes(node)
         require(not node.options)
         if node in self.increments:
@@ -95,14 +98,15 @@ class Lowering(Builder):
             return self._matmul(node)
         if isinstance(function, np.ufunc):
             return self._ufunc(node)
-        if function in LINEAR_ALGEBRA:
-            return self._linear_algebra(node)
+        if function is np.convolve:
+            return self._convolve(node)
         if function is np.where:
             require(len(args) == 3)
             choices = [self.view(arg, dtype) for arg in args[1:]]
             return self.map("where", dtype, self.view(args[0], np.dtype(bool)), *choices)
         if function is join:
-            return self._join(node)
+            (axis,) = _axes(args[0], len(node.shape))
+            return self._join(dtype, axis, [self.view(arg, dtype) for arg in args[1:]])
         if function is add_into_zeros:
             return scattered(self, node)
         require(args and isinstance(args[0], Variable))
@@ -175,10 +179,26 @@ class Lowering(Builder):
             op = "copy" if node.function is np.any else "logical_not"
             count = self.reduce("sum", INT64, self.map(op, node.dtype, source), axes)
             result = self.map(op, node.dtype, count)
+        elif node.function in SEARCHES:
+            require(source.dtype.kind == "f" and len(axes) == 1)
+            result = self.map(
+                "copy", node.dtype, self._search(SEARCHES[node.function], source, *axes)
+            )
         else:
             require(node.function is np.sum or node.dtype.kind == "f")
             result = self.reduce(REDUCTIONS[node.function], node.dtype, source, axes)
         return self.reshape(result, node.shape)
+
+    def _search(self, op: str, source: View, axis: int) -> View:
+        """The lowest position at which the "max" or "min" stands, as a float."""
+        best = self._checked(self.reduce(op, source.dtype, source, [axis]), source.dtype)
+        is_best = self.map("equal", np.dtype(bool), source, best, work=source.dtype)
+        count, later_axes = source.shape[axis], len(source.shape) - axis - 1
+        positions = self.constant(range(count), np.arange(float(count))).sliced(
+            ..., *[None] * later_axes
+        )
+        found = self.map("where", FLOAT64, is_best, positions, self.view(count, FLOAT64))
+        return self.reduce("min", FLOAT64, found, [axis])
 
     def _matmul(self, node: Variable) -> View:
         dtype = node.dtype
@@ -211,30 +231,47 @@ class Lowering(Builder):
             result = self.reduce("sum", dtype, result, [order.index(len(shape) - 2)])
         return self.reshape(result, node.shape)
 
-    def _linear_algebra(self, node: Variable) -> View:
+    def _linear_algebra(
+        self, ufunc: np.ufunc, operands: list[Variable], results: list[Variable]
+    ) -> None:
         """As NumPy does, this computes in float64."""
-        ufunc, double = LINEAR_ALGEBRA[node.function], np.dtype(float)
-        require(inner_loop(ufunc, "d") and len(node.operands) == len(node.args))
-        views = [self._as(double, arg) for arg in node.args]
-        require(all(len(view.shape) > 1 for view in views))
+        views = [self._as(FLOAT64, operand) for operand in operands]
         batch = np.broadcast_shapes(*(view.shape[:-2] for view in views))
-        target = View.new((math.prod(batch), *node.shape[len(batch) :]), double)
-        views = [
-            self.reshape(v.broadcast(batch + v.shape[-2:]), (-1, *v.shape[-2:])) for v in views
-        ]
-        self.tasks.append(Call(Variable(None, None, function=ufunc), [target], views, True))
-        result = self.map("copy", node.dtype, target)
-        result.buffer.is_guarded = True
-        return self.reshape(result, node.shape)
+        views = [view.broadcast(batch + view.shape[-2:]) for view in views]
+        sources = [self.reshape(view, (-1, *view.shape[-2:])) for view in views]
+        targets = [View.new((math.prod(batch), *r.shape[len(batch) :]), FLOAT64) for r in results]
+        self.tasks.append(Call(Variable(None, None, function=ufunc), targets, sources, True))
+        for result, target in zip(results, targets, strict=True):
+            self.views[result] = self.reshape(self._checked(target, result.dtype), result.shape)
+
+    def _convolve(self, node: Variable) -> View:
+        *signals, mode = node.args
+        require(mode in ("full", "valid") and node.dtype.kind == "f" and len(signals) == 2)
+        v, a = sorted((self._as(node.dtype, x) for x in signals), key=lambda view: view.shape)
+        require(len(v.shape) == 1)
+        if mode == "full" and v.shape[0] > 1:
+            zeros = self.view(0, node.dtype).broadcast((v.shape[0] - 1,))
+            a = self._join(node.dtype, 0, [zeros, a, zeros])
+        windows = a._replace(shape=(*node.shape, *v.shape), strides=a.strides * 2)
+        terms = self.map("multiply", node.dtype, windows, v.sliced(slice(None, None, -1)))
+        total = self.reshape(self.reduce("sum", node.dtype, terms, [1]), node.shape)
+        return self._checked(total, node.dtype)  # those zeros would make an infinity NaN
+
+    def _checked(self, view: View, dtype: np.dtype) -> View:
+        """A copy, in which a NaN stops the program."""
+        copy = self.map("copy", dtype, view)
+        self.guards.append(self._guard(copy))
+        return copy
 
     def _as(self, dtype: np.dtype, arg: object) -> View:
         view = self.view(arg, dtype)
         return view if view.dtype == dtype else self.map("copy", dtype, view)
 
-    def _join(self, node: Variable) -> View:
-        (axis,), start = _axes(node.args[0], len(node.shape)), 0
-        target = View.new(node.shape, node.dtype)
-        for piece in (self.view(arg, node.dtype) for arg in node.args[1:]):
+    def _join(self, dtype: np.dtype, axis: int, pieces: list[View]) -> View:
+        shape, start = list(pieces[0].shape), 0
+        shape[axis] = sum(piece.shape[axis] for piece in pieces)
+        target = View.new(tuple(shape), dtype)
+        for piece in pieces:
             stop = start + piece.shape[axis]
             self.sink("store", target.sliced(*along(axis, slice(start, stop))), piece)
             start = stop
@@ -269,6 +306,10 @@ def _increments(
 def _fits(node: Variable) -> bool:
     arrays = [node, *(operand for operand in node.operands if not is_constant_integer(operand))]
     return all(array.dtype in TYPES and 0 not in array.shape for array in arrays)
+
+
+def _is_matrices(node: Variable) -> bool:
+    return node.dtype in TYPES and len(node.shape) > 1 and 0 not in node.shape
 
 
 def _axes(axis: object, ndim: int) -> Sequence[int]:

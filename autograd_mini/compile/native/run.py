@@ -121,7 +121,7 @@ def _steps_of(stage: Stage) -> list[Launch | Call]:
         return [borrowed.launch(stage)]
     if isinstance(stage, Call):
         body = getattr(loop := stage.node.function, "native_body", None)
-        return [(body and body.launch(stage, loop.length, loop.is_reversed)) or stage]
+        return (body and body.launches(stage, loop.length, loop.is_reversed)) or [stage]
     return [*(loops.launches(stage) if isinstance(stage, Loop) else products.launches(stage))]
 
 

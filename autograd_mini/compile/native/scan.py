@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import machine
+from . import loops, machine
 from .driver import RUN_KERNELS, driver
 from .ir import Code
 from .launch import Launch, Listed
 from .run import Arrays, NativeProgram
-from .tasks import Call, View
+from .schedule import Loop
+from .tasks import Call, Sink, View, squeezed
 
 MOST_WORK = 20_000_000  # a longer scan repays going through Python, where Ctrl-C can stop it
 
@@ -104,16 +105,21 @@ class NativeScan:
             return self(state, xs, fixed, ys, done)
         return new if done % 2 else old, done
 
-    def launch(self, call: Call, length: int, is_reversed: bool) -> Launch | None:
-        """The scan as a step of an outer program, or None if Python is to run it."""
+    def launches(self, call: Call, length: int, is_reversed: bool) -> list[Launch]:
+        """The scan as steps of an outer program; none if Python is to run it."""
         body, finals = self.body, call.targets[: self.state]
         work = sum(math.prod(step.space.sizes) for step in self.steps if isinstance(step, Launch))
         has_other_types = [view.dtype for view in call.sources] != body.inputs
-        if self.in_place or has_other_types or not 0 < length * work <= MOST_WORK:
-            return None
+        if has_other_types or not 0 < length * work <= MOST_WORK:
+            return []
         others = [View.new(view.shape, view.dtype) for view in finals]
+        sources, copies = list(call.sources), list[Launch]()
+        for k in self.in_place:
+            copying = Loop(squeezed(finals[k].shape), [Sink("store", finals[k], [sources[k]])])
+            copies += loops.launches(copying)
+            sources[k] = others[k] = finals[k]
         first, second = (finals, others) if length % 2 else (others, finals)
-        places = [*call.sources, *first, *call.targets[self.state :]]
+        places = [*sources, *first, *call.targets[self.state :]]
         for k in self.rows:
             places[k] = places[k].sliced(slice(None, None, -1 if is_reversed else 1))
         places += [View.new((body.arena_size,), np.dtype(np.uint8)), *second]
@@ -124,4 +130,4 @@ class NativeScan:
         )
         words += [places[k].strides[0] * places[k].dtype.itemsize for k in self.rows]
         words += [self.kernels.ctypes.data, length, 0]
-        return Launch(kernel, Listed((length, work), places, words, owner=self))
+        return [*copies, Launch(kernel, Listed((length, work), places, words, owner=self))]

@@ -235,7 +235,8 @@ def test_numpys_own_loops_give_numpys_results(dtype, random):
 def test_linear_algebra_needs_no_python(dtype, batches, random):
     def f(a, b):
         lower = np.linalg.cholesky(1.0 * a @ a.mT)
-        return [np.linalg.solve(a.mT, b[..., ::-1]), np.linalg.inv(a), np.linalg.det(a), lower]
+        found = [np.linalg.solve(a.mT, b[..., ::-1]), np.linalg.inv(a), np.linalg.det(a), lower]
+        return [*found, *np.linalg.slogdet(-a), *np.linalg.eigh(a), np.linalg.eigvalsh(a)]
 
     a = (3 * random.normal(size=(*batches[0], 5, 5)) + 20 * np.eye(5)).astype(dtype)
     b = (9 * random.normal(size=(*batches[1], 5, 2))).astype(dtype)
@@ -248,6 +249,26 @@ def test_a_singular_matrix_is_numpys_error(f):
     assert [compiled(np.stack([np.eye(2)] * 2)) for _ in range(3)] == [1] * 3
     with pytest.raises(np.linalg.LinAlgError):
         compiled(np.stack([np.eye(2), np.ones((2, 2))]))
+
+
+@settings(max_examples=20)
+@given(st.integers(1, 90), st.integers(1, 90), DTYPES, SCALES)
+def test_convolutions_and_searches(m, n, dtype, scale):
+    def f(a, v):
+        ties = np.rint(a[:, None] * v)
+        found = [np.convolve(a, v[::-1], mode) for mode in ("full", "valid", "same")]
+        return [*found, np.argmax(ties, 0), np.argmin(ties, axis=-1, keepdims=True), a.argmax()]
+
+    a, v = arrays(np.random.default_rng(0), dtype, m, n)
+    with scale():
+        assert_native(f, a, v, tolerance=100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("f", [np.argmax, np.argmin, lambda v: np.convolve(np.ones(5), v)])
+def test_searches_and_convolutions_of_what_is_not_finite(f):
+    compiled = ag.jit(lambda v: f(v), "native")
+    for v in ([1.0, 2, 3], [1.0, 2, 3], [1, np.nan, 3], [np.inf, 1, np.inf], [-np.inf] * 3):
+        assert_same(compiled(np.array(v)), f(np.array(v)))
 
 
 def test_numpys_own_loops_within_reductions(random):

@@ -45,6 +45,26 @@ def test_it_needs_no_python_and_agrees_with_a_plain_loop(length, reverse, monkey
         np.testing.assert_allclose(a, b, rtol=1e-12)
 
 
+@pytest.mark.parametrize("length", [1, 2, 5])
+def test_a_table_is_updated_in_place_and_the_callers_is_not(length, monkeypatch):
+    def step(state, row):
+        table, total = state
+        table[row] += total
+        return (table, total + table[0]), total
+
+    def run(scan, table, rows):
+        (last, total), totals = scan(step, (table.copy(), table[1]), rows)
+        return last + table, total, totals
+
+    compiled = ag.jit(lambda *args: run(ag.scan, *args), backend="native")
+    args = np.arange(9.0), RANDOM.integers(3, size=length)
+    compiled(*args)
+    monkeypatch.setattr(Repeater, "__call__", None)
+    for a, b in zip(compiled(*args), run(plain_scan, *args), strict=True):
+        np.testing.assert_array_equal(a, b)
+    assert args[0].tolist() == list(range(9))
+
+
 def test_three_levels():
     def nested(scan):
         def inner(total, x):
