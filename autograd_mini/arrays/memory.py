@@ -13,14 +13,18 @@ from typing import NoReturn
 
 import numpy as np
 
+from ..core.backprop import apply_rule
 from ..core.graph import Node, history
 from ..core.op import Array, current_watcher
 from .values import IMMUTABLE, TracerBase
 
-# The reasons for a Node's `leanness`, and with each the size above which an array is worth
-# forgetting. An array that is filled entry by entry has as many versions as entries.
-FOR_ONE_WALK, AFTER_A_WRITE = 1, 2
-LARGEST_KEPT = {FOR_ONE_WALK: 8192, AFTER_A_WRITE: 256, FOR_ONE_WALK | AFTER_A_WRITE: 256}
+# The flags of a Node's `leanness`, which it passes on to all that is computed from it.
+FOR_ONE_WALK, AFTER_A_WRITE = 1, 2  # why it is lean
+HAS_MET_A_LARGE_ARRAY = 4  # until then there is nothing to forget
+
+# An array is worth forgetting if it has more entries than this. The second is lower because an
+# array that is filled entry by entry has as many versions as entries.
+LARGEST_KEPT, LARGEST_KEPT_VERSION = 8192, 256
 
 
 class Forgotten:
@@ -37,7 +41,10 @@ class Forgotten:
 
 
 def keep_only_what_is_read(node: Node, leanness: int) -> None:
-    node.leanness = leanness
+    if leanness == FOR_ONE_WALK and node.out.size <= LARGEST_KEPT:
+        node.leanness = leanness
+        return
+    node.leanness = leanness | HAS_MET_A_LARGE_ARRAY
     out, first = node.out, node.args[node.parents[0][0]]
     has_arrays = type(out) not in IMMUTABLE or type(first) not in IMMUTABLE
     if has_arrays and (_is_large(out, node) or _is_large(first, node)):
@@ -45,9 +52,12 @@ def keep_only_what_is_read(node: Node, leanness: int) -> None:
         _forget(node, frozenset.intersection(*[_unread(node, k) for k, _ in node.parents]))
 
 
-def release(node: Node) -> None:
-    """Forget all that can be computed again, once the walk has passed this Node."""
-    _forget(node, range(-1, len(node.args)))
+def apply_rule_and_release(node: Node, position: int, g: Array) -> Array:
+    """For a graph's last walk: after a Node's last rule, forget all that can be computed again."""
+    part = apply_rule(node, position, g)
+    if node.has_large_values and node.leanness & FOR_ONE_WALK and position == node.parents[-1][0]:
+        _forget(node, range(-1, len(node.args)))
+    return part
 
 
 def restore(roots: Iterable[Node]) -> None:
@@ -80,7 +90,7 @@ def _is_large(value: Array, node: Node) -> bool:
     if type(value) is not np.ndarray:
         return isinstance(value, TracerBase) and _is_large(value.value, node)
     owner = value.base if type(value.base) is np.ndarray else value
-    return owner.size > LARGEST_KEPT[node.leanness]
+    return owner.size > (LARGEST_KEPT_VERSION if node.leanness & AFTER_A_WRITE else LARGEST_KEPT)
 
 
 def _unread(node: Node, position: int) -> frozenset[int]:

@@ -11,76 +11,52 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from ..core.backprop import ApplyRule, LazySum, apply_rule, backprop
+from ..core.backprop import ApplyRule, Gradients, LazySum, apply_rule, backprop
 from ..core.graph import Handle, Node, next_order
 from ..core.op import Array
 from . import memory
 from .values import TracerBase, bare, concrete, describe_call, has_nan, is_float
 
-Seeds = dict[Node, Array]
-Found = list[tuple[Node, Array]]
-
 # If set, only the careful walk runs. A function whose compiled form met a NaN is traced again so.
 careful = ContextVar("careful", default=False)
 
+_quiet_backprop = np.errstate(all="ignore")(backprop)
+
 
 def checked_backprop(
-    seeds: Seeds,
+    seeds: Gradients,
     rule: ApplyRule = apply_rule,
     since: int = 0,
     targets: Container[Node] | None = None,
-    is_last_walk: bool = False,
-) -> Found:
-    """Each target with its gradient; by default, each Node that keeps one. A NaN is an error.
-
-    With `is_last_walk`, large values are dropped as soon as the walk has passed them.
-    """
+) -> Gradients:
+    """`backprop`, but a NaN in the gradient of a target (by default, of a leaf) is an error."""
     if not careful.get():
-        found = _walk(seeds, rule, since, targets, is_last_walk)
+        found = _quiet_backprop(seeds, rule, since, targets)
         if not _has_nan_gradient(found, targets):
             return found
     # A seed's constant zeros, as in a row of a Jacobian, discard their entries too.
     live = {root: (bare(g) != 0) | isinstance(g, Handle) for root, g in seeds.items()}
     careful_rule = _CarefulRule(rule, live)
-    found = _walk(seeds, careful_rule, since, targets)
+    found = _quiet_backprop(seeds, careful_rule, since, targets)
     if np.geterr()["invalid"] != "ignore" and _has_nan_gradient(found, targets):
         raise FloatingPointError(careful_rule.fault)
     return found
 
 
 def unchecked_backprop(
-    seeds: Seeds, rule: ApplyRule, since: int, targets: Container[Node], reaching: Seeds
-) -> Found:
+    seeds: Gradients, rule: ApplyRule, since: int, targets: Container[Node], reaching: Gradients
+) -> Gradients:
     """For a walk inside a rule, such as that of `scan`. The outer walk looks for NaNs.
 
     If the outer walk is careful, `reaching` holds a mask for each seed: the entries that reach the
     final result. The masks of all other Nodes are then added to it.
     """
-    return _walk(seeds, _CarefulRule(rule, reaching) if reaching else rule, since, targets)
+    rule = _CarefulRule(rule, reaching) if reaching else rule
+    return _quiet_backprop(seeds, rule, since, targets)
 
 
-@np.errstate(all="ignore")
-def _walk(
-    seeds: Seeds,
-    rule: ApplyRule,
-    since: int,
-    targets: Container[Node] | None,
-    is_last_walk: bool = False,
-) -> Found:
-    if targets is None:
-        return [pair for pair in backprop(seeds, rule, since) if pair[0].keeps_grad]
-    found, passed = [], None
-    for node, g in backprop(seeds, rule, since):
-        if passed:
-            memory.release(passed)
-        if node in targets:
-            found.append((node, g))
-        passed = node if is_last_walk and node.has_large_values else None
-    return found
-
-
-def _has_nan_gradient(found: Found, targets: Container[Node] | None) -> bool:
-    for node, g in found:  # noqa: SIM110 (a generator would cost more than the checks)
+def _has_nan_gradient(found: Gradients, targets: Container[Node] | None) -> bool:
+    for node, g in found.items():  # noqa: SIM110 (a generator would cost more than the checks)
         if (targets or node.op is None) and has_nan(g):
             return True
     return False
@@ -92,9 +68,9 @@ class _CarefulRule:
     It never branches on values, so that it can be compiled too.
     """
 
-    def __init__(self, rule: ApplyRule, reaching: Seeds) -> None:
+    def __init__(self, rule: ApplyRule, reaching: Gradients) -> None:
         memory.restore(reaching)
-        self.rule = rule
+        self.rule = apply_rule if rule is memory.apply_rule_and_release else rule
         self.reaching = reaching  # for each Node, a mask of the entries that reach the result
         self.fault = "the gradient is NaN: it was passed in, or infinities of both signs were added"
         self.has_found_fault = False

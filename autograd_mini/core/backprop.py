@@ -1,7 +1,7 @@
 """Backpropagation: the chain rule, applied to each Node from the result back to the leaves."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container
 from heapq import heappop, heappush
 
 import numpy as np
@@ -10,6 +10,8 @@ from .graph import Node
 from .op import Array, Rule
 
 ApplyRule = Callable[[Node, int, Array], Array]
+Gradients = dict[Node, Array]
+PLAIN = {np.ndarray, np.float64, np.float32}  # the types that a gradient usually has
 
 
 def apply_rule(node: Node, position: int, g: Array) -> Array:
@@ -22,22 +24,28 @@ def apply_rule(node: Node, position: int, g: Array) -> Array:
 
 
 def backprop(
-    seeds: dict[Node, Array], rule: ApplyRule = apply_rule, since: int = 0
-) -> Iterator[tuple[Node, Array]]:
-    """Each Node under the seeded ones, with its gradient. For a cost J the seed is ∂J/∂J = 1.
+    seeds: Gradients,
+    rule: ApplyRule = apply_rule,
+    since: int = 0,
+    targets: Container[Node] | None = None,
+) -> Gradients:
+    """The gradient of each Node under the seeded ones. For a cost J the seed is ∂J/∂J = 1.
 
     A value that was used several times gets the sum of what its users send back. So a Node must
     wait for all its users, and taking the newest Node first ensures that: users are always newer.
-    `grad(f)` passes `since`, to leave out the Nodes that are older than its call of `f`.
+
+    `grad(f)` passes `since`, to leave out the Nodes that are older than its call of `f`, and
+    `targets`, the only Nodes whose gradients it wants back.
     """
-    totals = dict(seeds)  # for each waiting Node, the sum so far
+    found, totals = {}, dict(seeds)  # `totals` has the sum so far for each waiting Node
     waiting = sorted([(-node.order, node) for node in totals])  # a heap, with the newest on top
     while waiting:
         node = heappop(waiting)[1]
         g = totals.pop(node)
-        if type(g) is not np.ndarray and isinstance(g, LazySum):
+        if type(g) not in PLAIN and isinstance(g, LazySum):
             g = g.total()
-        yield node, g
+        if node.keeps_grad if targets is None else node in targets:
+            found[node] = g
         for position, parent in node.parents:
             if parent.order < since:
                 continue
@@ -45,10 +53,12 @@ def backprop(
             if part.shape != arg.shape or part.dtype is not arg.dtype:
                 part = unbroadcast(part, arg)
             if parent in totals:
-                totals[parent] = totals[parent] + part  # not +=: gradients may share one array
+                # Not +=: gradients may share an array. NumPy reuses a large one that is unshared.
+                totals[parent] = totals.pop(parent) + part
             else:
                 totals[parent] = part
                 heappush(waiting, (-parent.order, parent))
+    return found
 
 
 def unbroadcast(g: Array, arg: Array) -> Array:

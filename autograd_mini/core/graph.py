@@ -14,41 +14,32 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 from .op import Array, Op
 
 next_order = itertools.count().__next__
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Node:
     """One step, `out = op.forward(*args)`. A leaf, such as a weight, has no op."""
 
+    requires_grad: bool = False
+    op: Op = None  # type: ignore[assignment]
+    args: Array = ()  # the values, as the forward pass saw them
+    out: Array = None
+    parents: Sequence[tuple[int, Node]] = ()  # (position in args, Node), if it needs a gradient
+    constants: Sequence[tuple[int, Node]] = ()  # the same for the other Tensors, for diagrams
+    order: int = field(default_factory=next_order)  # higher than that of all its parents
     grad: Array = None  # what `backward()` has added up here
     name: str | None = None
     group: str | None = None
 
-    # Skip these three on a first reading: they save memory, and change no gradient. With them,
-    # arrays/memory.py lets go of values that no rule will read.
-    leanness = 0  # flags: the reasons to keep only the values that its op's rules read
-    has_large_values = False
-    keeps_grad = True  # False once no Tensor can ask for its `grad`
-
-    def __init__(
-        self,
-        requires_grad: bool = False,
-        op: Op | None = None,
-        args: Array = (),
-        out: Array = None,
-        parents: Sequence[tuple[int, Node]] = (),
-        constants: Sequence[tuple[int, Node]] = (),
-    ) -> None:
-        self.requires_grad = requires_grad
-        self.op: Op = op  # type: ignore[assignment]
-        self.args = args  # the values, as the forward pass saw them
-        self.out = out
-        self.parents = parents  # (position in args, its Node) for each that needs a gradient
-        self.constants = constants  # the same for the other Tensors; only diagrams use these
-        self.order = next_order()  # higher than that of all its parents
+    # Skip these three on a first reading: they save memory, and change no gradient.
+    leanness: int = 0  # flags for arrays/memory.py, which drops the values that no rule will read
+    has_large_values: bool = False
+    keeps_grad: bool = True  # False once no Tensor can ask for its `grad`
 
 
 class Handle:

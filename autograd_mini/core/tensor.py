@@ -42,7 +42,7 @@ class Tensor(ArrayInterface):
         self._refuse_inside_grad("backward()")
         seed = ones_like(self.value) if grad is None else self._like_own_value(grad, "gradient")
         # This runs `backprop`, and raises an error rather than give a gradient that is NaN.
-        for node, g in checked_backprop({self.node: seed}):
+        for node, g in checked_backprop({self.node: seed}).items():
             node.grad = g if node.grad is None else node.grad + g
 
     def named(self, name: str, group: str | None = None) -> Tensor:
@@ -69,7 +69,7 @@ def apply(op: Op, args: tuple[Array, ...]) -> Array:
     """Compute `op` of the arguments' values. If any needs a gradient, record the step."""
     values: list[Array] = []
     parents: list[tuple[int, Node]] = []
-    constants: list[tuple[int, Node]] = []
+    constants: tuple[tuple[int, Node], ...] = ()
     has_plain_data, leanness = False, 0
     for arg in args:
         if isinstance(arg, Tensor):
@@ -78,7 +78,7 @@ def apply(op: Op, args: tuple[Array, ...]) -> Array:
                 parents.append((len(values), node))
                 leanness |= node.leanness
             else:
-                constants.append((len(values), node))
+                constants += ((len(values), node),)
             arg = arg.value
         elif type(arg) not in IMMUTABLE:
             has_plain_data = True
@@ -92,7 +92,7 @@ def apply(op: Op, args: tuple[Array, ...]) -> Array:
     except ValueError as error:
         if type(error) is not ValueError:
             raise
-        raise ValueError(f"{describe_call(op, values, parents + constants)}: {error}") from None
+        raise ValueError(f"{describe_call(op, values, [*parents, *constants])}: {error}") from None
 
     if not (parents or constants):
         return out

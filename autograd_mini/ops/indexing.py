@@ -2,15 +2,17 @@
 
 import itertools
 import operator
+from dataclasses import replace
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..arrays.copies import is_sole_owner
 from ..arrays.dispatch import is_live
 from ..arrays.operators import OPS, ArrayLike
 from ..arrays.tree import tree_map
 from ..arrays.values import concrete
-from ..core.backprop import LazySum
+from ..core.backprop import PLAIN, LazySum
 from ..core.op import Array, current_watcher
 from ..core.tensor import Primitive
 from .declare import DType, implements, op, operand, refuse
@@ -24,15 +26,26 @@ def parts_of(index: Array) -> tuple:
 
 
 # Exported source includes this function's text, so it may call nothing but NumPy.
-def add_into_zeros(shape, dtype, indices, *pieces):  # type: ignore[no-untyped-def]
-    total = np.zeros(shape, dtype)
+def add_into_zeros(shape, dtype, indices, *pieces, start=None):  # type: ignore[no-untyped-def]
+    total = np.zeros(shape, dtype) if start is None else start
+    basic = {int, np.int64, np.int32, slice, type(None), type(...)}
     for index, piece in zip(indices, pieces, strict=True):
-        parts = index if isinstance(index, tuple) else (index,)
-        if any([isinstance(part, (list, tuple, range, np.ndarray)) for part in parts]):
-            np.add.at(total, index, piece)  # an entry may be named twice
-        else:
+        if basic.issuperset(map(type, index if type(index) is tuple else (index,))):
             total[index] += piece
+        else:
+            np.add.at(total, index, piece)  # an entry may be named twice
     return total
+
+
+def _are_plain(*arrays: Array) -> bool:
+    """Whether nobody records or watches what is done with them, so that no op is needed."""
+    return not current_watcher() and PLAIN.issuperset(map(type, arrays))
+
+
+def _writable(lazy: "Slices | Erased") -> np.ndarray:
+    """Its `rest`, which is copied only if somebody else holds it too."""
+    is_free = is_sole_owner(lazy, "rest") and lazy.rest.flags.writeable
+    return lazy.rest if is_free else np.array(lazy.rest)
 
 
 def scatter(shape: tuple[int, ...], indices: list[Array], pieces: list[Array]) -> Array:
@@ -52,7 +65,8 @@ class Slices(LazySum):
 
     def __init__(self, g: Array, index: Array, x: Array) -> None:
         self.shape, self.dtype = x.shape, x.dtype
-        self.indices, self.pieces, self.rest = [index], [g], None
+        self.indices, self.pieces = [index], [g]
+        self.rest: Array = None  # the sum of the gradients from other ops
 
     def __add__(self, other: Array) -> "Slices":
         if type(other) is Slices:
@@ -65,8 +79,39 @@ class Slices(LazySum):
     __radd__ = __add__
 
     def total(self) -> Array:
-        placed = scatter(self.shape, self.indices, self.pieces)
-        return placed if self.rest is None else self.rest + placed
+        if isinstance(self.rest, Erased):
+            self.rest = self.rest.total()
+        if self.rest is None:
+            return scatter(self.shape, self.indices, self.pieces)
+        if not _are_plain(self.rest, *self.pieces):
+            return self.rest + scatter(self.shape, self.indices, self.pieces)
+        start = _writable(self)
+        return add_into_zeros(self.shape, self.dtype, self.indices, *self.pieces, start=start)
+
+
+class Erased(LazySum):
+    """The gradient of `x` as it was before `x[index] = new`: `g`, with zeros at the index.
+
+    By the time that it is needed the walk has usually let go of `g`, which then needs no copy.
+    """
+
+    def __init__(self, g: Array, index: Array) -> None:
+        self.shape, self.dtype, self.rest, self.index = g.shape, g.dtype, g, index
+
+    def __add__(self, other: Array) -> Array:
+        return other + self if type(other) is Slices else self.total() + other
+
+    __radd__ = __add__
+
+    def total(self) -> Array:
+        if not _are_plain(self.rest):
+            return _with_entries(self.rest, self.index, 0.0)
+        return _write(_writable(self), self.index, 0.0)
+
+
+def _write(x: np.ndarray, index: Array, new: Array) -> np.ndarray:
+    x[index] = new
+    return x
 
 
 # Exported source includes this function's text too.
@@ -79,7 +124,9 @@ def with_entries(x, index, new):  # type: ignore[no-untyped-def]
 def _gradient_of_new(g: Array, out: Array, x: Array, index: Array, new: Array) -> Array:
     taken = +getitem(g, index)  # a new array: a view would keep all of g in memory
     parts = [concrete(part) for part in parts_of(index) if type(part) not in (int, slice)]
-    if not any(np.ndim(part) and np.asarray(part).dtype.kind in "iu" for part in parts):
+    if not parts or not any(
+        np.ndim(part) and np.asarray(part).dtype.kind in "iu" for part in parts
+    ):
         return taken
     # If the index names an entry twice, only the last value stays there.
     numbers = np.arange(taken.size).reshape(taken.shape)
@@ -89,21 +136,27 @@ def _gradient_of_new(g: Array, out: Array, x: Array, index: Array, new: Array) -
 
 _with_entries: Primitive = op(
     with_entries,
-    lambda g, out, x, index, new: _with_entries(g, index, 0.0),
+    lambda g, out, x, index, new: Erased(g, index),
     None,
     _gradient_of_new,
     equals=with_entries,
     is_linear=True,
 )
+_in_place = replace(_with_entries, forward=_write)
 
 
-def assign(x: Array, index: Array, new: Array) -> Array:
-    """A copy of `x` with `x[index] = new`."""
+def assign(x: Array, index: Array, new: Array, in_place: bool = False) -> Array:
+    """A copy of `x` with `x[index] = new`. If nobody holds its array, that may serve `in_place`."""
     # NumPy drops leading axes of length 1 that do not fit.
     if getattr(new, "shape", ())[:1] == (1,):
         fitting = np.ndim(concrete(x)[tree_map(concrete, index)])
         new = new.reshape(new.shape[new.ndim - fitting :]) if new.ndim > fitting else new
-    return _with_entries(x, index, new)
+    if not in_place:
+        return _with_entries(x, index, new)
+    result = _in_place(x, index, new)
+    if result.node.op:
+        result.node.op = _with_entries  # whoever runs the step again needs a copy
+    return result
 
 
 getitem = OPS[operator.getitem] = view_op(

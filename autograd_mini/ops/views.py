@@ -13,7 +13,7 @@ from ..arrays.operators import Function
 from ..arrays.values import TracerBase, concrete
 from ..core.graph import Node
 from ..core.op import Array, Rule, recording, set_to
-from ..core.tensor import Primitive, Tensor, apply
+from ..core.tensor import Primitive, Tensor, apply, wrap
 
 
 @dataclass(eq=False, repr=False)
@@ -91,6 +91,10 @@ class TensorView(View, Tensor):
     @property
     def node(self) -> Node:  # type: ignore[override]
         return (self._current if self._seen is self._root.value else self._fresh()).node
+
+    def _let_go(self) -> None:
+        """Hold no part of the source's array until the next use, which takes the view again."""
+        self._seen, self._current = None, wrap(None, self._current.node)
 
     def _set_value(self, new: Array, needs_copy: bool = True) -> None:
         """`view.data = new` changes the source's value, and leaves its Node."""

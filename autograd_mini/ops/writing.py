@@ -1,4 +1,7 @@
-"""`x[i] = y` and `x += y`. Each computes a new array, and points the handle `x` at it."""
+"""`x[i] = y` and `x += y`. Each computes a new array, and points the handle `x` at it.
+
+The old array's memory is reused only if no graph, view or other name holds it.
+"""
 
 import operator
 
@@ -13,8 +16,8 @@ from ..arrays.values import bare, concrete
 from ..core.op import Array, is_recording, recording, watcher
 from ..core.tensor import Tensor
 from .declare import implements, operand
-from .indexing import Slices, assign
-from .views import View, written_back
+from .indexing import Slices, assign, getitem
+from .views import TensorView, View, written_back
 
 IN_PLACE_FROM = 4096  # entries; below that, a new array costs less than the test for its owners
 
@@ -26,7 +29,22 @@ def set_entries(target: Array, index: Array, new: Array) -> None:
     if isinstance(new, View) and new._source is target and new._settings[0] is index:  # type: ignore
         return  # the last step of `x[1:] += y`, when the write has gone through the view already
     new = new if type(new) in (int, float, bool) else _storable(operand(new), target)
-    _store(target, assign(target, unwrap(index), new))
+    index = unwrap(index)
+    if _may_overwrite(target, new):
+        _point_at(target, assign(target, index, new, in_place=True))
+    else:
+        _store(target, assign(target, index, new))
+
+
+def _may_overwrite(target: Array, new: Array) -> bool:
+    """Whether the write is allowed, and no graph will need the array's old value."""
+    if type(target) is not Tensor or watcher.get() or target.node in differentiated:
+        return False
+    if target.node.op:  # the new Node is lean, and can compute the old value again
+        is_spare = is_live(target) and target.size > memory.LARGEST_KEPT_VERSION
+    else:
+        is_spare = not (is_live(target) or is_live(new))
+    return is_spare and is_sole_owner(target, "value")
 
 
 @implements(operator.iadd)
@@ -117,7 +135,12 @@ def _store(target: Array, new: Array) -> Array:
         view: Array = root
         if is_live(view._root) and not view._is_recorded:
             raise RuntimeError("this view was taken under no_grad: take it again to write to it")
-        new, root = written_back(view, view._source, _in_place_of(view, new)), view._source
+        new, root = _in_place_of(view, new), view._source
+        if type(view) is TensorView and view._op is getitem and type(root) is Tensor:
+            view._let_go()
+            set_entries(root, unwrap(view._settings[0]), new)
+            return target
+        new = written_back(view, root, new)
     if new.dtype != root.dtype or _strides(new) != _strides(root):
         new = assign(root, ..., new)  # the order in memory decides what `reshape` shares
     if isinstance(root, Tensor):
@@ -163,5 +186,5 @@ def _point_at(tensor: Tensor, new: Array) -> None:
     old.keeps_grad, old.grad = False, None
     tensor.value, tensor.node = new.value, new.node
     tensor.node.keeps_grad = True
-    if tensor.node.op:
+    if tensor.node.op and not tensor.node.leanness & memory.AFTER_A_WRITE:
         memory.keep_only_what_is_read(tensor.node, tensor.node.leanness | memory.AFTER_A_WRITE)

@@ -16,11 +16,11 @@ from ..arrays.dispatch import (
     reaches_outside,
     unwrap,
 )
-from ..arrays.nans import Seeds, checked_backprop, unchecked_backprop
+from ..arrays.nans import checked_backprop, unchecked_backprop
 from ..arrays.operators import Function, Options
 from ..arrays.tree import Tree, flatten, leaves_like, tree_map, unflatten
 from ..arrays.values import bare, concrete, is_violated, ones_like, real_array
-from ..core.backprop import apply_rule
+from ..core.backprop import ApplyRule, Gradients, apply_rule
 from ..core.graph import history, next_order
 from ..core.op import Array, enable_grad, no_grad, recording
 from ..core.tensor import Tensor, record_rule
@@ -75,27 +75,32 @@ class Recording:
             raise TypeError("the cotangent holds None: pass zeros for a result that is not used")
         return unflatten(self.arguments, self.gradients([seed for _, seed in given]))
 
-    def gradients(self, cotangents: list[Array], reaching: Seeds | None = None) -> list[Array]:
+    def gradients(self, cotangents: list[Array], reaching: Gradients | None = None) -> list[Array]:
         """`pull_back` on the leaves. A cotangent of None stands for zeros.
 
         `reaching` is for a walk inside a rule: see `unchecked_backprop`.
         """
-        seeds: Seeds = {}
+        seeds: Gradients = {}
         for root, out, seed in zip(self.roots, self.outputs, cotangents, strict=True):
             if seed is not None:
                 seed = _matching(seed, out)
                 seeds[root] = seeds[root] + seed if root in seeds else seed
-        is_recorded = self.is_nested and recording.get()
-        walk = seeds, record_rule if is_recorded else apply_rule, self.start, self.inputs
-        if reaching is None:
-            totals = dict(checked_backprop(*walk, self.is_for_one_walk and not is_recorded))
-        else:
-            totals = dict(unchecked_backprop(*walk, reaching))
+        walk = seeds, self._rule(), self.start, self.inputs
+        totals = (
+            checked_backprop(*walk) if reaching is None else unchecked_backprop(*walk, reaching)
+        )
         found = []
         for node, form in self.inputs.items():
             box = SimpleNamespace(g=totals.pop(node) if node in totals else np.zeros(*form))
             found.append(box.g if is_sole_owner(box, "g") else self._handed_out(box.g))
         return found
+
+    def _rule(self) -> ApplyRule:
+        if self.is_nested and recording.get():
+            return record_rule
+        if self.is_for_one_walk and self.roots[0].leanness & memory.HAS_MET_A_LARGE_ARRAY:
+            return memory.apply_rule_and_release
+        return apply_rule
 
     def has_own_ops(self) -> bool:
         return any(node.op and node.op.is_own for node in history(self.roots, self.start))
@@ -189,7 +194,7 @@ def gradients_within_rule(
     `argnums` and, if `reaching` has masks for the seeds (see arrays/nans.py), their masks too.
     """
     of_chosen, chosen = select(f, argnums, tuple(values), {})
-    recorded, masks = Recording(of_chosen, (chosen,)), Seeds()
+    recorded, masks = Recording(of_chosen, (chosen,)), Gradients()
     for number, mask in reaching.items():
         masks[recorded.roots[number]] = masks.get(recorded.roots[number], False) | mask
     found = recorded.gradients([seeds.get(k) for k in range(len(recorded.roots))], masks)

@@ -85,8 +85,9 @@ def gradients_of(root: Vertex, vertices: list[Vertex]) -> dict[Vertex, Array]:
     """Those of one backward pass. No `.grad` changes."""
     is_seeded = root.size != 1 and root.node.grad is not None
     seeds = {root.node: root.node.grad if is_seeded else np.ones_like(root.value)}
+    targets = {vertex.node for vertex in vertices}
     try:
-        found = dict(checked_backprop(seeds, targets={vertex.node for vertex in vertices}))
+        found = checked_backprop(seeds, targets=targets)
     except FloatingPointError:  # a picture is the way to see where the NaN starts
-        found = dict(backprop(seeds))
+        found = backprop(seeds, targets=targets)
     return {vertex: found[vertex.node] for vertex in vertices if vertex.node in found}

@@ -161,7 +161,7 @@ class Formulas(Outline):
                 translate.known[result.value.variable] = self.symbol(vertex)
             translate.use_sigmoids()
             try:
-                found = dict(backprop({result.node: seed}))
+                found = backprop({result.node: seed})
                 live = {s: found[x.node] for s, x in leaves.items() if x.node in found}
                 parts = {s: shortest(translate(trace.variable_of(g))) for s, g in live.items()}
                 if _joint_calls(trace) == loops and all(
@@ -185,7 +185,7 @@ class Formulas(Outline):
         def pull_back(g: Array) -> Array:
             result, leaves = self._replay(vertex, [s.value for s in self.sources[vertex]])
             found = checked_backprop({result.node: np.broadcast_to(g, vertex.shape)})
-            return dict(found)[leaves[source].node]
+            return found[leaves[source].node]
 
         name = UsersName(f"backward from {self.names[vertex]} to {self.names[source]}")
         return Call(name, (incoming,), source.shape, function=pull_back)

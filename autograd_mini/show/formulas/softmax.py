@@ -59,7 +59,7 @@ def _tested(scores: Vertex, steps: list[Vertex], outline: Outline) -> Iterator[S
     try:
         runs = [replay(steps, {scores: Tensor(point, True)}) for point in points]
         slopes = [
-            dict(backprop({run[outline.root].node: np.ones(outline.root.shape)}))[run[scores].node]
+            backprop({run[outline.root].node: np.ones(outline.root.shape)})[run[scores].node]
             for run in runs
         ]
     except (ValueError, KeyError):  # the random points are outside the steps' domain
