@@ -90,6 +90,8 @@ class ArrayLike:
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *args: Array, **options: Array
     ) -> Array:
+        if not options and method == "__call__" and ufunc in OPS:
+            return self._apply(OPS[ufunc], args)
         if "out" in options and len(options["out"]) == 1:
             (options["out"],) = options["out"]
         if method == "__call__":

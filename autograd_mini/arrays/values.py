@@ -78,6 +78,8 @@ def has_nan(value: Array) -> bool:
     if type(value) is np.ndarray and 0 < value.size < 2048:
         return math.isnan(value.item(value.argmax()))  # argmax stops at the first NaN
     value = bare(value)
+    if isinstance(value, np.generic):
+        return bool(value != value)
     if isinstance(value, TracerBase):
         value.assume_no_nan()
         return False

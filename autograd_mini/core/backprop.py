@@ -67,22 +67,28 @@ def unbroadcast(g: Array, arg: Array) -> Array:
     In `z + b`, NumPy repeats a column `b` for each column of `z`. Each repeat is a use of `b`, so
     the gradient is summed over the repeats.
     """
-    if g.shape != arg.shape:
-        g = sum_to_shape(g, arg.shape)
+    if g.shape != (shape := arg.shape):
+        g = sum_to_shape(g, shape)
     return g if g.dtype == arg.dtype else g.astype(arg.dtype)
 
 
 def sum_to_shape(g: Array, shape: tuple[int, ...]) -> Array:
-    if type(g) is np.ndarray and g.ndim == 2 and g.size < 2**18 and shape == (len(g), 1):
-        # For a bias, a product with ones gives the same sum in a third of the time.
-        return g.dot(_ones((g.shape[1], 1), g.dtype))
-    added = g.ndim - len(shape)
-    stretched = [axis for axis, size in enumerate(shape, added) if size != g.shape[axis]]
-    total = np.add.reduce(g, (*range(added), *stretched), keepdims=bool(stretched))  # type: ignore
+    axes, ones = _how_to_sum(g.shape, shape, g.dtype)
+    if ones is not None and type(g) is np.ndarray:
+        return g.dot(ones)
+    total = np.add.reduce(g, axes, keepdims=len(axes) > g.ndim - len(shape))
     return total if total.ndim == len(shape) else total.reshape(shape)
 
 
-_ones = functools.lru_cache(16)(np.ones)
+@functools.lru_cache(32)
+def _how_to_sum(
+    given: tuple[int, ...], wanted: tuple[int, ...], dtype: np.dtype
+) -> tuple[tuple[int, ...], np.ndarray | None]:
+    """The axes to sum over. For a bias also ones, since a product with them is quicker."""
+    added = len(given) - len(wanted)
+    stretched = [axis for axis, size in enumerate(wanted, added) if size != given[axis]]
+    is_bias = len(given) == 2 and wanted == (given[0], 1) and given[0] * given[1] < 2**18
+    return (*range(added), *stretched), np.ones((given[1], 1), dtype) if is_bias else None
 
 
 class LazySum:

@@ -66,7 +66,7 @@ split_on_ties: Primitive = _elementwise(
 
 def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
     if isinstance(y, int | float):
-        return g * y * (x if y == 2 else x ** (y - 1 if y else 0))
+        return g * (y * (x if y == 2 else x ** (y - 1 if y else 0)))
     return g * y * safe_base(x, y) ** (y - 1.0)
 
 

@@ -15,6 +15,8 @@ from .shapes import stretched
 
 
 def axes_of(x: Array, axis: Axis) -> tuple[int, ...]:
+    if type(axis) is int and x.ndim:
+        return (normalize_axis_index(axis, x.ndim),)
     if axis is None or (not x.ndim and axis in (0, -1)):
         return tuple(range(x.ndim))
     return normalize_axis_tuple(axis, x.ndim)
@@ -24,8 +26,10 @@ def with_axes(reduced: Array, x: Array, axis: Axis) -> Array:
     """A reduction of `x` with the reduced axes put back, so that it broadcasts against `x`."""
     if reduced.ndim in (0, x.ndim):
         return reduced
-    axes = axes_of(x, axis)
-    return reduced.reshape([1 if k in axes else size for k, size in enumerate(x.shape)])
+    shape = list(x.shape)
+    for k in axes_of(x, axis):
+        shape[k] = 1
+    return reduced.reshape(shape)
 
 
 def _reduction(ufunc: np.ufunc, rule: Rule, equals: Function, **facts: bool) -> Primitive:
@@ -92,7 +96,9 @@ def mean(
     a: Array, axis: Axis = None, dtype: DType = None, out: None = None, keepdims: bool = False,
     where: Array = True,
 ) -> Array:  # fmt: skip
-    return total(a, axis, dtype, out, keepdims, where=where) / _count(a, axis, keepdims, where)
+    summed = total(a, axis, dtype, out, keepdims, where=where)
+    is_plain = where is True and summed.size
+    return summed / (a.size // summed.size if is_plain else _count(a, axis, keepdims, where))
 
 
 @implements(np.prod)

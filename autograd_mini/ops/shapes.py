@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..arrays.dispatch import unwrap
 from ..arrays.operators import Function
 from ..arrays.values import FLOATS, concrete
+from ..core.backprop import PLAIN
 from ..core.op import Array
 from .declare import Axis, DType, implements, op, operand
 from .indexing import scatter
@@ -60,13 +61,19 @@ cast = op(_cast, lambda g, out, x, dtype: g, equals=np.asarray, is_linear=True)
 
 def placeholder(shape: tuple[int, ...]) -> np.ndarray:
     """An array that takes no memory, to learn from NumPy what a function does to a shape."""
-    return np.ndarray(shape, bool, b"\0", 0, (0,) * len(shape))
+    return _repeated(np.False_, shape)
+
+
+def _repeated(number: np.generic, shape: tuple[int, ...]) -> np.ndarray:
+    return np.ndarray(shape, number.dtype, number.data, 0, (0,) * len(shape))
 
 
 def stretched(x: Array, shape: tuple[int, ...]) -> Array:
-    """`np.broadcast_to` for rules, without its microseconds of overhead on small arrays."""
-    if not isinstance(x, np.generic | np.ndarray) or math.prod(shape) > SMALL:
+    """`np.broadcast_to` for rules, without its microseconds of overhead."""
+    if type(x) not in PLAIN:
         return stretch(x, shape)
+    if math.prod(shape) > SMALL:
+        return stretch(x, shape) if x.ndim else _repeated(x[()], shape)
     filled = np.empty(shape, x.dtype)
     filled[...] = x
     return filled

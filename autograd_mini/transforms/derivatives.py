@@ -14,7 +14,6 @@ from ..arrays.dispatch import (
     differentiated,
     is_live,
     reaches_outside,
-    unwrap,
 )
 from ..arrays.nans import checked_backprop, unchecked_backprop
 from ..arrays.operators import Function, Options
@@ -22,7 +21,7 @@ from ..arrays.tree import Tree, flatten, leaves_like, tree_map, unflatten
 from ..arrays.values import bare, concrete, is_violated, ones_like, real_array
 from ..core.backprop import ApplyRule, Gradients, apply_rule
 from ..core.graph import history, next_order
-from ..core.op import Array, enable_grad, no_grad, recording
+from ..core.op import Array, no_grad, recording
 from ..core.tensor import Tensor, record_rule
 from ..ops.shapes import identity
 
@@ -31,15 +30,15 @@ Numbered = dict[int, Array]  # by the position of an argument or a result
 
 
 class Recording:
-    """The graph of `f(*args)`. With `is_for_one_walk`, it lets go of values as early as it can."""
+    """The graph of `f(x)`. With `is_for_one_walk`, it lets go of values as early as it can."""
 
     def __init__(
-        self, f: Function, args: tuple, has_aux: bool = False, is_for_one_walk: bool = False
+        self, f: Function, x: Tree, has_aux: bool = False, is_for_one_walk: bool = False
     ) -> None:
         self.start, self.is_for_one_walk = next_order(), is_for_one_walk
-        leaves, self.arguments = flatten(args)
-        inputs = [_fresh_input(leaf) for leaf in leaves]
-        self.inputs = {tensor.node: (tensor.shape, tensor.dtype) for tensor in inputs}
+        leaves, self.arguments = flatten(x)
+        inputs = list(map(_fresh_input, leaves))
+        self.inputs = {tensor.node: (tensor.value.shape, tensor.value.dtype) for tensor in inputs}
         result = self._run(f, unflatten(self.arguments, inputs))
         if has_aux:
             if not isinstance(result, tuple | list) or len(result) != 2:
@@ -54,22 +53,23 @@ class Recording:
         values = self.outputs if self.is_nested else map(bare, self.outputs)
         self.value = unflatten(self.results, map(self._handed_out, values))
 
-    def _run(self, f: Function, args: tuple) -> Tree:
+    def _run(self, f: Function, x: Tree) -> Tree:
         for node in self.inputs:
             node.leanness |= memory.FOR_ONE_WALK * self.is_for_one_walk
         differentiated.update(self.inputs)
+        token = recording.set(True)
         try:
-            with enable_grad():
-                return f(*args)
+            return f(x)
         except ValueError as error:  # NumPy words a failed `plain[i] = x` as one about sequences
             raise error.__cause__ if isinstance(error.__cause__, LostGradient) else error  # noqa: B904
         finally:
+            recording.reset(token)
             differentiated.difference_update(self.inputs)
             for node in self.inputs:  # from here on constants, unless made from a live Tensor
                 node.requires_grad = node.op is not None
 
-    def pull_back(self, cotangent: Tree) -> tuple:
-        """From the gradient of the result to a tuple of the gradients of the arguments."""
+    def pull_back(self, cotangent: Tree) -> Tree:
+        """From the gradient of the result to the gradient of `x`."""
         given = leaves_like(self.results, cotangent, "the cotangent")
         if any(seed is None for _, seed in given):
             raise TypeError("the cotangent holds None: pass zeros for a result that is not used")
@@ -85,6 +85,9 @@ class Recording:
             if seed is not None:
                 seed = _matching(seed, out)
                 seeds[root] = seeds[root] + seed if root in seeds else seed
+        return self.walk(seeds, reaching)
+
+    def walk(self, seeds: Gradients, reaching: Gradients | None = None) -> list[Array]:
         walk = seeds, self._rule(), self.start, self.inputs
         totals = (
             checked_backprop(*walk) if reaching is None else unchecked_backprop(*walk, reaching)
@@ -107,7 +110,7 @@ class Recording:
 
     def transposed(self) -> "Recording":
         """`pull_back` is linear, u -> Jᵀu, so its own pull-back is v -> Jv."""
-        return Recording(self.pull_back, (tree_map(ones_like, self.value),))
+        return Recording(self.pull_back, tree_map(ones_like, self.value))
 
     def _handed_out(self, item: Array) -> Array:
         """A Tensor if someone can differentiate it further, else an array of the caller's own."""
@@ -118,7 +121,7 @@ class Recording:
 
 def vjp(f: Function, *args: Tree) -> tuple[Tree, Function]:
     """`f(*args)`, and a function from the result's gradient to a tuple of argument gradients."""
-    recorded = Recording(f, args)
+    recorded = Recording(lambda args: f(*args), args)
     return recorded.value, recorded.pull_back
 
 
@@ -131,7 +134,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     @functools.wraps(f, updated=())
     def value_and_gradient(*args: Tree, **options: Tree) -> tuple[Tree, Tree]:
         function, chosen = select(f, argnums, args, options)
-        recorded = Recording(function, (chosen,), has_aux, is_for_one_walk=True)
+        recorded = Recording(function, chosen, has_aux, is_for_one_walk=True)
         value = recorded.value
         if getattr(value, "size", None) != 1:
             found = f"shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
@@ -139,7 +142,8 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
                 f"grad needs a function with a scalar result, but got {found}: sum it, pass "
                 "has_aux=True for further results, or use jacobian or elementwise_grad"
             )
-        (gradient,) = unflatten(recorded.arguments, recorded.gradients([ones_like(value)]))
+        seeds = {recorded.roots[0]: ones_like(bare(value))}
+        gradient = unflatten(recorded.arguments, recorded.walk(seeds))
         return (value, recorded.aux) if has_aux else value, gradient
 
     return value_and_gradient
@@ -169,15 +173,15 @@ def jvp(f: Function, args: Sequence[Tree], tangents: Sequence[Tree]) -> tuple[Tr
     """`f(*args)`, and its derivative in the direction of `tangents`."""
     if not isinstance(args, tuple | list):
         raise TypeError("jvp takes tuples of arguments and tangents: jvp(f, (x,), (v,))")
-    recorded = Recording(f, tuple(args))
+    recorded = Recording(lambda args: f(*args), tuple(args))
     if recorded.has_own_ops():
         _require_linear_rules(recorded)
-    return recorded.value, recorded.transposed().pull_back(tuple(tangents))[0]
+    return recorded.value, recorded.transposed().pull_back(tuple(tangents))
 
 
 def hvp(f: Function, x: Tree, v: Tree) -> Tree:
     """The Hessian of the scalar `f` at `x`, times `v`, without forming the Hessian."""
-    return vjp(grad(f), x)[1](v)[0]
+    return Recording(grad(f), x).pull_back(v)
 
 
 def stop_gradient(x: Tree) -> Tree:
@@ -194,7 +198,7 @@ def gradients_within_rule(
     `argnums` and, if `reaching` has masks for the seeds (see arrays/nans.py), their masks too.
     """
     of_chosen, chosen = select(f, argnums, tuple(values), {})
-    recorded, masks = Recording(of_chosen, (chosen,)), Gradients()
+    recorded, masks = Recording(of_chosen, chosen), Gradients()
     for number, mask in reaching.items():
         masks[recorded.roots[number]] = masks.get(recorded.roots[number], False) | mask
     found = recorded.gradients([seeds.get(k) for k in range(len(recorded.roots))], masks)
@@ -208,16 +212,15 @@ def gradients_within_rule(
 
 def select(f: Function, argnums: Argnums, args: tuple, options: Options) -> tuple[Function, Tree]:
     """`f` as a function of the chosen arguments alone, and those arguments."""
-    is_single = isinstance(argnums, int | np.integer)
+    is_single = isinstance(argnums, (int, np.integer))
     numbers: Array = [argnums] if is_single else argnums
-    valid = all(-len(args) <= n < len(args) for n in numbers)
-    if not valid or len({n % len(args) for n in numbers}) < len(numbers):
+    if len({n % len(args) for n in numbers if -len(args) <= n < len(args)}) < len(numbers):
         raise ValueError(f"argnums={argnums} must pick distinct ones of {len(args)} arguments")
 
     def of_chosen(chosen: Tree) -> Tree:
         full = list(args)
-        for number, value in zip(numbers, [chosen] if is_single else chosen, strict=True):
-            full[number] = value
+        for k, number in enumerate(numbers):
+            full[number] = chosen if is_single else chosen[k]
         result = f(*full, **options)
         if result is None:
             raise TypeError("the function to differentiate returned None")
@@ -228,8 +231,9 @@ def select(f: Function, argnums: Argnums, args: tuple, options: Options) -> tupl
 
 def _fresh_input(leaf: Array) -> Tensor:
     """A Node of its own for each argument keeps nested calls apart."""
-    tensor = identity(leaf) if is_live(leaf) else Tensor(unwrap(leaf), requires_grad=True)
-    tensor.name = leaf.name if isinstance(leaf, Tensor) else None
+    tensor = identity(leaf) if is_live(leaf) else Tensor(bare(leaf), True)
+    if isinstance(leaf, Tensor):
+        tensor.name = leaf.name
     if not isinstance(concrete(leaf), np.ndarray) and hasattr(tensor, "_is_array"):
         del tensor._is_array  # a number, for which `x += 1` makes a new one
     return tensor

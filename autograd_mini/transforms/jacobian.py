@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ..arrays.operators import Function
-from ..arrays.tree import Tree, flatten, unflatten
+from ..arrays.tree import Tree, unflatten
 from ..core.op import Array
 from ..trace.program import GuardFailed
 from ..trace.tracing import current_trace, trace_pure
@@ -26,7 +26,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     @functools.wraps(f, updated=())
     def derivatives(*args: Tree, **options: Tree) -> Tree:
         function, chosen = select(f, argnums, args, options)
-        recorded = Recording(function, (chosen,))
+        recorded = Recording(function, chosen)
         shapes = [shape for shape, _ in recorded.inputs.values()]
         is_tall = sum(out.size for out in recorded.outputs) > TALL * sum(map(math.prod, shapes))
         if is_tall and not recorded.has_own_ops():  # a user's rule need not be linear
@@ -40,8 +40,9 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
             ]
         else:
             blocks = _blocks(recorded)
-        structure = flatten(chosen)[1]
-        return unflatten(recorded.results, [unflatten(structure, block) for block in blocks])
+        return unflatten(
+            recorded.results, [unflatten(recorded.arguments, block) for block in blocks]
+        )
 
     return derivatives
 
