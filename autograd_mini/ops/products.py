@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..core.op import Array
 from .basic import matmul
 from .declare import DType, implements, operand, refuse
+from .shapes import writable_diagonal
 
 Labelled = tuple[Array, list[int]]  # an array, with a label for each axis
 
@@ -70,7 +71,7 @@ def _simplified(term: Labelled, sizes: dict[int, int], needed: set[int]) -> Labe
     a, labels = term
     for label in [k for k, uses in Counter(labels).items() for _ in range(uses - 1)]:
         first, second = [axis for axis, k in enumerate(labels) if k == label][:2]
-        a = np.diagonal(a, 0, first, second)
+        a = writable_diagonal(a, 0, first, second)  # as in NumPy, unlike that of np.diagonal
         labels = [k for axis, k in enumerate(labels) if axis not in (first, second)] + [label]
     shape = tuple(sizes[k] for k in labels)
     a = a if a.shape == shape else np.broadcast_to(a, shape)

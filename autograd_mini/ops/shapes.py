@@ -12,7 +12,7 @@ from ..arrays.values import FLOATS, concrete
 from ..core.backprop import PLAIN
 from ..core.op import Array
 from .declare import Axis, DType, implements, op, operand
-from .indexing import scatter
+from .indexing import assign, scatter
 from .views import view_op
 
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
@@ -41,9 +41,17 @@ def _diagonal_rule(g: Array, out: Array, x: Array, *where: int) -> Array:
     return scatter((x.size,), [positions], [g]).reshape(x.shape)
 
 
+def _with_diagonal(x: Array, new: Array, offset: int, *axes: int) -> Array:
+    """For the main diagonal only."""
+    places = np.arange(new.shape[-1])
+    written = assign(np.moveaxis(x, axes, (-2, -1)), (..., places, places), new)
+    return np.moveaxis(written, (-2, -1), axes)
+
+
 identity = op(_identity, lambda g, out, x, order="K": g, is_linear=True)
 stretch = view_op(np.broadcast_to, np.broadcast_to, lambda g, out, x, shape: g)
 _diagonal = view_op(np.diagonal, np.diagonal, _diagonal_rule)
+writable_diagonal = view_op(np.diagonal, np.diagonal, _diagonal_rule, write_back=_with_diagonal)
 _reshape = view_op(
     np.reshape,
     lambda x, shape: x.reshape(shape),

@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..arrays.dispatch import unwrap
 from ..arrays.values import is_violated
 from ..core.op import Array
+from ..core.tensor import Primitive
 from .declare import Axis, implements, op, operand, refuse
 from .indexing import getitem
 from .reductions import axes_of
@@ -79,12 +80,18 @@ def median(
 
 
 def _partition_rule(g: Array, out: Array, x: Array, *settings: Array) -> Array:
-    """Entries are matched by rank: `argpartition` may arrange them otherwise than `partition`."""
-    by_rank = np.take_along_axis(g, np.argsort(out), -1)
-    return np.take_along_axis(by_rank, np.argsort(np.argsort(x)), -1)
+    """Entries are matched by rank: `argpartition` may arrange them otherwise than `partition`.
+
+    Tied entries are told apart by partitioning their ranks, as if they differed a little.
+    """
+    ranks = np.argsort(np.argsort(x, kind="stable"))
+    places = np.argsort(_partition(ranks.astype(x.dtype), *settings))
+    by_value = np.argsort(np.take_along_axis(unwrap(out), places, -1), kind="stable")
+    sources = np.take_along_axis(np.take_along_axis(places, by_value, -1), ranks, -1)
+    return np.take_along_axis(g, sources, -1)
 
 
-_partition = op(np.partition, _partition_rule, equals=np.partition, takes_stacks=True)
+_partition: Primitive = op(np.partition, _partition_rule, equals=np.partition, takes_stacks=True)
 
 
 @implements(np.partition)

@@ -40,10 +40,11 @@ def _may_overwrite(target: Array, new: Array) -> bool:
     """Whether the write is allowed, and no graph will need the array's old value."""
     if type(target) is not Tensor or watcher.get() or target.node in differentiated:
         return False
+    is_new_live = is_live(new)  # a view is taken again here, and so counts among the owners
     if target.node.op:  # the new Node is lean, and can compute the old value again
         is_spare = is_live(target) and target.size > memory.LARGEST_KEPT_VERSION
     else:
-        is_spare = not (is_live(target) or is_live(new))
+        is_spare = not (is_live(target) or is_new_live)
     return is_spare and is_sole_owner(target, "value")
 
 

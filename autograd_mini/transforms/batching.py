@@ -4,6 +4,7 @@ Each basic op has a batch rule, which makes one call for all the examples. Any o
 into basic ones, and what cannot be is called for one example after another.
 """
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,6 +36,13 @@ class Batch:
 
     shape = property(lambda self: self.values.shape[1:])
     ndim = property(lambda self: self.values.ndim - 1)
+
+    def example(self, number: int) -> Array:
+        """An empty batch makes one up, to learn shapes from. Its matrices can be inverted."""
+        if len(self.values):
+            return self.values[number]
+        diagonal = np.eye(*self.shape[-2:]) if self.ndim > 1 else 0
+        return np.full(self.shape, 0.25 + diagonal / 2).astype(self.values.dtype)[()]
 
     def with_ndim(self, ndim: int) -> Array:
         """With axes of length 1 put in front of each example, as broadcasting does."""
@@ -88,6 +96,10 @@ def _batch_rule(step: Variable, args: tuple, options: Options) -> Function:
         return _loop
     if function is np.matmul and not options:
         return _matmul
+    if function in (np.angle, np.imag) and len(step.operands) == 1 and args:
+        return _elementwise
+    if function is np.searchsorted and len(step.operands) == 2 and _is_lookup(*args):
+        return lambda step, size, a, v, *rest, **options: function(a, v.values, *rest, **options)
     is_ufunc = isinstance(function, np.ufunc) and not function.signature
     if (is_ufunc and "where" not in options) or (op and (op.is_elementwise or op.takes_stacks)):
         return _elementwise
@@ -105,11 +117,15 @@ def _elementwise(step: Variable, size: int, *args: Array, **options: Array) -> A
     return result if step.shape is not None else tuple(map(Batch, result))
 
 
+def _is_lookup(table: Array = None, wanted: Array = None, *settings: Array) -> bool:
+    return type(table) is not Batch and type(wanted) is Batch
+
+
 def _reduction(step: Variable, size: int, x: Batch, *axis: Axis, **options: Array) -> Array:
     chosen = axis[0] if axis else options.get("axis", -1 if step.function is np.argsort else None)
     values = x.values
     if chosen is None or not x.ndim:
-        values, shifted = values.reshape(size, int(np.prod(x.shape))), 1
+        values, shifted = values.reshape(size, math.prod(x.shape)), 1
     else:
         axes = tuple(k + 1 for k in axes_of(x, chosen))
         shifted = axes if isinstance(chosen, tuple) else axes[0]  # type: ignore[assignment]
@@ -120,6 +136,10 @@ def _reduction(step: Variable, size: int, x: Batch, *axis: Axis, **options: Arra
 
 def _matmul(step: Variable, size: int, a: Array, b: Array) -> Array:
     """As an einsum, which makes one large product where a factor is the same for all examples."""
+    if a.ndim == 1 and b.ndim == 2 and type(b) is not Batch:
+        return a.values @ b
+    if a.ndim == 2 and b.ndim == 1 and type(a) is not Batch:
+        return b.values @ a.T
     example, row, inner, column = range(4)
     rows, columns = [row] * (a.ndim > 1), [column] * (b.ndim > 1)
     terms = [
@@ -167,10 +187,11 @@ class _Index:
         self.moves = [*range(start, start + rank + 1)], [0, *range(before + 1, before + rank + 1)]
 
     def taken(self, values: Array) -> Array:
-        return np.moveaxis(getitem(values, self.index), *self.moves)
+        taken = getitem(values, self.index)
+        return np.moveaxis(taken, *self.moves) if self.moves[0] else taken
 
     def to_put(self, values: Array) -> Array:
-        return np.moveaxis(values, *self.moves[::-1])
+        return np.moveaxis(values, *self.moves[::-1]) if self.moves[0] else values
 
 
 def _ndim(item: Array) -> int:
@@ -264,7 +285,7 @@ class Mapped(JointOp):
 
     def _example(self, values: Sequence[Array], number: int) -> list[Array]:
         pairs = zip(values, self.are_batches, strict=True)
-        return [x[number] if is_batch else x for x, is_batch in pairs]
+        return [Batch(x).example(number) if is_batch else x for x, is_batch in pairs]
 
     def forward(self, *values: Array) -> Sequence[Array]:
         if not (self.loops or self.is_opaque):
@@ -281,10 +302,10 @@ class Mapped(JointOp):
                 ]
         if (trace := current_trace()) and (tracers_in(values) or self.is_opaque):
             return trace.record(self, values)
-        rows = [self.function(*self._example(values, k)) for k in range(self.size)]
+        rows = [self.function(*self._example(values, k)) for k in range(self.size or 1)]
         if any(len({np.shape(x) for x in column}) > 1 for column in zip(*rows, strict=True)):
             raise GuardFailed("the examples give results of different shapes")
-        return list(map(np.stack, zip(*rows, strict=True)))
+        return [np.stack(column)[: self.size] for column in zip(*rows, strict=True)]
 
     def gradients(
         self, cotangents: Cotangents, results: list[Array], args: tuple, argnums: list[int]
@@ -340,6 +361,7 @@ BATCH_RULES: dict[object, Function] = {
     np.diagonal: lambda step, size, x, offset, *axes: x.values.diagonal(
         offset, *[k % x.ndim + 1 for k in axes]
     ),
+    np.matmul: _matmul,
     operator.getitem: _getitem,
     add_into_zeros: _scatter,
     with_entries: _assign,

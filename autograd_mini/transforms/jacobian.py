@@ -3,19 +3,23 @@
 import contextlib
 import functools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from ..arrays.operators import Function
 from ..arrays.tree import Tree, unflatten
-from ..core.op import Array
+from ..core.graph import history
+from ..core.op import Array, watcher
+from ..ops.joint import JointStep
 from ..trace.program import GuardFailed
 from ..trace.tracing import current_trace, trace_pure
 from .batching import Batch, batched_values, run_batched
 from .derivatives import Argnums, Recording, select
+from .rows import pull_back_rows
 
 TALL = 8  # with more outputs than this for each input, a Jacobian is built by columns
-FEW_ROWS = 16  # up to this many, pulling rows back one by one is faster than tracing a batch
+FEW_ROWS = 4  # up to this many, pulling rows back one by one is faster than a batch
 MOST_ENTRIES = 2**16  # in one array of a batch; more would no longer fit the processor's cache
 MOST_COMPILED_ENTRIES = 2**25  # the same limit inside `jit`
 
@@ -66,32 +70,53 @@ def _rows(recorded: Recording, number: int) -> list[Array]:
             [seed if k == number else None for k in range(len(recorded.outputs))]
         )
 
-    def basis_vectors(start: int, count: int) -> np.ndarray:
-        return np.eye(count, out.size, start, dtype).reshape(count, *out.shape)
+    def seeds(count: int) -> Iterator[np.ndarray]:
+        """The rows of an identity matrix, `count` at a time."""
+        for start in range(0, out.size, count):
+            yield np.eye(min(count, out.size - start), out.size, start, dtype).reshape(
+                -1, *out.shape
+            )
 
     if not out.ndim:
         return pull_back(dtype.type(1))
-    parts = []
     if not out.size:
-        parts = [[np.zeros((0, *shape), dtype) for shape, dtype in recorded.inputs.values()]]
-    # Many rows are pulled back at once, but not in a recorded walk, whose Tensors would be lost.
-    if out.size > (1 if current_trace() else FEW_ROWS) and not recorded.is_nested:
+        return [np.zeros(out.shape + shape, dtype) for shape, dtype in recorded.inputs.values()]
+    for way in _ways_to_batch(recorded, out.size):
         with contextlib.suppress(TypeError, GuardFailed):  # a rule needs real arrays, or met a NaN
-            program, captured = trace_pure(
-                pull_back, [basis_vectors(0, 1)[0]], keeps_ops_whole=True
-            )
-            varying = program.depending_on(program.inputs[:1], for_gradients=False)
-            largest = max(math.prod(variable.shape or ()) for variable in varying)
-            limit = MOST_COMPILED_ENTRIES if current_trace() else MOST_ENTRIES
-            batch_size, batches = max(2, limit // largest), []
-            for start in range(0, out.size, batch_size):
-                count = min(batch_size, out.size - start)
-                found = run_batched(program, [Batch(basis_vectors(start, count)), *captured], count)
-                batches.append([batched_values(g, count) for g in found])
-            parts = batches
-    parts = parts or [[g[None] for g in pull_back(basis_vectors(k, 1)[0])] for k in range(out.size)]
+            of_batch = way(pull_back, next(seeds(1))[0])
+            parts = [
+                [batched_values(g, len(batch)) for g in of_batch(batch)]
+                for batch in seeds(_batch_size(recorded))
+            ]
+            break
+    else:
+        parts = [[g[None] for g in pull_back(batch[0])] for batch in seeds(1)]
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     return [column.reshape(out.shape + column.shape[1:]) for column in columns]
+
+
+def _ways_to_batch(recorded: Recording, count: int) -> list[Function]:
+    """Each turns a pull-back into one that takes a batch of seeds. The quickest comes first."""
+    if recorded.is_nested or count <= (1 if current_trace() else FEW_ROWS):
+        return []  # a recorded walk would lose its Tensors
+    ops = [node.op for node in history(recorded.roots, recorded.start) if node.op]
+    needs_trace = watcher.get() or any([op.is_own or type(op) is JointStep for op in ops])
+    return [_traced] if needs_trace else [_direct, _traced]
+
+
+def _direct(pull_back: Function, example: np.ndarray) -> Function:
+    return functools.partial(pull_back_rows, pull_back)
+
+
+def _traced(pull_back: Function, example: np.ndarray) -> Function:
+    program, captured = trace_pure(pull_back, [example], keeps_ops_whole=True)
+    return lambda seeds: run_batched(program, [Batch(seeds), *captured], len(seeds))
+
+
+def _batch_size(recorded: Recording) -> int:
+    sizes = [node.out.size for node in history(recorded.roots, recorded.start) if node.op]
+    sizes += [math.prod(shape) for shape, _ in recorded.inputs.values()]
+    return max(2, (MOST_COMPILED_ENTRIES if current_trace() else MOST_ENTRIES) // max(1, *sizes))
 
 
 def _input_last(block: Array, ndim: int) -> Array:

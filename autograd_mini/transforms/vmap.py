@@ -49,9 +49,7 @@ def vmap(f: Function, in_axes: Axes = 0, out_axes: Axes = 0) -> Function:
 
 def _run(cache: TraceCache, leaves: list[Array], structure: Structure, size: int) -> Tree:
     def example(number: int) -> Tree:
-        return unflatten(
-            structure, [_example(x, number) if type(x) is Batch else x for x in leaves]
-        )
+        return unflatten(structure, [x.example(number) if type(x) is Batch else x for x in leaves])
 
     args, options = example(0)
     call = Call(args, options, is_differentiable=True)
@@ -84,11 +82,6 @@ def _batch(leaf: Array, axis: int) -> Batch:
             "such a keyword with functools.partial"
         )
     return Batch(np.moveaxis(array, axis, 0) if axis else array)
-
-
-def _example(batch: Batch, number: int) -> Array:
-    values = batch.values
-    return values[number] if len(values) else np.zeros(batch.shape, values.dtype)[()]
 
 
 def _stacked(result: Array, axis: int | None, size: int) -> Array:

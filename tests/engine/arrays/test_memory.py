@@ -31,6 +31,34 @@ def test_filling_an_array_takes_linear_memory(walk, row):
     assert large < 4.6 * small
 
 
+@pytest.mark.parametrize("write", ["out[k, 0] = x[k, 1]", "out[k] += x[k]", "out[k][0] = x[k, 1]"])
+def test_a_write_does_not_copy_the_array(write):
+    def f(x):
+        out = np.zeros_like(x)
+        out[0] = x[0]
+        tracemalloc.reset_peak()
+        before = tracemalloc.get_traced_memory()[0]
+        for k in range(1, 5):
+            exec(write, {"out": out, "x": x, "k": k})
+        assert tracemalloc.get_traced_memory()[1] - before < 8 * x.size / 10
+        return out.sum()
+
+    x = np.ones((50_000, 2))
+    peak(lambda: ag.grad(f)(x))
+
+
+def test_a_held_version_survives_later_writes():
+    x = leaf(np.ones(1000))
+    out = np.zeros_like(x)
+    out[0] = x[0]
+    shown, squares = out.data, out * out
+    for k in range(1, 4):
+        out[k] = np.sqrt(out[k - 1] + x[k]) * (out @ out)
+    assert shown.sum() == 1
+    squares.sum().backward()
+    assert x.grad[:2].tolist() == [2, 0]
+
+
 def test_grad_keeps_only_what_its_rules_read():
     def chain(x):
         for _ in range(20):

@@ -138,3 +138,20 @@ def test_bincount_of_traced_positions():
     counts = ag.grad(lambda weights, x: np.bincount(x, weights) @ [1.0, 2, 3])
     found = compiled_result(counts, np.ones(3), np.array([2, 0, 2]), backend="numpy")
     assert found[0].tolist() == [3, 1, 3]
+
+
+def test_partition_follows_each_of_two_tied_entries(random):
+    """Where breaking the tie either way moves no other entry, the slope is certain."""
+    checked = 0
+    for _ in range(100):
+        x = random.normal(size=20)
+        x[3] = x[11]
+        nudge = np.eye(20)[3] * 1e-6
+        up, down = (
+            np.partition(x + step, [9, 15]) - np.partition(x, [9, 15]) for step in (nudge, -nudge)
+        )
+        if np.allclose(up, -down, rtol=0, atol=1e-12):
+            checked += 1
+            slopes = ag.jvp(lambda x: np.partition(x, [9, 15]), (x,), (nudge,))[1]
+            np.testing.assert_allclose(slopes, up, rtol=0, atol=1e-12)
+    assert checked

@@ -9,6 +9,7 @@ from op_table import CASES
 from witness import along, assert_same, compiled_result, leaf
 
 import autograd_mini as ag
+from autograd_mini.arrays import memory
 from autograd_mini.arrays.tree import flatten
 
 STATEMENTS = """
@@ -21,6 +22,7 @@ STATEMENTS = """
     a += b; a -= t; a *= b; a /= 2 + b * b; a += a; a[k] = b; a[k] += b; a[1:] = a[:-1]
     a[1:] *= b; a[a > 0] = t; a[[0, 0]] = b; a[[0, 0]] += 1; a[...] = b; a[k][0] = t; a.T[0] -= b
     a[k] = True; a[:, k] = b; a[::2] = 0; t += 0.25; t = t > 0; t = -t; np.sin(b, out=a)
+    c = np.einsum('ii->i', a); np.einsum('ii->i', a)[:] = b
 """.replace("\n", ";").split(";")[1:-1]
 
 
@@ -52,7 +54,10 @@ def random_program(seed):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_GRAPHS", 60))))
-def test_random_programs_agree_with_numpy(seed):
+def test_random_programs_agree_with_numpy(seed, monkeypatch):
+    if seed % 4 > 1:  # treat the arrays as large ones, whose memory is let go of or reused
+        monkeypatch.setattr(memory, "LARGEST_KEPT", 0)
+        monkeypatch.setattr(memory, "LARGEST_KEPT_VERSION", 0)
     f, args, source = random_program(seed)
     print(source)
     try:
@@ -110,6 +115,39 @@ def test_every_name_sees_a_write_and_old_graphs_do_not():
     assert k.sum().item() == 15
     (square + k).sum().backward()
     assert (x.grad.tolist(), h.grad.tolist()) == ([10, 18, 26], [1, 1, 1])
+
+
+def test_einsums_diagonal_can_be_written_to():
+    def f(x):
+        y = x * 1
+        np.einsum("iji->ji", y)[1] *= x[0, 0]
+        return np.sin(y).sum()
+
+    x = np.linspace(0, 1, 12).reshape(2, 3, 2)
+    assert ag.value_and_grad(f)(x)[0] == f(x)
+    assert ag.gradcheck(f, x)
+
+
+def test_a_view_that_is_written_into_its_large_source_follows_it():
+    def f(x):
+        y = x * 1
+        view = y[::-1]
+        y[0] = x[1] ** 2
+        y[:] = view
+        return np.sum(view * np.arange(300))
+
+    assert ag.gradcheck(f, np.linspace(1, 2, 300))
+
+
+def test_a_refused_write_to_a_large_tensor_changes_nothing():
+    weight = leaf(np.ones(1000))
+    h = weight * 1
+    h[0] = 2
+    with pytest.raises(RuntimeError, match="no_grad"):
+        weight[1] = 5
+    with ag.no_grad(), pytest.raises(RuntimeError, match="inside a graph"):
+        h[1] = 5
+    assert (weight.data.sum(), h.data.sum()) == (1000, 1001)
 
 
 def test_a_long_chain_of_views():

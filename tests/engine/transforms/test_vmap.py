@@ -10,6 +10,7 @@ from witness import assert_same, compiled_result, leaf
 
 import autograd_mini as ag
 from autograd_mini.arrays.tree import flatten
+from autograd_mini.transforms import batching
 
 pytestmark = pytest.mark.filterwarnings("error::autograd_mini.UncompiledWarning")
 
@@ -50,6 +51,18 @@ def test_every_op(name, random):
         assert_same(
             list(ag.vmap(per_example, axes)(*args)), looped(per_example, axes)(*args), 1e-10
         )
+
+
+@pytest.mark.parametrize("f", [np.linalg.inv, np.linalg.cholesky, np.cov, ag.grad(np.linalg.det)])
+def test_an_empty_batch(f):
+    assert ag.vmap(f)(np.zeros((0, 2, 2))).shape == (0, 2, 2)
+
+
+@pytest.mark.parametrize("f", [np.angle, np.imag, lambda x: np.searchsorted(np.arange(3.0), x)])
+def test_lookups_and_angles_take_all_examples_at_once(f, random, monkeypatch):
+    monkeypatch.delattr(batching, "Mapped")  # which would loop
+    x = random.normal(size=(4, 2, 3))
+    assert_same(ag.vmap(f)(x), f(x))
 
 
 PARTS = st.sampled_from(["i", "j", "1", ":", "::-1", "None", "...", "[0, 1]", "mask"])
