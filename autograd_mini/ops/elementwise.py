@@ -65,8 +65,10 @@ split_on_ties: Primitive = _elementwise(
 
 
 def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
-    if isinstance(y, int | float):
-        return g * (y * (x if y == 2 else x ** (y - 1 if y else 0)))
+    if isinstance(y, (int, float)):
+        lower = x if y == 2 else x ** (y - 1 if y else 0)
+        # After a sum, `g` is one number stretched. A trace folds `g * y`, but NumPy is slow at it.
+        return g * (y * lower) if type(x) is np.ndarray else g * y * lower
     return g * y * safe_base(x, y) ** (y - 1.0)
 
 
