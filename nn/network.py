@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 import autograd_mini as ag
 from autograd_mini import Tensor
@@ -94,11 +94,11 @@ class Network:
         sizes = "-".join(map(str, self.sizes))
         return f"Network({sizes}; {activations}; {self.loss}; l2={self.l2:g})"
 
-    def __call__(self, X: Array) -> Tensor:
+    def __call__(self, X: ArrayLike) -> Tensor:
         output = self._layers_on(self.inputs(X))[1][-1]
         return self.target_scaling.undo(output) if self.target_scaling else output
 
-    def predict(self, X: Array) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """The last layer's output, outputs × m, as a plain array."""
         if is_live(X):
             raise TypeError(
@@ -109,7 +109,7 @@ class Network:
         with ag.no_grad():
             return self(X).data.copy()
 
-    def classify(self, X: Array) -> np.ndarray:
+    def classify(self, X: ArrayLike) -> np.ndarray:
         """The number of the most likely class of each sample."""
         with ag.no_grad():
             outputs = self.predict(X)
@@ -118,10 +118,10 @@ class Network:
             raise ValueError(f"sample {sample} has no class: it, or a weight, is NaN or infinite")
         return class_numbers(outputs)
 
-    def cost(self, X: Array, Y: Array) -> Tensor:
+    def cost(self, X: ArrayLike, Y: ArrayLike) -> Tensor:
         return self.forward(X, Y).cost
 
-    def forward(self, X: Array, Y: Array) -> Pass:
+    def forward(self, X: ArrayLike, Y: ArrayLike) -> Pass:
         X, Y = self.prepared(X, Y)
         return self.forward_prepared(X, Y, self.penalty(X.shape[1]))
 
@@ -153,11 +153,11 @@ class Network:
             activations.append(a.named(numbered("a", number), group))
         return zs, activations[1:]
 
-    def inputs(self, X: Array) -> Array:
+    def inputs(self, X: ArrayLike) -> Array:
         """Raw `X` as the first layer takes it: checked, scaled, and in the weights' precision."""
         return self._columns(X, "X", self.sizes[0], "inputs", self.scaling)
 
-    def prepared(self, X: Array, Y: Array) -> tuple[Array, Array]:
+    def prepared(self, X: ArrayLike, Y: ArrayLike) -> tuple[Array, Array]:
         self.validate()
         X, Y = self.inputs(X), self._columns(Y, "Y", self.sizes[-1], "outputs", self.target_scaling)
         if X.shape[1] != Y.shape[1] or not X.shape[1]:
@@ -275,7 +275,7 @@ def class_numbers(outputs: np.ndarray) -> np.ndarray:
     return outputs.argmax(0) if len(outputs) > 1 else (outputs[0] > 0.5).astype(int)
 
 
-def accuracy(net: Network, X: Array, Y: Array) -> float:
+def accuracy(net: Network, X: ArrayLike, Y: ArrayLike) -> float:
     """The share of samples whose most likely class is the one marked in `Y`."""
     with ag.no_grad():
         targets = net.prepared(X, Y)[1]

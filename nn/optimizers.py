@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autograd_mini.toolkit import Array
-
 MOMENTUM = 0.9
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
 
@@ -14,17 +12,22 @@ BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
 class Optimizer(NamedTuple):
     default_rate: float
     start: Callable[[np.ndarray], tuple]
-    step: Callable[..., tuple[Array, tuple]]
+    step: Callable[..., tuple[np.ndarray, tuple]]
 
 
-def _momentum(lr: float, g: Array, velocity: Array) -> tuple[Array, tuple]:
+def _momentum(lr: float, g: np.ndarray, velocity: np.ndarray) -> tuple[np.ndarray, tuple]:
     velocity = MOMENTUM * velocity + g
     return lr * velocity, (velocity,)
 
 
 def _adam(
-    lr: float, g: Array, mean: Array, square: Array, bias_1: Array, bias_2: Array
-) -> tuple[Array, tuple]:
+    lr: float,
+    g: np.ndarray,
+    mean: np.ndarray,
+    square: np.ndarray,
+    bias_1: np.ndarray,
+    bias_2: np.ndarray,
+) -> tuple[np.ndarray, tuple]:
     """The bias corrections, 1 − βᵗ, are running averages of 1: that stays accurate in float32."""
     mean, bias_1 = BETA_1 * mean + (1 - BETA_1) * g, BETA_1 * bias_1 + (1 - BETA_1)
     square, bias_2 = BETA_2 * square + (1 - BETA_2) * g * g, BETA_2 * bias_2 + (1 - BETA_2)

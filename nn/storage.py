@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from autograd_mini.toolkit import Array, write_atomically
+from autograd_mini.toolkit import write_atomically
 
 from .limits import require_memory
 
@@ -15,13 +15,13 @@ FORMAT = "autograd-mini network"
 VERSION = 1
 
 
-def write(path: str | Path, header: dict[str, Array], arrays: dict[str, np.ndarray]) -> None:
+def write(path: str | Path, header: dict, arrays: dict[str, np.ndarray]) -> None:
     marks = {"format": FORMAT, "version": VERSION, "header": json.dumps(header)}
     with write_atomically(path) as file:
         np.savez(file, **marks, **arrays)  # type: ignore[arg-type]
 
 
-def read(path: str | Path) -> tuple[dict[str, Array], dict[str, np.ndarray]]:
+def read(path: str | Path) -> tuple[dict, dict[str, np.ndarray]]:
     with open(path, "rb") as file:
         if file.read(2) != b"PK":
             raise ValueError(f"{path} is not a saved network: it is not an .npz file")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import autograd_mini as ag
 from autograd_mini.toolkit import Array, chosen_backend, unwrap
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
 SECONDS_PER_ROUND = 0.2  # how often the compiled loop stops, to check for NaN and show progress
 MOST_SHUFFLED_AT_ONCE = 2**18  # row numbers, over the epochs of one round
 
-State = tuple[list[Array], list[tuple]]  # the weights, and the optimizer's state for each
-Step = Callable[[State, Array, "Settings"], tuple[State, Array]]
+State = tuple[list[np.ndarray], list[tuple]]  # the weights, and the optimizer's state for each
+Step = Callable[[State, Array, "Settings"], tuple[State, np.ndarray]]
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Settings(NamedTuple):
 
 
 def fit(
-    net: Network, X: Array, Y: Array, lr: float | None = None, epochs: int = 1000,
+    net: Network, X: ArrayLike, Y: ArrayLike, lr: float | None = None, epochs: int = 1000,
     batch_size: int | None = None, optimizer: str = "sgd", seed: Seed = None,
     progress: bool | None = None, *, backend: str | None = None,
 ) -> History:  # fmt: skip
@@ -109,7 +110,7 @@ def _assign_all(parameters: list[ag.Tensor], values: list[np.ndarray]) -> None:
         raise
 
 
-def _step(state: State, picked: Array, settings: Settings) -> tuple[State, Array]:
+def _step(state: State, picked: np.ndarray | None, settings: Settings) -> tuple[State, np.ndarray]:
     """One update, on the picked samples or on all."""
     X, Y = (data if picked is None else data[picked].T for data in (settings.X, settings.Y))
 
@@ -128,7 +129,7 @@ def _step(state: State, picked: Array, settings: Settings) -> tuple[State, Array
     return (weights, opt_states), cost
 
 
-def _epoch(state: State, order: Array, settings: Settings) -> tuple[State, Array]:
+def _epoch(state: State, order: np.ndarray, settings: Settings) -> tuple[State, np.ndarray]:
     """One pass over the samples in this order. The last batch is smaller."""
     m, size = len(order), settings.batch_size
     whole = m - m % size
@@ -139,7 +140,7 @@ def _epoch(state: State, order: Array, settings: Settings) -> tuple[State, Array
 
 def _epochs(
     state: State, orders: np.ndarray | None, count: int, settings: Settings
-) -> tuple[State, Array] | None:
+) -> tuple[State, np.ndarray] | None:
     """The state after `count` epochs and their costs, or None if anything is no longer finite."""
     with np.errstate(all="ignore"):
         if orders is None:
@@ -156,7 +157,7 @@ def _epochs(
 
 def _loop(
     step: Step, state: State, xs: Array, count: int | None, settings: Settings
-) -> tuple[State, Array]:
+) -> tuple[State, np.ndarray]:
     if settings.backend != "eager":
         return ag.scan(step, state, xs, count, args=(settings,), backend=settings.backend)
     costs = []
@@ -168,8 +169,8 @@ def _loop(
 
 def _settings(
     net: Network,
-    X: Array,
-    Y: Array,
+    X: ArrayLike,
+    Y: ArrayLike,
     lr: float | None,
     batch_size: int | None,
     optimizer: str,

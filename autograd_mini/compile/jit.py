@@ -16,12 +16,12 @@ from ..arrays.values import bare
 from ..core.graph import next_order
 from ..core.op import Array, recording, set_to, watcher
 from ..core.tensor import Tensor
+from ..trace import Program
 from ..trace.cache import Entry, TraceCache, locked
 from ..trace.calls import Call, Traced
 from ..trace.environment import Environment, Wrapper
-from ..trace.mentions import IS
 from ..trace.witness import awaits_backward, temporary_states
-from .backends import build, chosen_backend
+from .backends import Runner, build, chosen_backend
 from .shortcut import shortcut
 from .standalone import standalone
 
@@ -73,14 +73,18 @@ class Jit(Wrapper):
         return self._run(call, entry, traced, inputs)
 
     def _run(self, call: Call, entry: Entry, traced: Traced, inputs: list[Array]) -> Tree:
-        if traced.program is not None and not _reads_what_it_writes(call, entry.env, traced):
-            traced.compiled = traced.compiled or build(traced.program, self.backend)
-            outputs = traced.compiled(inputs)
+        program = traced.program
+        if program and not _reads_what_it_writes(call, entry.env, traced):
+            run = self._built(program)
+            outputs = run(inputs)
             if outputs is not None:
                 self._compiled_calls += 1
-                self._prepare_shortcut(call, entry.env, traced)
+                if not (call.tensors or call.options or careful.get()):
+                    make = functools.partial(shortcut, call, entry.env, traced, run)
+                    if made := program.derived("shortcut", make):
+                        self._shortcut = MethodType(made, copy_context())
                 return _finish(call, traced, outputs)
-            if traced.program.guards and not careful.get():  # a NaN, which may be harmless
+            if program.guards and not careful.get():  # a NaN, which may be harmless
                 with set_to(careful, True):
                     return self._call(call.args, call.options)
         return _as_results(self.function(*call.args, **call.options))
@@ -106,15 +110,11 @@ class Jit(Wrapper):
             cost = MOST_DEBT / 2 if was_unused else 2
         self._debt = min(self._debt + cost, 2 * MOST_DEBT)
         if traced.program is not None and not change:  # after a change, it may never be used
-            traced.compiled = build(traced.program, self.backend)
+            self._built(traced.program)
         return tree_map(own_copy, tree_map(bare, results)) if traced.program else results
 
-    def _prepare_shortcut(self, call: Call, env: Environment, traced: Traced) -> None:
-        if call.tensors or call.options or traced.captured or IS in env.names or careful.get():
-            return
-        make = functools.partial(shortcut, call, env, traced, traced.compiled)
-        if made := traced.program.derived("shortcut", make):
-            self._shortcut = MethodType(made, copy_context())
+    def _built(self, program: Program) -> Runner:
+        return program.derived(self.backend, lambda: build(program, self.backend))
 
     def source(self, *args: Tree, **options: Tree) -> str:
         """The program for such arguments, as a Python module that needs only NumPy."""
@@ -128,7 +128,7 @@ class Jit(Wrapper):
                 "source needs a function that compiles, and neither updates Tensors nor extends "
                 "a graph"
             )
-        return standalone(self.function, call, traced, call.program_inputs(traced))
+        return standalone(self.function, call, traced, traced.program)
 
 
 def _reads_what_it_writes(call: Call, env: Environment, traced: Traced) -> bool:

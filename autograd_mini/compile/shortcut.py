@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays.tree import Structure, Tree
 from ..trace.calls import Call, Traced, unusual_keys
 from ..trace.environment import Environment
+from ..trace.mentions import IS
 from .backends import Runner
 from .source import tree_text
 
@@ -20,6 +21,8 @@ FIXED = (int, bool, str)
 
 def shortcut(call: Call, env: Environment, traced: Traced, run: Runner) -> Shortcut | None:
     """There is none for arguments that hold anything but arrays, numbers and strings."""
+    if traced.captured or IS in env.names:
+        return None
     if any(type(key) is not int for key in unusual_keys(call.structure)) or not all(
         type(leaf) in (np.ndarray, float, *FIXED) or isinstance(leaf, np.number)
         for leaf in call.leaves

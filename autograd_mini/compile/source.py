@@ -69,7 +69,7 @@ class Writer:
             args.append(f"{key}={text}" if is_name(key) else f"**{{{key!r}: {text}}}")
         return f"{self.text(function)}({', '.join(args)})"
 
-    def index(self, index: Array) -> str:
+    def index(self, index: object) -> str:
         if type(index) is tuple and len(index) > 1:
             return ", ".join(
                 self.index(part) if type(part) is slice else self.text(part) for part in index

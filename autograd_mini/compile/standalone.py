@@ -6,7 +6,7 @@ import sys
 
 from ..arrays.operators import Function
 from ..arrays.tree import Structure, leaves_like
-from ..core.op import Array
+from ..trace import Program
 from ..trace.calls import Call, Traced, is_dynamic
 from .source import HELPERS, Writer, function_text, is_name, result_texts, tree_text
 
@@ -16,9 +16,8 @@ TAKEN = re.compile(
 )
 
 
-def standalone(function: Function, call: Call, traced: Traced, inputs: list[Array]) -> str:
-    program, writer = traced.program, Writer(traced.program)
-    args, options = call.args, call.options
+def standalone(function: Function, call: Call, traced: Traced, program: Program) -> str:
+    writer, args, options = Writer(program), call.args, call.options
     (_, _, positional), by_keyword = call.structure[2]
     parameters = _parameter_names(function, len(args))
     named = [*zip(positional, args, parameters, strict=True), (by_keyword, options, "keywords")]
@@ -36,7 +35,7 @@ def standalone(function: Function, call: Call, traced: Traced, inputs: list[Arra
     # The inputs beyond the arguments are captured Tensors, which become constants here.
     used = {*program.outputs, *(node for step in program.steps for node in step.operands)}
     values = {node: node.constant for node in program.constants()}
-    others = list(zip(program.inputs, inputs, strict=True))[len(paths) :]
+    others = list(zip(program.inputs, call.program_inputs(traced), strict=True))[len(paths) :]
     values |= {node: value for node, value in others if node in used}
     head = ["import numpy as np", *(_import(name, item) for name, item in writer.objects.items())]
     for node, value in values.items():
@@ -60,9 +59,10 @@ def _parameter_names(function: Function, count: int) -> list[str]:
     return [f"arg{k}" if TAKEN.fullmatch(name) else name for k, name in enumerate(names)]
 
 
-def _import(name: str, item: Array) -> str:
-    if any(item is helper for helper in HELPERS):
-        return "\n\n" + re.sub(r"  # type:.*", "", inspect.getsource(item)) + "\n"
+def _import(name: str, item: object) -> str:
+    for helper in HELPERS:
+        if item is helper:
+            return "\n\n" + re.sub(r"  # type:.*", "", inspect.getsource(helper)) + "\n"
     own_name = getattr(item, "__name__", "")
     for module in (getattr(item, "__module__", ""), *SCIPY_UFUNCS):
         if module != "__main__" and getattr(sys.modules.get(module), own_name, None) is item:

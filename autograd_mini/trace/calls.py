@@ -11,6 +11,7 @@ from ..arrays.tree import Structure, flatten
 from ..arrays.values import concrete, has_own_arithmetic
 from ..core.op import Array, recording
 from ..core.tensor import Tensor
+from .program import Program
 from .tracer import Tracer
 
 
@@ -76,14 +77,13 @@ class Call:
 class Traced:
     """What was learned about one kind of call. Without a program, the function has to run."""
 
-    program: Array = None  # it takes `Call.program_inputs`
+    program: Program | None = None  # it takes `Call.program_inputs`
     results: Structure = None  # of the program's first outputs
     captured: list[Tracer] = field(default_factory=list)  # from the traces around it
     updates: list[tuple[int, str, bool]] = field(default_factory=list)  # see `Witness._trace`
     updates_tensors: bool = False
     strides: list[tuple] | None = None  # of the inputs, if writes to views make them matter
     obstacle: str | None = None  # why there is no program, if the user should know
-    compiled: Array = None  # where `jit` or `scan` keeps what it built from the program
 
 
 def unusual_keys(structure: Structure) -> list[object]:

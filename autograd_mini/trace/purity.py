@@ -10,8 +10,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.op import Array
-
 # fmt: off
 PURE_PACKAGES = {
     "numpy", "scipy", "math", "cmath", "operator", "_operator", "functools", "_functools",
@@ -88,7 +86,7 @@ def is_trusted(module: object) -> bool:
     return package_of(module) in PURE_PACKAGES
 
 
-def is_pure(item: Array, module: str | None = None) -> bool:
+def is_pure(item: object, module: str | None = None) -> bool:
     """For a function or a class that we do not look into."""
     if isinstance(item, np.ufunc):
         return not item.__name__.endswith("(vectorized)")  # np.frompyfunc hides its function

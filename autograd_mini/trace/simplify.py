@@ -10,7 +10,7 @@ from .program import Variable
 RIGHT_NEUTRAL = {np.multiply: 1, np.divide: 1, np.power: 1, np.subtract: 0}
 
 
-def number_in(operand: Array) -> Array:
+def number_in(operand: object) -> Array:
     """The value of a literal or of a constant scalar, else None."""
     if isinstance(operand, Variable):
         return operand.constant if operand.shape == () else None
@@ -20,11 +20,12 @@ def number_in(operand: Array) -> Array:
 def simplified(node: Variable) -> Variable:
     """An earlier node that equals this one, or else this one."""
     same = _passed_through(node)
-    is_same = isinstance(same, Variable) and not (same.is_number or node.is_number)
-    return same if is_same and (same.shape, same.dtype) == (node.shape, node.dtype) else node
+    if not isinstance(same, Variable) or same.is_number or node.is_number:
+        return node
+    return same if (same.shape, same.dtype) == (node.shape, node.dtype) else node
 
 
-def _passed_through(node: Variable) -> Array:
+def _passed_through(node: Variable) -> object:
     """The operand that the call returns unchanged, provided that shape and dtype agree."""
     function, args = node.function, node.args
     if node.options:

@@ -9,8 +9,6 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ..core.op import Array
-
 
 class Watch:
     """Each thing is added with its path, such as `model.W`: the name to report it by."""
@@ -80,7 +78,7 @@ class Watch:
     @contextmanager
     def arrays_replaced(self, replace: Callable[[np.ndarray], object]) -> Iterator[None]:
         """For a while, put something else in each variable, attribute or list that has an array."""
-        places = [place for place in self._places() if type(place[1]) is np.ndarray]
+        places = [(put, value) for put, value in self._places() if type(value) is np.ndarray]
         try:
             for put, array in places:
                 put(replace(array))
@@ -101,7 +99,7 @@ class Watch:
             for space in spaces:
                 space.pop(name, None)
 
-    def _places(self) -> Iterator[tuple[Callable[[object], None], Array]]:
+    def _places(self) -> Iterator[tuple[Callable[[object], None], object]]:
         """For each watched variable, attribute or item: a setter, and its present value."""
         for _, space, name, value in self._entries:
             if "__module__" not in space:  # a class's dict may not be written to

@@ -74,7 +74,7 @@ class Witness:
             return Traced()
         expected = self.results, _changes(self.before[: len(self.call.tensors)], self.after)
         if traced.obstacle or not _agree(values, expected):
-            if traced.program.guards and not (traced.obstacle or careful.get()):
+            if traced.program and traced.program.guards and not (traced.obstacle or careful.get()):
                 with set_to(careful, True):  # the witness may have met a NaN that is harmless
                     return self.traced(unrolls_loops)
             differs = "a traced call gives another result than a real one"

@@ -17,7 +17,7 @@ from ..core.op import Array, set_to
 from ..ops.declare import operand
 from ..trace import Program, Variable
 from ..trace.cache import TraceCache, remember
-from ..trace.calls import Call, Traced, is_dynamic
+from ..trace.calls import Call, is_dynamic
 from ..trace.program import NUMBERS
 from ..trace.tracing import current_trace
 from .hoisting import run_hoisted
@@ -112,10 +112,10 @@ class _Scan:
         while True:
             call = Call((state, x, *self.args), {}, True, varying)
             first, traced = cache.find_or_learn(call)
-            if traced.program is None:
+            if (program := traced.program) is None:
                 step = self.step.jitted(self.backend) if traced.updates_tensors else None
                 return self.in_python(step or self.step.checked, state, first)
-            inputs, outputs = traced.program.inputs, traced.program.outputs
+            inputs, outputs = program.inputs, program.outputs
             promoted = list(map(_promoted, carried, inputs, outputs))
             if all(new is old for new, old in zip(promoted, carried, strict=True)):
                 break
@@ -124,8 +124,7 @@ class _Scan:
             return self.in_python(self.step.checked, state, first)  # the step narrows a dtype
 
         del first  # it is as large as the state
-        traced.compiled = traced.compiled or _shared_body(traced, varying)
-        body, used, constants = traced.compiled
+        body, used, constants = program.derived("shared", lambda: _shared_body(program, varying))
         given = call.program_inputs(traced)
         loop = Loop(body, len(carried), len(columns), self.length, self.is_reversed, self.backend)
         args = [*carried, *columns, *[given[k] for k in used], *constants]
@@ -155,12 +154,11 @@ class _Scan:
         return state, unflatten(structure, map(np.stack, zip(*rows, strict=True)))
 
 
-def _shared_body(traced: Traced, varying: int) -> tuple[Program, list[int], list[Array]]:
+def _shared_body(program: Program, varying: int) -> tuple[Program, list[int], list[Array]]:
     """The Program with only the fixed inputs that it uses, and with its arrays as inputs too.
 
     A step written as a fresh closure then has the same body as last time, compiled already.
     """
-    program: Program = traced.program
     used = set(program.used())
     kept = [k for k, variable in enumerate(program.inputs) if k >= varying and variable in used]
     arrays = [variable for variable in program.constants() if variable.shape]
