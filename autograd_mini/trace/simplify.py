@@ -18,11 +18,23 @@ def number_in(operand: object) -> Array:
 
 
 def simplified(node: Variable) -> Variable:
-    """An earlier node that equals this one, or else this one."""
+    """An earlier node that equals this one, or else this one, perhaps in a cheaper form."""
+    if isinstance(node.function, np.ufunc) and not node.function.signature and not node.options:
+        _drop_needless_broadcasts(node)
     same = _passed_through(node)
     if not isinstance(same, Variable) or same.is_number or node.is_number:
         return node
     return same if (same.shape, same.dtype) == (node.shape, node.dtype) else node
+
+
+def _drop_needless_broadcasts(node: Variable) -> None:
+    if not any(operand.function is np.broadcast_to for operand in node.operands):
+        return
+    args = [a.args[0] if getattr(a, "function", None) is np.broadcast_to else a for a in node.args]
+    operands = [arg for arg in args if isinstance(arg, Variable)]
+    keeps_dtype = not any(operand.is_number for operand in operands)
+    if keeps_dtype and np.broadcast_shapes(*(o.shape for o in operands)) == node.shape:
+        node.args, node.operands = tuple(args), operands
 
 
 def _passed_through(node: Variable) -> object:
