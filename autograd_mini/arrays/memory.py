@@ -26,6 +26,11 @@ HAS_MET_A_LARGE_ARRAY = 4  # until then there is nothing to forget
 # array that is filled entry by entry has as many versions as entries.
 LARGEST_KEPT, LARGEST_KEPT_VERSION = 8192, 256
 
+# glibc hands memory back to the system once twice as much is free as the largest block freed so
+# far. Each walk would then fault its arrays in anew, which can cost more than its arithmetic.
+# Freeing one large block, which is never touched, makes it keep up to 32 MB for reuse.
+np.empty(2**24, np.uint8)
+
 
 class Forgotten:
     """What is left of an array: enough for the rules that only ask for its shape."""

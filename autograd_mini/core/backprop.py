@@ -74,9 +74,11 @@ def unbroadcast(g: Array, arg: Array) -> Array:
 
 def sum_to_shape(g: Array, shape: tuple[int, ...]) -> Array:
     axes, ones = _how_to_sum(g.shape, shape, g.dtype)
-    if ones is not None and type(g) is np.ndarray:
-        return g.dot(ones)
-    total = np.add.reduce(g, axes, keepdims=len(axes) > g.ndim - len(shape))
+    if ones is None or type(g) is not np.ndarray:
+        total = np.add.reduce(g, axes, keepdims=len(axes) > g.ndim - len(shape))
+    else:  # for a bias, a product with ones gives the same sum several times sooner
+        left, right = (g, ones) if axes[0] == g.ndim - 1 else (ones.T, g)
+        total = left.dot(right) if g.ndim == 2 else left @ right
     return total if total.ndim == len(shape) else total.reshape(shape)
 
 
@@ -84,11 +86,11 @@ def sum_to_shape(g: Array, shape: tuple[int, ...]) -> Array:
 def _how_to_sum(
     given: tuple[int, ...], wanted: tuple[int, ...], dtype: np.dtype
 ) -> tuple[tuple[int, ...], np.ndarray | None]:
-    """The axes to sum over. For a bias also ones, since a product with them is quicker."""
+    """The axes to sum over and, for the rows or columns of small matrices, a column of ones."""
     added = len(given) - len(wanted)
-    stretched = [axis for axis, size in enumerate(wanted, added) if size != given[axis]]
-    is_bias = len(given) == 2 and wanted == (given[0], 1) and given[0] * given[1] < 2**18
-    return (*range(added), *stretched), np.ones((given[1], 1), dtype) if is_bias else None
+    axes = *range(added), *[k for k, size in enumerate(wanted, added) if size != given[k]]
+    is_bias = len(axes) == 1 and axes[0] >= len(given) - 2 >= 0 and given[-2] * given[-1] < 2**18
+    return axes, np.ones((given[axes[0]], 1), dtype) if is_bias else None
 
 
 class LazySum:
