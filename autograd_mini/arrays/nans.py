@@ -70,7 +70,7 @@ class _CarefulRule:
 
     def __init__(self, rule: ApplyRule, reaching: Gradients) -> None:
         memory.restore(reaching)
-        self.rule = apply_rule if rule is memory.apply_rule_and_release else rule
+        self.rule = apply_rule if rule is memory.apply_rule_and_release else rule  # keep values
         self.reaching = reaching  # for each Node, a mask of the entries that reach the result
         self.fault = "the gradient is NaN: it was passed in, or infinities of both signs were added"
         self.has_found_fault = False

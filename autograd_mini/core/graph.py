@@ -27,7 +27,7 @@ class Node:
 
     requires_grad: bool = False
     op: Op = None  # type: ignore[assignment]
-    args: Array = ()  # the values, as the forward pass saw them
+    args: list[Array] = field(default_factory=list)  # the values, as the forward pass saw them
     out: Array = None
     parents: Sequence[tuple[int, Node]] = ()  # (position in args, Node), if it needs a gradient
     constants: Sequence[tuple[int, Node]] = ()  # the same for the other Tensors, for diagrams

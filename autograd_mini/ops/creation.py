@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays.values import concrete
 from ..core.op import Array
-from .declare import DType, implements, operand
+from .declare import DType, Shape, implements, operand
 
 
 @implements(np.full_like)
@@ -17,7 +17,7 @@ def full_like(a: Array, fill_value: Array, *args: Array, **options: Array) -> Ar
 
 @implements(np.full)
 def full(
-    shape: Array,
+    shape: Shape,
     fill_value: Array,
     dtype: DType = None,
     order: Literal["C", "F"] = "C",

@@ -11,6 +11,7 @@ from ..arrays.values import real_array
 from ..core.op import Array, Rule
 from ..core.tensor import Primitive, Tensor
 
+Shape = int | Sequence[int]
 Axis = int | Sequence[int] | None
 DType = DTypeLike | None
 F = TypeVar("F", bound=Function)

@@ -259,7 +259,7 @@ _pinv = matrix_op(np.linalg.pinv, _pinv_rule, equals=np.linalg.pinv)
 
 
 @implements(np.linalg.pinv)
-def pinv(a: Array, rcond: Array = None, hermitian: bool = False, **options: Array) -> Array:
+def pinv(a: Array, rcond: float | None = None, hermitian: bool = False, **options: Array) -> Array:
     a = floating(a)
     if "rtol" in options and rcond is not None:
         raise ValueError("pinv takes either rcond or rtol, not both")

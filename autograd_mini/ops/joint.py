@@ -5,7 +5,7 @@ its rule collects the members' gradients for the joint rule.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -109,4 +109,4 @@ class JointOp:
 class JointStep(Primitive):
     """One call of a JointOp, as the core sees it."""
 
-    joint: Array = None
+    joint: JointOp = field(kw_only=True)

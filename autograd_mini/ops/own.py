@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +50,7 @@ def primitive(
 
 @dataclass(eq=False, repr=False)
 class OwnOp(Primitive):
-    function: Array = None  # the forward function and the rules, as the user gave them
+    function: Function = field(kw_only=True)  # this and the rules are as the user gave them
     vjp: Rule | None = None
     given_rules: Sequence[Rule | None] = ()
     is_opaque: bool = False  # compiled code has to call `function` anew each time

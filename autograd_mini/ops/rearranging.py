@@ -1,6 +1,7 @@
 """Functions that move, repeat, drop or join entries. None needs a rule of its own."""
 
 import inspect
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -61,7 +62,7 @@ implements(np.fliplr)(lambda m: flip(m, 1))
 
 
 @implements(np.roll)
-def roll(a: Array, shift: Array, axis: Axis = None) -> Array:
+def roll(a: Array, shift: int | Sequence[int], axis: Axis = None) -> Array:
     if axis is None:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
     for steps, k in np.broadcast(shift, normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)):

@@ -11,7 +11,7 @@ from ..arrays.operators import Function
 from ..arrays.values import FLOATS, concrete
 from ..core.backprop import PLAIN
 from ..core.op import Array
-from .declare import Axis, DType, implements, op, operand
+from .declare import Axis, DType, Shape, implements, op, operand
 from .indexing import assign, scatter
 from .views import view_op
 
@@ -118,7 +118,7 @@ def astype(
 
 
 @implements(np.broadcast_to)
-def broadcast_to(array: Array, shape: Array, subok: bool = False) -> Array:
+def broadcast_to(array: Array, shape: Shape, subok: bool = False) -> Array:
     return stretch(array, tuple(shape) if np.iterable(shape) else (shape,))
 
 

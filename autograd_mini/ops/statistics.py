@@ -1,6 +1,7 @@
 """Averages and order statistics."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -96,7 +97,11 @@ _partition: Primitive = op(np.partition, _partition_rule, equals=np.partition, t
 
 @implements(np.partition)
 def partition(
-    a: Array, kth: Array, axis: int | None = -1, kind: str = "introselect", order: None = None
+    a: Array,
+    kth: int | Sequence[int],
+    axis: int | None = -1,
+    kind: str = "introselect",
+    order: None = None,
 ) -> Array:
     refuse("partition", order=order)
     a, axis = (a.ravel(), 0) if axis is None else (a, axis)

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..arrays.values import TracerBase
 from ..core.op import Array
 from ..core.tensor import Tensor, apply
-from .declare import Axis, implements, op, operand, refuse
+from .declare import Axis, Shape, implements, op, operand, refuse
 from .views import TensorView, ViewOp
 
 
@@ -54,7 +54,7 @@ _windows = _Windows(
 
 @implements(sliding_window_view)
 def windows(
-    x: Array, window_shape: Array, axis: Axis = None, subok: bool = False, writeable: bool = False
+    x: Array, window_shape: Shape, axis: Axis = None, subok: bool = False, writeable: bool = False
 ) -> Array:
     refuse("sliding_window_view", writeable=writeable or None)
     sizes = np.ravel(window_shape).tolist()

@@ -88,10 +88,10 @@ class Recording:
         return self.walk(seeds, reaching)
 
     def walk(self, seeds: Gradients, reaching: Gradients | None = None) -> list[Array]:
-        walk = seeds, self._rule(), self.start, self.inputs
-        totals = (
-            checked_backprop(*walk) if reaching is None else unchecked_backprop(*walk, reaching)
-        )
+        if reaching is None:
+            totals = checked_backprop(seeds, self._rule(), self.start, self.inputs)
+        else:
+            totals = unchecked_backprop(seeds, self._rule(), self.start, self.inputs, reaching)
         found = []
         for node, form in self.inputs.items():
             box = SimpleNamespace(g=totals.pop(node) if node in totals else np.zeros(*form))
