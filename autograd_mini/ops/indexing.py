@@ -223,4 +223,5 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
 @implements(np.sort)
 def sort(a: Array, axis: int | None = -1, kind: str | None = None, **options: Array) -> Array:
     options.pop("stable", None)
-    return take_along_axis(a, np.argsort(a, axis, kind="stable", **options), axis)
+    options = options | {"stable": True} if options else {"kind": "stable"}  # never both
+    return take_along_axis(a, np.argsort(a, axis, **options), axis)
