@@ -16,7 +16,7 @@ def drop_summaries(grid: Grid) -> None:
     end, totals = len(grid.rows), np.nansum(grid.values[:-MOST_SUMMARIES], 0)
     for row in range(max(0, end - MOST_SUMMARIES), end):
         has_heading = row > 1 and _has_heading(grid, row)
-        is_total = row > 1 and _matches(grid, row, totals, 1e-3) and _exceeds_all_above(grid, row)
+        is_total = row > 2 and _matches(grid, row, totals, 1e-3) and _exceeds_all_above(grid, row)
         stands_out = is_total and _stands_out(grid, row)
         is_summary = stands_out or (
             has_heading and (_matches(grid, row, totals, 1e-3) or _is_mean(grid, row, totals))

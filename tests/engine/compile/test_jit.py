@@ -130,6 +130,15 @@ def test_nothing_in_reach_goes_stale(jit, monkeypatch):
     assert_same(compiled(x), f(x))
 
 
+def test_a_deleted_closure_variable_is_missed(jit):
+    scale = 2.0
+    compiled = jit(lambda x: x * scale)  # noqa: F821
+    assert [compiled(1.0) for _ in range(3)] == [2] * 3
+    del scale
+    with pytest.raises(NameError):
+        compiled(1.0)
+
+
 def test_objects_as_arguments_are_watched(jit):
     settings, compiled = Settings(), jit(lambda s, x: s.offset * x)
     assert compiled(settings, 2.0).tolist() == [2, 2]

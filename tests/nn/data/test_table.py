@@ -74,6 +74,7 @@ def test_rows_that_may_sum_up_the_others(read):
     assert read(prices, ignore="town", regression=True).Y.tolist() == [[100, 250, 300]]
     assert read(CLEAN + "1,2,Average\n4.1,301.7,Average\n").X.shape == (2, 6)
     assert read("1,1,a\n2,2,b\n3,3,a\n6,6,b\n").X.shape == (2, 4)
+    assert read("a,b,label\n1,2,x\n2,1,y\n3,3,z\n").classes == ["x", "y", "z"]
     numbers = "".join(f"{k * k},{k % 2}\n" for k in range(10)) + "285,5\n"
     for text in (CLEAN + "99,99,Total\n", CLEAN + "16.5,1206.95,Total\n1,2,ash\n", numbers):
         with pytest.raises(ValueError, match=r"line (6|11) may sum up"):
