@@ -75,16 +75,15 @@ def ones_like(value: Array) -> Array:
 
 def has_nan(value: Array) -> bool:
     """For a tracer this says False, and adds a guard: compiled code checks it on every call."""
-    if type(value) is np.ndarray and 0 < value.size < 2048:
-        return math.isnan(value.item(value.argmax()))  # argmax stops at the first NaN
-    value = bare(value)
-    if isinstance(value, np.generic):
-        return bool(value != value)
-    if isinstance(value, TracerBase):
-        value.assume_no_nan()
-        return False
+    if type(value) is not np.ndarray:
+        value = bare(value)
+        if isinstance(value, TracerBase):
+            value.assume_no_nan()
+            return False
+        if isinstance(value, np.generic):
+            return bool(value != value)
     flat = value.ravel("K")
-    return math.isnan(flat.dot(flat))  # squares cannot cancel, so only a NaN gives NaN
+    return flat.size > 0 and math.isnan(flat[flat.argmax()])  # argmax stops at the first NaN
 
 
 def is_violated(condition: Array) -> bool:
