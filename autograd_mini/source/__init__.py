@@ -13,6 +13,6 @@ changed code to work, and `scripts` runs whole files.
 
 from .rewrite import Recorder, Site
 from .scripts import run_file, split_cell
-from .session import Session, is_users
+from .session import Session, followed, is_users
 
-__all__ = ["Recorder", "Session", "Site", "is_users", "run_file", "split_cell"]
+__all__ = ["Recorder", "Session", "Site", "followed", "is_users", "run_file", "split_cell"]

@@ -115,6 +115,11 @@ class _Following:
         return self.session.recorder.callee(site, self.session.follow(function))
 
 
+def followed(function: Any) -> Any:
+    """`function`, made to report to the open Session. For a call that no rewritten code makes."""
+    return vars(builtins)["__recorder__"].session.follow(function)
+
+
 def _codes(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

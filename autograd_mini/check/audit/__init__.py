@@ -51,7 +51,7 @@ def _audited(subject: Program) -> AuditReport:
     notes = []
     try:
         run = Run(subject)
-        notes, started = [run.crash] * bool(run.crash), time.monotonic()
+        notes, started = [run.crash] * bool(run.crash), time.thread_time()
         verdict = judge_rounds(run.rounds)
     except Unclear as problem:
         return AuditReport("nothing could be checked", [], [*notes, str(problem)])
@@ -63,11 +63,12 @@ def _audited(subject: Program) -> AuditReport:
             return passed(verdict.doubt(run.crash))
         verdict.notes += notes  # as when a report at the end fails, long after the training began
         return passed(verdict)
-    fixes = Repair(subject, run.seconds, time.monotonic() - started).fixes(verdict, {})
+    repair = Repair(subject, run.seconds, time.thread_time() - started)
+    fixes = repair.fixes(verdict, {})
     if verdict.excuse and not fixes:
         return passed(verdict.doubt(verdict.excuse))
     verdict.notes += notes
-    return failed(verdict, fixes)
+    return failed(verdict, fixes, repair.partial, repair.suspects)
 
 
 def _program(program: object, args: tuple[object, ...], options: dict[str, object]) -> Program:

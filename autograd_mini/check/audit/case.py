@@ -1,5 +1,6 @@
 """Holds one round's updates against the true gradient of one cost."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +15,7 @@ from ..verdict import Truth, judge
 from .costs import Cost, stripped
 from .optimizers import decay_terms, find_intake, stated_rate
 from .replay import Reading, Replay, nudged_starts, plain
-from .rounds import Round, fingerprint
+from .rounds import Round, fingerprint, is_zero
 from .tape import Step, Value
 from .truth import Graph
 from .updates import Parameter
@@ -38,7 +39,11 @@ class Case:
         self.round, self.cost, self.reading = round, cost, reading
         self.forward = round.upstream(cost.outputs)
         # Parts of the forward pass may be computed twice. To read a parameter is not yet one.
-        marks = {fingerprint(s) for s in self.forward if stripped(s) not in round.starts}
+        marks = {
+            fingerprint(s)
+            for s in self.forward
+            if stripped(s) not in round.starts and not is_zero(s)
+        }
         self.forward |= {s for s in round.needed - self.forward if fingerprint(s) in marks}
         self.intakes = {u: find_intake(round, self.forward, u) for u in round.updates}
         self.stated = {name: self._stated(group[0]) for name, group in round.groups.items()}
@@ -76,7 +81,9 @@ class Case:
         return [Replay(self.round, starts, reading, changes) for starts in self.starts]
 
     def _differentiated(self, replay: Replay) -> Graph:
-        graph = Graph(replay, self.cost.outputs)
+        return self.differentiate(Graph(replay, self.cost.outputs))
+
+    def differentiate(self, graph: Graph) -> Graph:
         total = self.cost.total(graph)
         if isinstance(total, Tensor) and total.requires_grad:
             (total * self.cost.sense).backward()
@@ -174,7 +181,21 @@ class Case:
             return fits[0]
         return max(fits, key=lambda fit: len(fit.right))
 
-    @property
+    def refitted(self) -> "Case | None":
+        """If only factors differ, it is open which gradients are the wrong ones: the other view."""
+        rates = {name: self.own_rate(name, self.given(name, self.replays)) for name in self.truths}
+        factors = [
+            rate / self.stated[n] for n, rate in rates.items() if rate and n not in self.fit.right
+        ]
+        if not self.is_off_by_factors or self.round.returned_cost or max(factors, default=0) <= 0:
+            return None
+        other, factor = copy.copy(self), next(factor for factor in factors if factor > 0)
+        wanted = {name: factor * self.stated[name] for name in rates}
+        right = {n for n in rates if self._agrees(n, self.given(n, self.replays), wanted[n])}
+        other.fit = Fit(right, wanted, factor)
+        return other
+
+    @cached_property
     def is_off_by_factors(self) -> bool:
         """Whether each wrong gradient is at least a multiple of the true one."""
         wrong = self.truths.keys() - self.fit.right
@@ -205,6 +226,7 @@ class Case:
             changes = np.nan_to_num([moved, largest(truth - self._truth(name, graphs))], nan=np.inf)
             self.noise[name] = NOISE_MARGIN * changes[0], NOISE_MARGIN * changes[1]
         self.fit = self.fitted(self.replays)
+        vars(self).pop("is_off_by_factors", None)
 
     @property
     def is_right(self) -> bool:

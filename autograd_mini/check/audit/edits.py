@@ -1,11 +1,17 @@
-"""The small changes to an expression that undo the usual slips, smallest first."""
+"""The small changes to an expression that undo the usual slips.
+
+Each family yields what may replace one part. In a text, `_` stands for the part itself, and `κ`
+for a number that is yet to be found.
+"""
 
 import ast
 import copy
 import itertools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from .vocabulary import Vocabulary
 
 SWAPS: dict[type, list[type]] = {
     ast.Add: [ast.Sub, ast.Mult], ast.Sub: [ast.Add, ast.Mult], ast.Div: [ast.Mult],
@@ -16,74 +22,56 @@ COMPARISONS = [ast.Gt, ast.LtE, ast.Lt, ast.GtE, ast.Eq, ast.NotEq]
 OTHER_FUNCTIONS = {
     "sum": ["mean"], "mean": ["sum"], "dot": ["multiply", "outer"], "multiply": ["dot"],
     "outer": ["dot"], "maximum": ["minimum"], "minimum": ["maximum"], "exp": ["log"],
-    "sin": ["cos"], "cos": ["sin"], "abs": ["sign"], "add": ["subtract"], "subtract": ["add"],
+    "sin": ["cos"], "cos": ["sin"], "abs": ["sign"], "sign": ["abs"], "add": ["subtract"],
+    "subtract": ["add"], "zeros": ["ones"], "ones": ["zeros"],
 }  # fmt: skip
-POINTLESS = re.compile(r"[*/] \(1\)|\(1\) \* |[+-] \(0\)")  # the term is dropped instead
+POINTLESS = re.compile(
+    r"[*/] \(1(\.0)?\)|\(1(\.0)?\) \* |[+-] ?\(0\)"
+)  # the term is dropped instead
 HOLE = re.compile(r"\b_\b")
 SLOPES = ["{0} * (1 - {0})", "1 - {0} ** 2", "{0} > 0"]
 SUMS = ["axis=1, keepdims=True", "axis=0, keepdims=True", "axis=0", "axis=1", ""]
+MODULES = ("np", "numpy", "math")
+
+# What a part is: the whole expression, a factor of a product, any other value, or no value at all.
+WHOLE, FACTOR, VALUE, INDEX, CALLEE = "whole", "factor", "value", "index", "callee"
+
+Replacements = Iterator[str | ast.expr]
+Family = Callable[[ast.expr, str, Vocabulary], Replacements]
 
 
-@dataclass
-class Vocabulary:
-    """What is in scope at an expression, spelled as the user would."""
+def edits(
+    expression: ast.expr, family: Family, words: Vocabulary, role: str = WHOLE
+) -> Iterator[str]:
+    """`expression` with one part replaced, or each occurrence of one, as z in `z * (1 - z)`.
 
-    values: list[str] = field(default_factory=list)  # that the round computed or read
-    forward: list[str] = field(default_factory=list)  # those of the forward pass
-    backward: list[str] = field(default_factory=list)
-    weights: list[str] = field(default_factory=list)
-    numbers: list[str] = field(default_factory=list)  # such as `m`, `lam` or `len(X)`
-    slopes: list[str] = field(
-        default_factory=list
-    )  # calls of functions with one argument, as "sigmoid_prime({0})"
-    constants: list[str] = field(default_factory=list)  # those of the forward pass first
-    undoing: list[tuple[str, str]] = field(
-        default_factory=list
-    )  # a parameter that has been updated already, and its old value
-
-
-def edits(expression: ast.expr, words: Vocabulary, size: int, role: str = "whole") -> Iterator[str]:
-    """The edits of one size: 0 changes a symbol, 1 a name, 2 adds a factor, and 3 a term.
-
-    They have brackets to spare, which `tidy` takes out.
+    The texts have brackets to spare, which `tidy` takes out.
     """
-    changes = (_symbols, _names, _factors, _terms)[size]
+    alike = defaultdict(list)
     for part, part_role in _parts(expression, role):
-        before, _, after = ast.unparse(_replaced(expression, part, ast.Name("§"))).partition("§")
-        old = ast.unparse(part)
-        for new in changes(part, part_role, words):
-            text = HOLE.sub(lambda _: f"({old})", new) if isinstance(new, str) else ast.unparse(new)  # noqa: B023
-            whole = before + (text if isinstance(part, ast.Slice) else f"({text})") + after
-            if not POINTLESS.search(whole):
-                yield whole
+        alike[ast.unparse(part)].append((part, part_role))
+    for old, occurrences in alike.items():
+        for chosen in [[one] for one in occurrences] + [occurrences] * (len(occurrences) > 1):
+            part, part_role = chosen[0]
+            frame = ast.unparse(_with_gaps(expression, [node for node, _ in chosen]))
+            for new in family(part, part_role, words):
+                text = ast.unparse(new) if isinstance(new, ast.expr) else filled_in(new, old)
+                whole = frame.replace("§", text if isinstance(part, ast.Slice) else f"({text})")
+                if not POINTLESS.search(whole):
+                    yield whole
+
+
+def filled_in(template: str, part: str) -> str:
+    return f"({part})".join(HOLE.split(template))
 
 
 def tidy(text: str) -> str:
     return ast.unparse(ast.parse(text, mode="eval"))
 
 
-def _parts(node: ast.AST, role: str = "whole") -> Iterator[tuple[ast.expr, str]]:
-    """The parts of an expression, each as "whole", "value", "index" or "callee"."""
-    if isinstance(node, ast.expr):
-        yield node, role
-    for name, child in ast.iter_fields(node):
-        inner = "value" if role == "whole" else role
-        if name == "slice" or isinstance(node, ast.keyword) or getattr(node, "attr", "") == "shape":
-            inner = "index"
-        if name == "func":
-            inner = "callee"
-        elif role == "callee" or (name == "value" and isinstance(node, ast.Subscript)):
-            inner = "value" if role != "index" else role
-        for member in child if isinstance(child, list) else [child]:
-            if isinstance(member, ast.AST) and not (
-                isinstance(member, ast.Name) and member.id in ("np", "numpy", "math", "self")
-            ):
-                yield from _parts(member, inner)
-
-
-def _symbols(node: ast.expr, role: str, words: Vocabulary) -> Iterator[str | ast.expr]:
-    """In a text, `_` stands for the part itself."""
-    if role == "callee":
+def symbols(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
+    """Another operator, function, constant or order; a transpose; or a piece left out."""
+    if role == CALLEE:
         if isinstance(node, ast.Attribute):
             yield from (_with(node, attr=name) for name in OTHER_FUNCTIONS.get(node.attr, ()))
         return
@@ -101,99 +89,147 @@ def _symbols(node: ast.expr, role: str, words: Vocabulary) -> Iterator[str | ast
     elif isinstance(node, ast.Slice):
         yield from ("1:", ":-1", ":")
     elif isinstance(node, ast.BinOp):
-        if not isinstance(node.op, ast.Add):
-            yield _with(node, left=node.right, right=node.left)
-        yield from (_with(node, op=op()) for op in SWAPS.get(type(node.op), ()))
-        yield from (node.left, node.right)
+        yield from _other_operations(node)
     elif isinstance(node, ast.Call):
         yield from _other_calls(node)
-    if role == "index" and isinstance(node, ast.Name | ast.BinOp | ast.UnaryOp):
+    if role == INDEX and isinstance(node, ast.Name | ast.BinOp | ast.UnaryOp):
         yield from ("_ - 1", "_ + 1")
-    elif role != "index" and not isinstance(node, ast.Constant | ast.Tuple | ast.Slice):
-        yield from ("_.T", "-_") if role == "whole" else ("_.T",)
+    elif role != INDEX and not isinstance(node, ast.Constant | ast.Tuple | ast.Slice):
+        yield "_.T"
+    if role == WHOLE:
+        yield from ("-_", *words.reassigning)
+
+
+def names(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
+    """Another variable or function, a function that was left out, or a missing sum."""
+    text = ast.unparse(node)
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        yield from words.keys
+    elif role == INDEX:
+        yield from words.indices if not isinstance(node, ast.Tuple | ast.Slice) else ()
+    elif role != CALLEE and isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+        is_number = text in words.numbers or "shape" in text
+        others = [*words.numbers, *words.values] if is_number else [*words.values, *words.numbers]
+        yield from sorted(others, key=lambda name: -_shared(name, text))
+        yield from (function.format("_") for function in words.functions)
+    elif isinstance(node, ast.Constant):
+        yield from words.numbers
+    elif isinstance(node, ast.Call) and role != CALLEE:
+        if len(node.args) == 1:
+            yield from (function.format(ast.unparse(node.args[0])) for function in words.functions)
+        yield from words.numbers if text.startswith("len(") else words.values
+    if role == WHOLE:
+        yield from (f"_.sum({text})" for text in SUMS)
+
+
+def factors(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
+    """A missing or wrong factor: a number, a variable, or the slope of an activation."""
+    if not _is_value(node, role):
+        return
+    if words.is_constant(node):
+        yield "κ"
+        if role == FACTOR:
+            return
+    yield from ("1 - _", "_ ** 2", "_ * (1 - _)")
+    if role != FACTOR:
+        yield "κ * _"
+        yield from (f"_ * {value}" for value in words.values)
+        yield from (f"_ * ({slope})" for slope in _slopes(words))
+
+
+def terms(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
+    """The wrong slope; a missing term or penalty; or a missing step back through the weights."""
+    if not _is_value(node, role):
+        return
+    yield from _slopes(words)
+    yield from (f"1 - {value}" for value in words.forward)
+    if isinstance(node, ast.BinOp) and isinstance(getattr(node.left, "op", None), ast.Mult):
+        first = ast.unparse(node.left.left)  # type: ignore[attr-defined]
+        yield from (f"({first}) * ({slope})" for slope in _slopes(words))
+    for value in words.values:
+        yield from (value, f"_ + {value}", f"_ - {value}", f"{value} - _", f"_ / {value}")
+    for weight in words.weights:
+        yield from (f"{weight}.T @ _", f"_ @ {weight}.T", f"{weight} @ _", f"_ @ {weight}")
+        yield from (f"_ + κ * {weight}", f"κ * {weight}") if role != FACTOR else ()
+    if role == WHOLE:
+        yield from (f"_ * (1 - {value})" for value in words.forward)
+        yield from (f"{value} * ({slope})" for value in words.backward for slope in _slopes(words))
+        for weight, value in itertools.product(words.weights, words.backward):
+            for term in (f"{weight}.T @ {value}", f"{value} @ {weight}.T", f"{weight} * {value}"):
+                yield from (f"{term} + _", f"({term}) * _")
+
+
+def phrases(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
+    """A missing piece that is more than a name: an entry, an error, or part of another line."""
+    for phrase in words.phrases if _is_value(node, role) else ():
+        yield phrase
+        if role != FACTOR:
+            yield from (f"_ * ({phrase})", f"_ + ({phrase})", f"_ - ({phrase})")
+
+
+def _slopes(words: Vocabulary) -> Iterator[str]:
+    return (slope.format(value) for slope in [*words.functions, *SLOPES] for value in words.forward)
+
+
+def _is_value(node: ast.expr, role: str) -> bool:
+    return role not in (INDEX, CALLEE) and not isinstance(node, ast.Tuple | ast.List | ast.Starred)
+
+
+def _parts(node: ast.AST, role: str) -> Iterator[tuple[ast.expr, str]]:
+    if isinstance(node, ast.Attribute) and ast.unparse(node.value) in MODULES and role != CALLEE:
+        return  # such as np.c_, over which a function would loop for ever
+    if isinstance(node, ast.expr):
+        yield node, role
+    for field, child in ast.iter_fields(node):
+        if field == "func":
+            inner = CALLEE
+        elif role == INDEX or field == "slice" or isinstance(node, ast.keyword):
+            inner = INDEX
+        else:
+            inner = FACTOR if isinstance(getattr(node, "op", None), ast.Mult) else VALUE
+        for member in child if isinstance(child, list) else [child]:
+            if isinstance(member, ast.AST) and getattr(member, "id", "") not in (*MODULES, "self"):
+                yield from _parts(member, inner)
 
 
 def _other_constants(value: object, role: str) -> Iterator[str]:
     if isinstance(value, bool):
         yield repr(not value)
     elif isinstance(value, int | float):
-        others = [value - 1, value + 1, 0, 1] + (
-            [] if role == "index" else [2, 0.5, -value, value / 2, value * 2]
-        )
+        others = [value - 1, value + 1, 0, 1, -1] + ([] if role == INDEX else [2, -value])
         yield from map(repr, dict.fromkeys(others))
 
 
-def _other_calls(call: ast.Call) -> Iterator[ast.expr]:
-    if len(call.args) > 1:
-        yield _with(call, args=[call.args[1], call.args[0], *call.args[2:]])
+def _other_operations(node: ast.BinOp) -> Replacements:
+    if not isinstance(node.op, ast.Add):
+        yield _with(node, left=node.right, right=node.left)
+    yield from (_with(node, op=op()) for op in SWAPS.get(type(node.op), ()))
+    yield from (node.left, node.right)
+    if len(product := _factors_of(node)) > 2:  # a slope too many is often two factors
+        for first in range(len(product) - 1):
+            yield " * ".join(f"({ast.unparse(f)})" for f in product[:first] + product[first + 2 :])
+
+
+def _factors_of(node: ast.expr) -> list[ast.expr]:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
+        return _factors_of(node.left) + _factors_of(node.right)
+    return [node]
+
+
+def _other_calls(call: ast.Call) -> Replacements:
+    args = call.args
+    for k in range(len(args) - 1):
+        yield _with(call, args=[*args[:k], args[k + 1], args[k], *args[k + 2 :]])
     if isinstance(call.func, ast.Attribute):
-        yield call.func.value
-        if len(call.args) == 1:
-            yield _with(call, func=_with(call.func, value=call.args[0]), args=[call.func.value])
-        if call.func.attr in ("sum", "mean"):
-            for text in SUMS:
-                keywords = ast.parse(f"f({text})", mode="eval").body.keywords  # type: ignore[attr-defined]
-                is_method = ast.unparse(call.func.value) not in ("np", "numpy")
-                yield _with(call, args=call.args[: not is_method], keywords=keywords)
-    yield from call.args[:1]
-
-
-def _names(node: ast.expr, role: str, words: Vocabulary) -> Iterator[str | ast.expr]:
-    text = ast.unparse(node)
-    if role == "index":
-        yield from (
-            name for name in words.numbers if isinstance(node, ast.Name) and name.isidentifier()
-        )
-    elif role != "callee" and isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
-        is_number = text in words.numbers or "shape" in text
-        names = [*words.numbers, *words.values] if is_number else [*words.values, *words.numbers]
-        yield from sorted(dict.fromkeys(names), key=lambda name: -_shared(name, text))
-    elif isinstance(node, ast.Constant):
-        yield from (*words.constants, *words.numbers)
-    elif isinstance(node, ast.Call) and len(node.args) == 1:
-        yield from (slope.format(ast.unparse(node.args[0])) for slope in words.slopes)
-        if text.startswith("len("):
-            yield from words.numbers
-    if role == "whole":
-        yield from (f"_.sum({text})" for text in SUMS)
-
-
-def _factors(node: ast.expr, role: str, words: Vocabulary) -> Iterator[str]:
-    if role not in ("whole", "value") or isinstance(node, ast.Tuple | ast.Slice | ast.Starred):
-        return
-    yield from ("2 * _", "_ / 2", "-_", "_ ** 2", "1 - _")
-    yield from (text for number in words.numbers for text in (f"_ / {number}", f"{number} * _"))
-    yield from (f"_ * {value}" for value in words.values)
-    yield from (f"{number} * _" for number in words.constants if "." in number)
-    yield "_ * (1 - _)"
-    if ast.unparse(node) in words.weights:
-        yield from (f"{a} / {b} * _" for a, b in itertools.permutations(words.numbers, 2))
-    if role == "whole" or isinstance(node, ast.Call | ast.Name):
-        for value in words.forward:
-            yield from (f"_ * ({slope.format(value)})" for slope in [*words.slopes, *SLOPES])
-
-
-def _terms(node: ast.expr, role: str, words: Vocabulary) -> Iterator[str]:
-    if role not in ("whole", "value") or isinstance(node, ast.Tuple | ast.Slice | ast.Starred):
-        return
-    # The wrong slope, or the right one at the wrong value
-    for value in words.forward:
-        yield from (slope.format(value) for slope in [*words.slopes, *SLOPES, "1 - {0}"])
-    if isinstance(node, ast.BinOp) and isinstance(getattr(node.left, "op", None), ast.Mult):
-        first = ast.unparse(node.left.left)  # type: ignore[attr-defined]
-        yield from (f"({first}) * ({s.format(value)})" for value in words.forward for s in SLOPES)
-    for value in words.values:
-        yield from (f"_ + {value}", f"_ - {value}", f"{value} - _")
-    if role == "whole":
-        yield from (f"_ * (1 - {value})" for value in words.forward)
-        for weight in words.weights:
-            yield from (f"{weight}.T @ _", f"_ @ {weight}.T")
-            for number in words.numbers:
-                yield from (f"_ + {number} * {weight}", f"_ + 2 * {number} * {weight}")
-                yield from (f"_ + {number} / {count} * {weight}" for count in words.numbers)
-        for weight, value in itertools.product(words.weights, words.backward):
-            for term in (f"{weight}.T @ {value}", f"{value} @ {weight}.T"):
-                yield from (f"{term} + _", f"({term}) * _")
+        is_method = ast.unparse(call.func.value) not in MODULES
+        if is_method:
+            yield call.func.value
+        if is_method and len(args) == 1:
+            yield _with(call, func=_with(call.func, value=args[0]), args=[call.func.value])
+        for text in SUMS if call.func.attr in ("sum", "mean") else ():
+            keywords = ast.parse(f"f({text})", mode="eval").body.keywords  # type: ignore[attr-defined]
+            yield _with(call, args=args[: not is_method], keywords=keywords)
+    yield from args[:2]
 
 
 def _shared(a: str, b: str) -> int:
@@ -206,19 +242,15 @@ def _with(node: ast.expr, **fields: object) -> ast.expr:
     return changed
 
 
-def _replaced(tree: ast.expr, old: ast.AST, new: ast.expr) -> ast.expr:
-    """A copy of `tree` with `new` in the place of the node `old`."""
+def _with_gaps(tree: ast.expr, parts: list[ast.expr]) -> ast.expr:
+    """A copy of `tree` with the name § in the place of each of the `parts`."""
 
     def copied(node: object) -> object:
-        if node is old:
-            return new
+        if node in parts:
+            return ast.Name("§")
         if isinstance(node, list):
             return list(map(copied, node))
-        if (
-            isinstance(node, ast.AST)
-            and node._fields
-            and not isinstance(node, ast.Name | ast.Constant)
-        ):
+        if isinstance(node, ast.AST) and node._fields:
             return _with(node, **{k: copied(v) for k, v in ast.iter_fields(node)})  # type: ignore[arg-type]
         return node
 

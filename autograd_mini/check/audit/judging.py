@@ -15,7 +15,7 @@ from .penalties import mismatched_decay
 from .readings import best_reading
 from .replay import plain, verify
 from .rounds import Round
-from .tape import Step, Unclear, in_order, place
+from .tape import Span, Step, Unclear, ancestors, in_order, place
 
 ROUNDS = 3  # to judge, besides a later one in which the program computes its cost
 
@@ -51,6 +51,7 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
     reported = [cost for cost in reported if cost.is_named] or reported
     with_cost = [number for number in rounds if any(cost.rules for cost in own[number])]
     verdicts: list[Verdict] = []
+    failures: list[Verdict] = []
     problems = []
     for number in dict.fromkeys([*with_cost[:1], *list(rounds)[:ROUNDS]]):
         try:
@@ -60,12 +61,19 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
             continue
         verdict.number = number
         # A failure against an assumed cost counts, unless the program's own is a different one.
-        if verdict.status == "inconclusive" and verdict.notes and not with_cost:
+        if verdict.status == "inconclusive" and verdict.notes and not (with_cost or failures):
             return verdict  # a doubt with a reason, which a round at zero weights may not raise
         if verdict.status != "fail":
             verdicts.append(verdict)
         elif verdict.case.cost.is_own or not verdicts or _is_standard(verdicts[0].case):
-            return verdict
+            failures.append(verdict)
+            if all(truth[0].any() for truth in verdict.case.truths.values()):
+                break  # else a later round may show more, as when this sample is all zeros
+    if failures:
+        return max(
+            failures,
+            key=lambda v: (v.case.cost.is_own, sum(t[0].any() for t in v.case.truths.values())),
+        )
     if not verdicts:
         raise problems[0]
     best = min(
@@ -259,6 +267,10 @@ def _across_rounds(verdict: Verdict, cases: list[Case]) -> Verdict:
         verdict.culprit = step.site
         verdict.excuse = f"The value on {place(step)} is trained in an unknown way."
         return verdict
-    if len(cases) > 1 and (unmoved := frozen(cases[0]) & frozen(cases[1])):
-        verdict.notes.append(f"Never updated: {', '.join(s.name for s in in_order(unmoved))}.")
+    first = min(cases, key=lambda case: min(start.number for start in case.round.starts))
+    if len(cases) > 1 and (
+        unmoved := set.intersection(*map(frozen, cases)) - ancestors(first.round.starts, Span())
+    ):
+        names = dict.fromkeys(step.name for step in in_order(unmoved))
+        verdict.notes.append(f"Never updated: {', '.join(names)}.")
     return verdict

@@ -1,6 +1,7 @@
 """A mistake in the user's source, and the text that mends it."""
 
 import ast
+import re
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +46,18 @@ class Change:
         file, cell = split_cell(self.site.file)
         source = source_of(self.site.text, self.statement)
         return Mistake(file, self.statement.lineno, source, self.new or None, cell, self.remark)
+
+
+Fix = list[Change]  # changes that belong together
+
+
+def reassigned(site: Site, operator: str) -> Change:
+    """The statement with `operator`, such as `+=`, in the place of its own."""
+    statement = site.statement
+    target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target  # type: ignore[attr-defined]
+    (start, end), left = _span(site.text, statement), _span(site.text, target)[1]
+    rest = re.sub(r"[-+*/]?=", operator, site.text[left:end], count=1)
+    return Change(site, statement, site.text[start:left] + rest)
 
 
 def _span(text: str, node: ast.AST) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Looks, across two rounds, for parameters that no update accounts for."""
 
 import ast
+from string import digits
 
 from ...source import Site
 from .case import Case
@@ -97,7 +98,7 @@ def _factors(case: Case) -> set[Step]:
 
 
 def frozen(case: Case) -> set[Step]:
-    """Named arrays that the forward pass adds or multiplies as it does weights."""
+    """Arrays that the forward pass uses as it does weights, or that are named like them."""
 
     def is_weight(step: Step) -> bool:
         users = [u for u in step.users if u in case.forward]
@@ -108,4 +109,7 @@ def frozen(case: Case) -> set[Step]:
             for user in users
         )
 
-    return {step for step in _inputs(case) if step.name and step.shape and is_weight(step)}
+    found = {step for step in _inputs(case) if step.name and step.shape and is_weight(step)}
+    stems = {start.name.rstrip(digits) for start in case.round.starts} - {""}
+    before = ancestors(_inputs(case), Span())
+    return found | {step for step in before if step.name.rstrip(digits) in stems}

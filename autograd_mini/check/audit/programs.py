@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...source import Session, is_users, run_file
+from ...source import Session, Site, is_users, run_file
 from .costs import own_costs
 from .judging import ROUNDS
 from .reachable import checkpoint, reachable
@@ -120,6 +120,7 @@ class Run:
         self.rounds: dict[int, Round] = {}
         self.names: dict[Step, str] = {}
         self.chains: list[Chain] = []
+        self.preparing: set[Site | None] = set()  # lines that look like updates, but centre data
         self.is_stopped, self.crash, self.forgotten = False, "", set[object]()
         self.next_look, self.started = (100, 8 << 20) if like else LEAST, time.monotonic()
         self.problem = "The program ended without updating a parameter, as in `W -= rate * dW`."
@@ -142,6 +143,12 @@ class Run:
         tracker = self.recorder.tracker
         if self.is_stopped:
             raise Stop
+        if self.recorder.minimized:
+            start, cost, gradient = self.recorder.minimized
+            self.rounds = {
+                0: Round([Parameter(start.name or "x", start, gradient, [])], Span(), cost)
+            }
+            self._stop()
         size = len(tracker.tape), tracker.bytes
         is_late = time.monotonic() > self.started + (
             self.like.seconds if self.like else MOST_SECONDS
@@ -150,15 +157,18 @@ class Run:
             return
         self.next_look = (
             min(2 * size[0] + 100, MOST[0]),
-            min(size[1] * 9 // 8 + (16 << 20), MOST[1]),
+            min(size[1] * 9 // 8 + (16 << 20) + 10_000 * size[0], MOST[1]),  # a look takes time
         )
         try:
-            self.chains = find_chains(tracker.tape, has_ended=False)
+            self.chains = find_chains(tracker.tape, False, self.preparing)
         except Unclear as problem:  # which the program itself must not catch
             self.problem, self.rounds = str(problem), {}
             self._stop()
         self._name_chains(sys._getframe())
         self.rounds = self._rounds(is_complete=False)
+        if self.rounds and all(map(_only_prepares, self.rounds.values())):
+            self.preparing |= {update.total.site for chain in self.chains for update in chain}
+            self.rounds, self.chains = {}, []
         if self.rounds and (is_late or _beyond(size, MOST) or self._has_enough(size)):
             self._stop()
         if is_late:
@@ -197,7 +207,7 @@ class Run:
     def _finish(self, error: BaseException | None) -> None:
         if not self.is_stopped and not (self.rounds and not self.chains):
             has_crashed = isinstance(error, Exception) or getattr(error, "code", None)
-            self.chains = find_chains(self.recorder.tracker.tape, has_ended=True)
+            self.chains = find_chains(self.recorder.tracker.tape, True, self.preparing)
             self._name_chains(None)
             self.rounds = self._rounds(is_complete=True)
             if has_crashed and error:
@@ -267,6 +277,13 @@ class Run:
 
 def _beyond(size: tuple[int, int], limit: tuple[int, int]) -> bool:
     return size[0] >= limit[0] or size[1] >= limit[1]
+
+
+def _only_prepares(round: Round) -> bool:
+    """Whether each array is changed by itself alone, as in `X[i] -= X[i].mean()`, to no cost."""
+    changes = [update.change for update in round.updates]
+    is_partial = not any(update.is_whole for update in round.updates)
+    return is_partial and all(change in round.alone for change in changes) and not _has_cost(round)
 
 
 def _has_cost(round: Round) -> bool:

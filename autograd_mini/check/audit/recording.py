@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ...source import Recorder, Site, is_users
+from ...source import Recorder, Site, followed, is_users
+from .minimizers import first_evaluation, is_minimizer
 from .tape import Step, Value, kind_of
-from .tracking import NUMBERS, WHOLE_NUMBERS, Tracker, is_array, is_numeric, is_table
+from .tracking import NUMBERS, WHOLE_NUMBERS, Tracker, is_array, is_numeric, is_same_view, is_table
 
 Function = Callable[..., Any]
 # Calls into these packages can be made again without harm, to replay them.
@@ -25,6 +26,8 @@ LOOPING_BUILTINS = {"enumerate", "iter", "list", "map", "reversed", "sorted", "t
 REDUCING = {"fsum", "max", "min", "prod", "sum"}
 WRITING = {"at", "copyto", "fill", "fill_diagonal", "place", "put", "putmask", "shuffle"}
 SHAPE_ONLY = {"empty_like", "ndim", "ones_like", "shape", "size", "zeros_like"}
+INDEXED = np.ndarray, type(np.c_), type(np.r_)
+MOST_ROWS = 2000
 WAITING = {"show", "pause", "sleep", "waitforbuttonpress"}
 IN_PLACE = {
     getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__")
@@ -57,6 +60,7 @@ class TapeRecorder(Recorder):
     def __init__(self, on_progress: Callable[[], None]) -> None:
         self.tracker, self.on_progress = Tracker(), on_progress
         self.paused = False
+        self.minimized: list[Step] = []  # the start, cost and gradient that SciPy was to work from
 
     def proceed(self) -> None:
         self.on_progress()
@@ -116,16 +120,22 @@ class TapeRecorder(Recorder):
     def _operand(self, site: Site, item: Value, node: ast.expr, parents: list[Step]) -> Value:
         if type(node) is ast.Constant:
             return item
-        if type(item) is int:  # a variable such as `b = 0` may be a parameter, or a label
+        if type(item) is int or isinstance(
+            item, np.integer
+        ):  # a variable such as `b = 0` may be a parameter, or a label
             parents.append(self.tracker.step_of(item))
             return parents[-1]
         return self.tracker.refer(item, parents, site)
 
     def indexed(self, site: Site, container: Value) -> Value:
-        tracked = isinstance(container, np.ndarray) or id(container) in self.tracker.known
+        tracked = isinstance(container, INDEXED) or id(container) in self.tracker.known
         return _Indexed(self, site, container) if tracked and not self.paused else container
 
     def get(self, site: Site, array: Value, index: Value) -> Value:
+        if array is np.c_ or array is np.r_:
+            return self._call(
+                site, "c_" if array is np.c_ else "r_", array.__getitem__, (index,), {}
+            )
         result = array[index]
         parents = [self.tracker.step_of(array, site, verify=False)]
         args = parents[0], self.tracker.refer(index, parents, site)
@@ -136,7 +146,7 @@ class TapeRecorder(Recorder):
             array[index] = new
             return
         old, parents = self.tracker.step_of(array, site, verify=False), list[Step]()
-        if is_array(new) and np.may_share_memory(new, array) and _is_view(new, array[index]):
+        if is_array(new) and np.may_share_memory(new, array) and is_same_view(new, array[index]):
             return  # the second half of `a[i] += x`, which has changed the view already
         args = self.tracker.refer((index, new), parents, site)
         self.tracker.protect(array)
@@ -161,6 +171,8 @@ class TapeRecorder(Recorder):
         if isinstance(function, functools.partial):
             inner = self.callee(site, function.func)
             return functools.partial(inner, *function.args, **function.keywords)
+        if function is np.apply_along_axis:
+            return functools.partial(self._along_axis, site)
         if function is copy.deepcopy:
             return functools.partial(self._deep_copy, site)
         if function is copy.copy:
@@ -179,7 +191,16 @@ class TapeRecorder(Recorder):
             return function
         elif name in WAITING:
             return lambda *args, **options: None
+        elif is_minimizer(function):
+            return functools.partial(self._minimize, site, function)
         return lambda *args, **options: self._call(site, name, function, args, options)
+
+    def _minimize(self, site: Site, function: Function, *args: Value, **options: Value) -> Value:
+        if values := first_evaluation(function, args, options):
+            as_array = self.callee(site, np.asarray)
+            self.minimized = [self.tracker.step_of(as_array(value), site) for value in values]
+            self.on_progress()
+        return self._call(site, function.__name__, function, args, options)
 
     def _append(self, site: Site, members: list[Value], item: Value) -> None:
         if is_numeric(item) and np.ndim(item):
@@ -190,6 +211,19 @@ class TapeRecorder(Recorder):
         if function in (map, functools.reduce):
             args = self.callee(site, args[0]), *args[1:]
         return function(*[self.iterated(site, arg) for arg in args], **options)
+
+    def _along_axis(
+        self, site: Site, func1d: Function, axis: int, arr: Value, *args: Value, **options: Value
+    ) -> Value:
+        """`np.apply_along_axis` as the loop that it is, since `func1d` may read the parameters."""
+        if np.ndim(arr) != 2 or not 0 < np.shape(arr)[1 - axis % 2] <= MOST_ROWS:
+            return self._call(
+                site, "apply_along_axis", np.apply_along_axis, (func1d, axis, arr, *args), options
+            )
+        function, other = self.callee(site, followed(func1d)), 1 - axis % 2
+        rows = self.callee(site, np.moveaxis)(arr, other, 0)
+        results = [function(row, *args, **options) for row in self.iterated(site, rows)]
+        return self.callee(site, np.stack)(results, -other)
 
     def _deep_copy(self, site: Site, item: Value, memo: Any = None) -> Value:
         memo = {} if memo is None else memo
@@ -310,10 +344,6 @@ def _operand_nodes(node: Any) -> tuple[ast.expr, ...]:
 
 def _is_plain(item: object) -> bool:
     return isinstance(item, (np.ndarray, np.generic, int, float, list, tuple)) or is_table(item)
-
-
-def _is_view(a: np.ndarray, b: object) -> bool:
-    return is_array(b) and a.__array_interface__ == b.__array_interface__  # type: ignore
 
 
 def _is_own(function: object) -> bool:

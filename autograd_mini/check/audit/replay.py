@@ -1,5 +1,6 @@
 """Computes a round's steps again on plain arrays: in float64, and for any parameters."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -43,6 +44,7 @@ class Replay:
         self.values, self.changes = dict(starts), changes or {}
         self.unchanged: Replay | None = None
         self.affected = round.live
+        self.own: set[Step] = set()  # written arrays that nobody else holds, and so may be changed
 
     def edited(
         self, changes: Mapping[Step, Callable[["Replay"], Value]], affected: set[Step]
@@ -70,6 +72,7 @@ class Replay:
             else:
                 values[step] = self._computed(step)
             stack.pop()
+        self.own.discard(wanted)
         return values[wanted]
 
     def _computed(self, step: Step) -> Value:
@@ -79,10 +82,28 @@ class Replay:
                 "which takes values that depend on the parameters."
             )
         args, options = self.arguments(step, self.values.__getitem__)
+        if step.kind == "setitem":
+            return self._written(step, *args)
         value = widened(
             (np.float64 if step.function in SINGLE else step.function)(*args, **options)
         )
+        if step.kind == "getitem" and step.args[0] in self.own:
+            return copy.copy(value)
         return self.disturbed(step, value, value)
+
+    def _written(self, step: Step, array: Value, index: Value, new: Value) -> Value:
+        if (old := step.args[0]) in self.own:
+            for read in old.users:
+                if read is not step and read.number < step.number and read not in self.changes:
+                    self(read)
+        if old in self.own:
+            del self.values[old]
+        else:
+            array = array.copy()
+        array[index] = new
+        if step.is_passing:
+            self.own.add(step)
+        return array
 
     def arguments(self, step: Step, value_of: Callable[[Step], Value]) -> tuple[list, dict]:
         args = [filled(arg, value_of) for arg in step.args]
@@ -131,10 +152,21 @@ def _unguarded(constant: Value, step: Step) -> Value:
 
 def verify(round: Round, steps: set[Step]) -> None:
     """Make sure that the steps, done again, give what the program got."""
+    versions: dict[Step, Value] = {}  # of arrays that are being filled
+
+    def value_of(step: Step) -> Value:
+        return step.value if versions.get(step) is None else versions[step]
+
     for step in in_order(steps - round.starts):
-        if step.function and step.shape and step.kind != "setitem":
-            again = step.function(*filled(step.args, recorded), **filled(step.options, recorded))
+        if step.is_passing:
+            old, (index, new) = step.args[0], filled(step.args[1:], value_of)
+            versions[step] = versions.pop(old) if old in versions else old.value.copy()
+            versions[step][index] = new
+        elif step.function and step.shape and step.kind != "setitem":
+            again = step.function(*filled(step.args, value_of), **filled(step.options, value_of))
             got = np.asarray(step.value, float)
+            if np.shape(again) == got.shape and np.asarray(again == got).all():
+                continue
             slack = 1e-4 * largest_finite(got) + 1e-7
             if np.shape(again) != got.shape or not np.allclose(again, got, 0, slack, True):
                 raise Unclear(

@@ -12,9 +12,9 @@ from ...source import Site
 from ..report import Report
 from .case import Case
 from .judging import Verdict
+from .landmarks import Landmarks
 from .locating import early_update, find_suspects
-from .mistakes import Change, Mistake
-from .repairing import Fix
+from .mistakes import Change, Fix, Mistake
 from .replay import Reading, Replay
 from .tape import place
 from .truth import Graph
@@ -47,7 +47,7 @@ def passed(verdict: Verdict) -> AuditReport:
     return AuditReport(title, verdict.rows, verdict.notes, case=case)
 
 
-def failed(verdict: Verdict, fixes: list[Fix]) -> AuditReport:
+def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site]) -> AuditReport:
     case, rows = verdict.case, verdict.rows
     wrong = sum(row.status == "fail" for row in rows)
     title = f"{wrong} of {len(rows)} {_claim(case, False, 'not ')}"
@@ -59,8 +59,13 @@ def failed(verdict: Verdict, fixes: list[Fix]) -> AuditReport:
         these = "this change" if len(fix) == 1 else f"these {len(fix)} changes"
         outcome = "it is" if len(rows) == 1 else f"all {len(rows)} are"
         notes.append(f"Run again with {these}, {outcome} right.")
-    if not fixes:
-        suspects = find_suspects(case)[:3]
+    if partial and not fixes:
+        found = [change.mistake() for change in partial]
+        mistakes = [replace(mistake, fix=None) for mistake in found]
+        notes += [_described(mistake, "").replace("  right:", " better:") for mistake in found]
+        notes.append("That makes more of them right, but not all: there is a further fault.")
+    elif not fixes:
+        suspects = (suspects or find_suspects(case, Landmarks(case)))[:3]
         mistakes = [Change(s, s.statement, "").mistake() for s in suspects]
         notes += [_unmended(case, suspects[0], mistakes[0])] if suspects else []
         if mistakes[1:]:

@@ -58,13 +58,20 @@ class Round:
 
 def fingerprint(step: Step) -> tuple[object, ...]:
     """Equal for two steps that did the same to the same values, as in a repeated forward pass."""
-    return step.kind, *(_summary(s) for s in (step, *step.parents))
+    for each in (step, *step.parents):
+        each.summary = each.summary or _summary(each)
+    return step.kind, step.summary, *(parent.summary for parent in step.parents)
+
+
+def is_zero(step: Step) -> bool:
+    """Such a value has the fingerprint of many others."""
+    return step.kind != "setitem" and not np.any(step.snapshot)
 
 
 def _summary(step: Step) -> object:
     if not step.shape:
         return f"{step.snapshot:.9g}" if isinstance(step.snapshot, float | np.number) else None
-    if step.snapshot is None:
+    if step.kind == "setitem":
         return step.shape
     sample = np.ravel(np.asarray(step.snapshot))[:: 1 + step.size // 1000]
     return step.size, f"{np.abs(sample.astype(float)).sum():.9g}"

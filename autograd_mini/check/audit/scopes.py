@@ -2,13 +2,13 @@
 
 import ast
 import copy
+import functools
+import inspect
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
-
-import numpy as np
 
 from ...source import Site
 from .reachable import has_own_attributes
@@ -28,6 +28,21 @@ class Visit:
     variables: dict[str, Value]
 
 
+@dataclass(eq=False)
+class Frozen:
+    """An object of the user's, with its attributes as they were."""
+
+    original: object
+    attributes: dict[str, Value]
+
+    def members(self) -> Iterator[tuple[str, Value]]:
+        yield from self.attributes.items()
+        for name in dir(type(self.original)):
+            is_property = inspect.isdatadescriptor(getattr(type(self.original), name))
+            if name[:2] != "__" and name not in self.attributes and not is_property:
+                yield name, getattr(self.original, name)
+
+
 class ScopeRecorder(TapeRecorder):
     """Notes a Visit whenever one of the `statements` (a file and a line) works out a value."""
 
@@ -41,9 +56,16 @@ class ScopeRecorder(TapeRecorder):
         if self.paused or (site.file, site.line) not in self.statements or not is_numeric(value):
             return value
         frame, kept = sys._getframe(1), dict[int, Value]()
-        space = {**frame.f_globals, **frame.f_locals}
+        used = _names_in(site.scope)
+        space = {
+            name: item
+            for name, item in frame.f_globals.items()
+            if name in used or callable(item) or not isinstance(item, list | tuple | dict)
+        }
         variables = {
-            name: self._frozen(item, kept, 0) for name, item in space.items() if name[:2] != "__"
+            name: self._frozen(item, kept, 0)
+            for name, item in (space | dict(frame.f_locals)).items()
+            if name[:2] != "__"
         }
         step = self.tracker.step_of(value, site)
         is_alias = isinstance(site.node, ast.Name | ast.Attribute | ast.Subscript)
@@ -63,30 +85,49 @@ class ScopeRecorder(TapeRecorder):
         if is_numeric(item):
             is_known = id(item) in self.tracker.known
             return self.tracker.step_of(item, verify=False) if is_known else item
-        if depth > DEEPEST or not _is_container(item):
-            return item
-        if id(item) not in kept:
-            kept[id(item)] = item  # in case it holds itself
+        if id(item) in kept or depth > DEEPEST:
+            return kept.get(id(item), item)
+        kept[id(item)] = item  # in case it holds itself
+        if _is_short(item):
             kept[id(item)] = _rebuilt(item, lambda member: self._frozen(member, kept, depth + 1))
+        elif _is_object(item):
+            attributes = {k: self._frozen(v, kept, depth + 1) for k, v in vars(item).items()}
+            kept[id(item)] = Frozen(item, attributes)
         return kept[id(item)]
 
 
 def thawed(item: Value, value_of: Callable[[Step], Value], depth: int = 0) -> Value:
-    """A Visit's variable with values again. They are read-only, as an edit may call anything."""
+    """A Visit's variable with values again."""
     if isinstance(item, Step):
-        value = value_of(item)
-        if isinstance(value, np.ndarray):
-            value = value.view()
-            value.flags.writeable = False
-        return value
-    if depth > DEEPEST or not _is_container(item):
+        return value_of(item)
+    if isinstance(item, Frozen):
+        return _Thawed(item, value_of)
+    if depth > DEEPEST or not _is_short(item):
         return item
     return _rebuilt(item, lambda member: thawed(member, value_of, depth + 1))
 
 
-def _is_container(item: Value) -> bool:
-    if type(item) in (list, tuple, dict):
-        return len(item) <= LONGEST
+class _Thawed:
+    """Stands in for an object. Only the attributes that are read get computed."""
+
+    def __init__(self, frozen: Frozen, value_of: Callable[[Step], Value]) -> None:
+        self.__frozen, self.__value_of = frozen, value_of
+
+    def __getattr__(self, name: str) -> Value:
+        attributes, kind = self.__frozen.attributes, type(self.__frozen.original)
+        if name.startswith("__") and not name.endswith("__"):  # private, and so stored otherwise
+            name = next((k for k in (*attributes, *dir(kind)) if k.endswith(name)), name)
+        if name in attributes:
+            return thawed(attributes[name], self.__value_of)
+        member = inspect.getattr_static(kind, name)
+        return member.__get__(self, kind) if hasattr(member, "__get__") else member
+
+
+def _is_short(item: Value) -> bool:
+    return type(item) in (list, tuple, dict) and len(item) <= LONGEST
+
+
+def _is_object(item: Value) -> bool:
     is_object = hasattr(item, "__dict__") and not isinstance(item, type | ModuleType | FunctionType)
     return is_object and has_own_attributes(item)
 
@@ -94,8 +135,9 @@ def _is_container(item: Value) -> bool:
 def _rebuilt(item: Value, change: Callable[[Value], Value]) -> Value:
     if type(item) is dict:
         return {key: change(member) for key, member in item.items()}
-    if type(item) in (list, tuple):
-        return type(item)(map(change, item))
-    twin = copy.copy(item)
-    vars(twin).update({key: change(member) for key, member in vars(item).items()})
-    return twin
+    return type(item)(map(change, item))
+
+
+@functools.lru_cache(maxsize=256)
+def _names_in(scope: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(scope) if isinstance(node, ast.Name)}

@@ -2,217 +2,237 @@
 
 import ast
 import copy
-import inspect
-import itertools
+import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from types import CodeType
 
 import numpy as np
 
-from ...source import Site, is_users
+from ...source import Site
 from .case import Case
-from .edits import Vocabulary
+from .constants import spelled
+from .edits import filled_in
+from .landmarks import Landmarks
 from .replay import Replay, plain
 from .scopes import Visit, thawed
-from .tape import Span, Step, Value, descendants, in_order
+from .tape import Span, Step, Value, descendants
+from .vocabulary import Vocabulary, vocabulary
 
-SLOPE_WORDS = re.compile(r"prime|deriv|grad|back|slope|diff|^d|_d$|_p$|_der", re.IGNORECASE)
-
-
-PRIVATE = re.compile(r"(?<!\w)_[^\W_]\w*?(?=__\w)")
+COSTLY = 100  # steps. Before so many are replayed, it pays to look at the edited value alone
 
 
 class Slot:
     """An expression of the backward pass, at each of its visits in the round."""
 
-    def __init__(self, case: Case, site: Site, visits: list[Visit]) -> None:
-        self.case, self.site, self.visits = case, site, visits
-        last = max(parameter.new.number for parameter in case.round.parameters)
+    def __init__(self, case: Case, landmarks: Landmarks, site: Site, visits: list[Visit]) -> None:
+        self.case, self.landmarks, self.site, self.visits = case, landmarks, site, visits
+        groups, last = case.round.groups, max(p.new.number for p in case.round.parameters)
         self.affected = descendants([visit.result for visit in visits], Span(last=last))
-        self.keeps_shape = all(case.given(name, case.replays) is not None for name in case.truths)
-        wrong = [name for name in case.round.groups if name not in case.fit.right]
-        self.wrong = [n for n in wrong if any(p.new in self.affected for p in case.round.groups[n])]
-        self.wrong.sort(
-            key=lambda n: len(case.round.upstream([p.new for p in case.round.groups[n]]))
-        )
-        # What feeds a right update can only be wrong by a factor, and then so are the others.
-        right = [p for n in case.witnesses for p in case.round.groups[n]]
-        self.is_cleared = (
-            not case.is_off_by_factors
-            and len(visits) == 1
-            and any(step in self.affected for p in right for step in case.gradient_steps(p))
-        )
+        wrong = [name for name in groups if name not in case.fit.right]
+        self.wrong = [name for name in wrong if any(p.new in self.affected for p in groups[name])]
         self.feeds_all = len(self.wrong) == len(wrong)
+        spread = np.linspace(0, len(visits) - 1, 4).astype(int)
+        self.samples = list(dict.fromkeys([*range(min(3, len(visits))), *spread]))
         self.seen: set[object] = set()
-        self.unchanged: dict[tuple[int, int, str], Value] = {}
-        self.words = self._vocabulary()
+        self.edit = _Edit("None")
 
-    def score(self, text: str) -> int:
-        """How many parameters are right with `text` for the expression; 0 if that is no gain."""
+    @cached_property
+    def words(self) -> Vocabulary:
+        return vocabulary(self.case, self.site, self.visits[0])
+
+    @cached_property
+    def probe(self) -> str:
+        """The wrong parameter that takes the least work to replay, and so is tried first."""
+
+        def work(name: str) -> tuple[bool, int]:
+            steps = self.case.round.upstream([p.new for p in self.case.round.groups[name]])
+            return not self.case.truths[name][-1].any(), sum(
+                s.size + 1000 for s in steps & self.affected
+            )
+
+        return min(self.wrong, key=work)
+
+    def sifted(self, texts: Iterable[str], unlikely: list[str]) -> Iterator[str | None]:
+        """The edits worth a replay, and None for each other. Some go into `unlikely`, for later."""
+        for text in texts:
+            try:
+                edit = _Edit(text, κ=0.73)
+                if not self._is_new(edit):
+                    yield None
+                elif not self._is_choosy or "κ" in text or self._leads_right(edit):
+                    yield text
+                else:
+                    unlikely.append(text)
+                    yield None
+            except (
+                Exception
+            ):  # most edits make no sense, and the user's functions may raise anything
+                yield None
+
+    def tried(self, text: str, may_scale: bool = True) -> tuple[int, str]:
+        """How many parameters an edit makes right, or 0 if it is no gain; and its finished text."""
         case = self.case
         try:
-            code = compile(self._mangled(text), "<edit>", "eval")
-            names = set(re.findall(r"\w+", text))
-            # The nudged point comes first, as zero weights make unlike edits look alike.
-            last, first = self._replay(code, names, len(case.replays) - 1), self.visits[0].result
-            size = np.size(last(first))
-            if self.keeps_shape and size not in {step.size for step in (first, *first.users)}:
-                return 0
-            mark = tuple(_mark(last(visit.result)) for visit in self.visits[:3])
-            if mark in self.seen and any(any(part[1:]) for part in mark):
-                return 0
-            self.seen.add(mark)
-            name = self.wrong[0]
-            if case.truths[name][-1].any() and not case.own_rate(name, self._given(name, last)):
-                return 0
-            replays = [*(self._replay(code, names, k) for k in range(len(case.replays) - 1)), last]
-            for replay, visit in itertools.product(replays, self.visits):
-                replay(visit.result)
-            right = case.fitted(replays).right
-        except Exception:  # most edits make no sense, and the user's functions may raise anything
-            return 0
-        is_gain = right > case.fit.right or len(right) == len(case.truths)
-        return len(right) if is_gain else 0
+            if "κ" in text:
+                text = self._solved(text)
+            last = self._replay(_Edit(text), -1)
+            given, truth = self._given(last), case.truths[self.probe][-1]
+            if truth.any() and not case.own_rate(self.probe, given):
+                return 0, text
+            replays = [*(self._replay(self.edit, k) for k in range(len(case.replays) - 1)), last]
+            right = case.fitted(list(map(self._visited, replays))).right
+        except Exception:
+            return 0, text
+        if right > case.fit.right or len(right) == len(case.truths):
+            return len(right), text
+        if may_scale and not case.own_rate(self.probe, case.given(self.probe, case.replays)):
+            # The edit has mended the direction, and now only a factor is off.
+            return self.tried(f"κ * ({text})", may_scale=False)
+        return 0, text
 
-    def _mangled(self, text: str) -> str:
-        """Inside a class, Python reads `self.__slope` as `self._Network__slope`."""
-        attributes = dir(self.visits[0].variables.get("self")) if ".__" in text else []
-        for name in filter(PRIVATE.match, attributes):
-            text = re.sub(rf"\.{PRIVATE.sub('', name)}\b", f".{name}", text)
-        return text
+    def _is_new(self, edit: "_Edit") -> bool:
+        """Whether its values have the right sizes, and differ from those of all earlier edits."""
+        marks = []
+        for number in self.samples:
+            value = self._alone(edit, number, -1)
+            if np.size(value) not in self._sizes[number]:
+                return False
+            marks.append(
+                (np.shape(value), plain(value).ravel()[:: 1 + np.size(value) // 97].tobytes())
+            )
+        # Where the visits feed one another, the first ones may be all zeros for many edits.
+        is_blank = not any(any(mark[1]) for mark in marks)
+        is_new = is_blank or (key := ("κ" in edit.names, *marks)) not in self.seen
+        self.seen.add(None if is_blank else key)
+        return is_new
 
-    def _given(self, name: str, replay: Replay) -> np.ndarray | None:
+    @cached_property
+    def _sizes(self) -> dict[int, set[int]]:
+        """The sizes that each sampled visit's result may have. Broadcasting allows several."""
+        case = self.case
+        sizes = {p.old.size for name in self.wrong for p in case.round.groups[name]}
+        if any(case.given(name, case.replays) is None for name in self.wrong):
+            sizes |= {step.size for step in case.forward}
+        results = {number: self.visits[number].result for number in self.samples}
+        return {
+            k: sizes | {s.size for s in (step, *step.users, *step.parents)}
+            for k, step in results.items()
+        }
+
+    @cached_property
+    def _is_choosy(self) -> bool:
+        results = (visit.result for visit in self.visits)
+        return len(self.affected) > COSTLY and not self.landmarks.carrying.isdisjoint(results)
+
+    def _leads_right(self, edit: "_Edit") -> bool:
+        """Whether the first value that the edit changes becomes a multiple of a true gradient."""
+        points = range(len(self.case.replays))
+        for number in self.samples:
+            new = [self._alone(edit, number, point) for point in points]
+            old = [replay(self.visits[number].result) for replay in self.case.replays]
+            if not np.array_equal(new[-1], old[-1]):
+                return self.landmarks.has_direction(new)
+        return True
+
+    def _solved(self, text: str) -> str:
+        """The edit with the number for κ that makes the probe right. The probe is linear in κ."""
+        case = self.case
+        at_one, at_two = (self._given(self._replay(_Edit(text, κ), -1)).ravel() for κ in (1.0, 2.0))
+        slope, truth = at_two - at_one, case.truths[self.probe][-1]
+        if case.witnesses or case.round.returned_cost or self._is_multiple(at_one, slope):
+            columns, wanted = [slope], case.fit.rates[self.probe] * truth - at_one
+        else:  # nothing is right yet, so the rate is unknown too
+            columns, wanted = [slope, -truth], -at_one
+        matrix = np.transpose(columns)
+        solution = np.linalg.lstsq(np.asarray_chkfinite(matrix), wanted)[0]
+        tolerance = max(1e-6, 10 * case.floor)
+        template = spelled(1 + solution[0], self.words.numbers, tolerance)
+        if not template:
+            raise ValueError("no short expression has that value")
+        return _with_constant(text, template)
+
+    @staticmethod
+    def _is_multiple(a: np.ndarray, b: np.ndarray) -> bool:
+        return bool(abs(a @ b) >= (1 - 1e-12) * np.linalg.norm(a) * np.linalg.norm(b))
+
+    def _given(self, replay: Replay) -> Value:
+        return self.case.given(self.probe, [self._visited(replay, self._probed)])
+
+    @cached_property
+    def _probed(self) -> float:
+        return max(p.new.number for p in self.case.round.groups[self.probe])
+
+    def _visited(self, replay: Replay, last: float = np.inf) -> Replay:
         for visit in self.visits:  # in order, so that a long loop does not recurse
-            replay(visit.result)
-        return self.case.given(name, [replay])
+            if visit.result.number <= last:
+                replay(visit.result)
+        return replay
 
-    def _replay(self, code: Value, names: set[str], point: int) -> Replay:
-        def change(number: int, visit: Visit) -> Callable[[Replay], Value]:
-            def evaluate(replay: Replay) -> Value:
-                space = {
-                    name: self._variable((point, number, name), visit.variables[name], replay)
-                    for name in names & visit.variables.keys()
-                }
-                try:
-                    value = eval(code, space)
-                except ValueError as error:
-                    if "read-only" not in str(error):
-                        raise
-                    value = eval(code, {k: _writable(v) for k, v in space.items()})
-                if np.size(value) > 64 * max(visit.result.size, 1000):
-                    raise ValueError("an accident of broadcasting")
-                return value
+    def _alone(self, edit: "_Edit", number: int, point: int) -> Value:
+        """The edit's value at one visit, if nothing before it had changed."""
+        return edit.value(self.visits[number], self.case.replays[point])
 
-            return evaluate
+    def _replay(self, edit: "_Edit", point: int) -> Replay:
+        self.edit = edit
+        return self.case.replays[point].edited(self._changes, self.affected)
 
-        changes = {visit.result: change(k, visit) for k, visit in enumerate(self.visits)}
-        return self.case.replays[point].edited(changes, self.affected)
+    @cached_property
+    def _changes(self) -> dict[Step, Callable[[Replay], Value]]:
+        def evaluate(visit: Visit, replay: Replay) -> Value:
+            return self.edit.value(visit, replay)
 
-    def _variable(self, key: tuple[int, int, str], frozen: Value, replay: Replay) -> Value:
-        if key in self.unchanged:
-            return self.unchanged[key]
-        read: list[Step] = []
-        value = thawed(frozen, lambda step: read.append(step) or _value(step, replay))  # type: ignore[func-returns-value]
-        if self.affected.isdisjoint(read):
-            self.unchanged[key] = value
+        return {visit.result: functools.partial(evaluate, visit) for visit in self.visits}
+
+
+class _Edit:
+    def __init__(self, text: str, κ: float = 1.0) -> None:
+        self.code: CodeType = compile(text, "<edit>", "eval")
+        self.names, self.κ = set(re.findall(r"\w+", text)), κ
+
+    def value(self, visit: Visit, replay: Replay) -> Value:
+        def evaluated(value_of: Callable[[Step], Value]) -> Value:
+            names = self.names & visit.variables.keys()
+            space = {name: thawed(visit.variables[name], value_of) for name in names}
+            return eval(self.code, space | {"κ": self.κ})
+
+        try:
+            value = evaluated(functools.partial(_locked, replay))
+        except ValueError as error:
+            if "read-only" not in str(error):
+                raise
+            value = evaluated(lambda step: copy.deepcopy(_locked(replay, step)))
+        if np.size(value) > 64 * max(visit.result.size, 1000):
+            raise ValueError("an accident of broadcasting")
         return value
 
-    def _vocabulary(self) -> Vocabulary:
-        case, visit = self.case, self.visits[0]
-        round, source = case.round, ast.unparse(self.site.scope)
-        inputs = {parent for step in case.forward - round.starts for parent in step.parents}
-        begun = min(step.number for step in case.forward - round.starts or round.starts)
-        used = set(re.findall(r"\w+", source))
-        variables = dict(sorted(visit.variables.items(), key=lambda item: item[0] not in used))
-        words = Vocabulary()
-        for name, item in _spellings(variables, self.site.scope):
-            value = item.value if isinstance(item, Step) and not item.shape else item
-            if isinstance(item, Step) and (
-                item in round.live or (item.shape and (item in inputs or item.number > begun))
-            ):
-                words.values.append(name)
-                words.weights += [name] * (item in round.starts)
-                words.forward += [name] * (item in case.forward and item not in round.starts)
-                words.backward += [name] * (item in round.live and item not in case.forward)
-                for update in round.updates:
-                    if update.new is item and update.change.site and update.total is item:
-                        change = ast.unparse(update.change.site.node)
-                        words.undoing.append(
-                            (name, f"_ {'+' if update.sign < 0 else '-'} ({change})")
-                        )
-            elif isinstance(value, int | float | np.number) and not isinstance(value, bool):
-                words.numbers.append(name)
-                words.values += [name] * (item in inputs if isinstance(item, Step) else False)
-            elif _takes_one_argument(item) and SLOPE_WORDS.search(name.rpartition(".")[2]):
-                words.slopes.append(name + "({0})")
-        words.slopes += re.findall(r"[\w.]+\((?=[\w.\[\]-]+, *(?:\w+ ?= ?)?True\))", source)[:1]
-        words.slopes = [s + "{0}, True)" if s.endswith("(") else s for s in words.slopes]
-        literals = [
-            arg for step in in_order(case.forward) for arg in step.args if type(arg) in (int, float)
-        ]
-        words.constants = [repr(value) for value in dict.fromkeys([*literals, *range(2, 11)])]
-        counts: dict[int, str] = {}
-        for name in words.values:
-            for axis, length in enumerate(np.shape(self._peek(name))):
-                counts.setdefault(length, f"{name}.shape[{axis}]")
-        words.numbers = words.numbers[:12] + [text for length, text in counts.items() if length > 1]
-        return words
 
-    def _peek(self, text: str) -> Value:
-        step = eval(self._mangled(text), dict(self.visits[0].variables))
-        return np.broadcast_to(0, step.shape)
+def _locked(replay: Replay, step: Step) -> Value:
+    """A step's value, read-only, as an edit may call a function that writes to its argument."""
+    is_unseen = not step.function and step in replay.round.live and step not in replay.starts
+    value = step.value if is_unseen else replay(step)
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    return value
 
 
-def _value(step: Step, replay: Replay) -> Value:
-    return replay(step) if step.function or not step.parents else step.value
+def _with_constant(text: str, template: str) -> str:
+    """`text` with κ spelled out. The `template` is κ times `_`, as in "lam * _ / m"."""
+
+    class Filler(ast.NodeTransformer):
+        def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+            if isinstance(node.op, ast.Mult) and ast.unparse(node.left) == "κ":
+                return _parsed(filled_in(template, ast.unparse(node.right)))
+            return self.generic_visit(node)
+
+        def visit_Name(self, node: ast.Name) -> ast.AST:
+            alone = filled_in(template, "1").replace(" * (1)", "")
+            return _parsed(alone) if node.id == "κ" else node
+
+    return ast.unparse(Filler().visit(_parsed(text)))
 
 
-def _writable(value: Value) -> Value:
-    return value if inspect.ismodule(value) else copy.deepcopy(value)
-
-
-def _mark(value: Value) -> tuple[object, ...]:
-    sample = plain(value).ravel()[:: 1 + np.size(value) // 50]
-    return np.shape(value), *sample.tolist()
-
-
-def _spellings(variables: dict[str, Value], scope: ast.AST) -> Iterator[tuple[str, Value]]:
-    """Variables, attributes and named items; and items of lists, by the indices in use nearby."""
-    subscripts = [node for node in ast.walk(scope) if isinstance(node, ast.Subscript)]
-    indices = dict.fromkeys(ast.unparse(node.slice) for node in subscripts)
-    texts = dict.fromkeys(ast.unparse(node) for node in subscripts)
-    for name, item in variables.items():
-        texts[name] = None
-        members = [(name, item)]
-        if (
-            hasattr(item, "__dict__")
-            and not inspect.ismodule(item)
-            and not inspect.isroutine(item)
-            and not isinstance(item, Step | type)
-        ):
-            members = [
-                (f"{name}.{key}", getattr(item, key, None))
-                for key in dir(item)
-                if key[:2] != "__" and not isinstance(getattr(type(item), key, None), property)
-            ]
-        for path, member in members:
-            texts[path] = None
-            if isinstance(member, dict | list | tuple) and len(member) < 30:
-                keys = (
-                    [repr(k) for k in member if isinstance(k, str)]
-                    if isinstance(member, dict)
-                    else []
-                )
-                texts |= dict.fromkeys(f"{path}[{index}]" for index in [*indices, *keys])
-    for text in texts:
-        try:
-            yield PRIVATE.sub("", text), eval(text, dict(variables))
-        except Exception:  # an index that does not suit this list
-            continue
-
-
-def _takes_one_argument(item: Value) -> bool:
-    code = getattr(item, "__code__", None)
-    if code is None or not is_users(code.co_filename):
-        return False
-    return code.co_argcount - inspect.ismethod(item) - len(item.__defaults__ or ()) == 1
+def _parsed(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body

@@ -42,6 +42,7 @@ class Step:
     shape: tuple[int, ...]
     snapshot: Value  # None after a write, until somebody needs the whole array
     name: str = ""
+    summary: object = None  # of its value, once somebody has asked
     users: list["Step"] = field(default_factory=list)
     aliases: list[tuple[int, Site]] = field(default_factory=list)  # when and where, as `db = delta`
 
@@ -65,6 +66,17 @@ class Step:
                 array[index] = new
             self.snapshot = array
         return self.snapshot
+
+    @property
+    def is_passing(self) -> bool:
+        """Whether it is a version of an array of which only parts are read before the next write.
+
+        Copying each such version would make a loop of writes take quadratic time and memory.
+        """
+        if self.kind != "setitem":
+            return False
+        kinds = [user.kind if user.args and user.args[0] is self else "" for user in self.users]
+        return kinds.count("setitem") == 1 and {"setitem", "getitem"}.issuperset(kinds)
 
     @property
     def is_float(self) -> bool:

@@ -105,6 +105,9 @@ class Tracker:
             read = self.note(site, "getitem", operator.getitem, args, {}, [args[0]], item)
             read.name = step.name if step else ""
             return self.bind(item, read)
+        if item.shape != step.shape and item.size == step.size:  # by `a.resize` or `a.shape = …`
+            args = step, item.shape
+            step = self.bind(item, self.note(site, "reshape", np.reshape, args, {}, [step], item))
         if verify and item.size <= LARGE and not _same(step.value, item):
             return self._unseen(item, step, site)
         return step
@@ -150,6 +153,10 @@ class Tracker:
         return step
 
 
+def is_same_view(a: np.ndarray, b: Value) -> bool:
+    return is_array(b) and a.__array_interface__ == b.__array_interface__
+
+
 def _base(array: np.ndarray) -> np.ndarray:
     while isinstance(array.base, np.ndarray):
         array = array.base
@@ -164,15 +171,24 @@ def _same(snapshot: Value, array: np.ndarray) -> bool:
     return snapshot.shape == array.shape and snapshot.tobytes() == array.tobytes()
 
 
-def _index_in(owner: np.ndarray, view: np.ndarray) -> tuple[np.ndarray, ...] | None:
+def _index_in(owner: np.ndarray, view: np.ndarray) -> tuple[Value, ...] | None:
     """The index for which `owner[index]` has the entries of `view`, if there is one."""
     if view.dtype != owner.dtype or not owner.ndim or min(owner.strides) <= 0 or not view.size:
         return None
-    offsets = np.full(view.shape, view.ctypes.data - owner.ctypes.data)
+    axes, start = (
+        list(zip(owner.strides, owner.shape, strict=True)),
+        view.ctypes.data - owner.ctypes.data,
+    )
+    lengths, block = dict(zip(view.strides, view.shape, strict=True)), []
+    for stride, length in axes:
+        first = start // stride % length
+        block.append(slice(first, first + lengths[stride]) if stride in lengths else first)
+    if is_same_view(view, owner[tuple(block)]):
+        return tuple(block)
+    offsets = np.full(view.shape, start)
     grids: Value = np.indices(view.shape, sparse=True)
     for grid, stride in zip(grids, view.strides, strict=True):
         offsets += grid * stride
-    axes = list(zip(owner.strides, owner.shape, strict=True))
     index = tuple(offsets // stride % length for stride, length in axes)
     found = sum(part * stride for part, stride in zip(index, owner.strides, strict=True))
     return index if np.array_equal(found, offsets) else None

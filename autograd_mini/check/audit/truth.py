@@ -8,8 +8,10 @@ import numpy as np
 
 from ...core.tensor import Tensor
 from ...ops.basic import sigmoid
+from ...ops.losses import log_softmax, logsumexp, softmax
 from ...ops.own import primitive
 from ..precision import largest_finite
+from .patchwork import Patchwork
 from .recording import Method
 from .replay import Replay, plain
 from .tape import Step, Unclear, Value, filled, in_order, place
@@ -20,6 +22,7 @@ UNCHANGED = {
     "array", "asarray", "asanyarray", "ascontiguousarray", "asmatrix", "matrix", "copy", "float",
     "float32", "float64", "item", "tolist", "nan_to_num", "values", "to_numpy", "A", "A1", "astype",
 }  # fmt: skip
+FROM_SCIPY = {"softmax": softmax, "log_softmax": log_softmax, "logsumexp": logsumexp}
 JOINING = {"concatenate", "stack", "hstack", "vstack", "dstack", "column_stack"}
 
 
@@ -29,17 +32,26 @@ class Graph:
     def __init__(self, replay: Replay, outputs: list[Step], named: bool = False) -> None:
         self.replay, self.is_exact = replay, True
         self.tensors: dict[Step, Tensor] = {}
+        self.patchworks: dict[Step, Patchwork] = {}
         steps, starts = replay.round.upstream(outputs), replay.round.starts
         data = _data(steps - starts, replay.round.live) if named else set()
+        ends = set(outputs)
         for step in in_order(steps | starts | data):
             if step in starts or (step in data and step.name):
                 tensor = Tensor(plain(replay(step)), requires_grad=step in starts)
-            elif is_target(step) and not replay.reading.targets:
+            elif (
+                is_target(step)
+                and not replay.reading.targets
+                or not (step.is_float and any(map(self._has_gradient, step.parents)))
+            ):
                 continue
-            elif step.is_float and any(parent in self.tensors for parent in step.parents):
-                tensor = self._tensor(step)
+            elif step.kind == "setitem":
+                tensor = self._write(step, is_whole=step in ends or not step.is_passing)
+            elif step.kind == "getitem" and step.args[0] in self.patchworks:
+                part = self.patchworks[step.args[0]][filled(step.args[1], replay)]
+                tensor = part.reshape(step.shape)  # np.matrix keeps two axes
             else:
-                continue
+                tensor = self._tensor(step)
             if isinstance(tensor, Tensor):
                 is_new = named and step.name and not tensor.name
                 self.tensors[step] = tensor.named(step.name) if is_new else tensor
@@ -53,6 +65,17 @@ class Graph:
     def gradient(self, step: Step) -> np.ndarray:
         found = self.tensors[step].grad if step in self.tensors else None
         return np.zeros(step.shape) if found is None else np.asarray(found)
+
+    def _has_gradient(self, step: Step) -> bool:
+        return step in self.tensors or step in self.patchworks
+
+    def _write(self, step: Step, is_whole: bool) -> Value:
+        old, index, new = step.args
+        patchwork = self.patchworks.pop(old, None) or Patchwork(self(old))
+        patchwork[filled(index, self.replay)] = _stacked(filled(new, self))
+        if step.is_passing:
+            self.patchworks[step] = patchwork
+        return patchwork[...] if is_whole else None
 
     def _tensor(self, step: Step) -> Value:
         expected = self.replay(step)
@@ -87,12 +110,14 @@ class Graph:
             if len(args) != 2 or ties == "shared":
                 return function(members, key=lambda x: x.data if isinstance(x, Tensor) else x)
             kind += "imum"
+        if kind in ("c_", "r_"):
+            return (
+                np.column_stack if kind == "c_" else np.hstack if len(step.shape) < 2 else np.vstack
+            )(args[0])
         if kind not in JOINING:
             args = list(map(_stacked, args))
-        if kind in UNCHANGED:
+        if kind in UNCHANGED or (kind == "clip" and np.array_equal(args[1:], [-np.inf, np.inf])):
             return args[0]
-        if kind == "setitem":
-            return _written(*args)
         if kind in ("maximum", "minimum") and ties != "shared":
             return _chosen(kind, ties, *args)
         if kind == "clip" and ties != "shared" and len(args) == 3:
@@ -100,6 +125,10 @@ class Graph:
                 b for b in zip(("maximum", "minimum"), args[1:], strict=True) if b[1] is not None
             ]
             return reduce(lambda x, bound: _chosen(bound[0], ties, x, bound[1]), bounds, args[0])
+        if kind in FROM_SCIPY:
+            return FROM_SCIPY[kind](args[0], args[1] if args[1:] else options.get("axis"))
+        if isinstance(function, np.vectorize):
+            function = function.pyfunc  # which may well take whole arrays
         if function is sum:
             return np.sum(args[0], axis=0) + sum(args[1:])
         if function is operator.mul and _is_matrix_product(step):
@@ -119,7 +148,9 @@ class Graph:
         self.is_exact = False
 
         def slope(parent: Step, direction: Value) -> np.ndarray:
-            h = 1e-6 * (np.abs(plain(self.replay(parent))).max() or 1)
+            h = (2e-6 if self.replay.reading.rounding else 1e-6) * (
+                np.abs(plain(self.replay(parent))).max() or 1
+            )
             ends = [
                 Replay(self.replay.round, {**known, parent: known[parent] + side * direction})(step)
                 for side in (h, -h)
@@ -185,12 +216,6 @@ def _stacked(item: Value) -> Value:
     members = list(map(_stacked, item))
     has_tensor = any(isinstance(member, Tensor) for member in members)
     return np.stack(members) if has_tensor and len(set(map(np.shape, members))) == 1 else item
-
-
-def _written(array: Value, index: Value, new: Value) -> Value:
-    sources = np.arange(np.size(array)).reshape(np.shape(array))
-    sources[index] = np.size(array) + np.arange(np.size(new)).reshape(np.shape(new))
-    return np.concatenate([np.ravel(array), np.ravel(new)])[sources]
 
 
 def _chosen(kind: str, ties: str, a: Value, b: Value) -> Value:

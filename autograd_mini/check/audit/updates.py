@@ -7,6 +7,7 @@ little like that, and each is told apart below.
 
 import ast
 from collections import Counter, defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -54,8 +55,8 @@ class Parameter:
 Chain = list[Update]  # the life of one parameter
 
 
-def find_chains(tape: list[Step], has_ended: bool) -> list[Chain]:
-    updates = _additions(tape)
+def find_chains(tape: list[Step], has_ended: bool, ignored: Container[object] = ()) -> list[Chain]:
+    updates = [update for update in _additions(tape) if update.total.site not in ignored]
     _mark_feedback(tape, updates)
     sites = set()
     for update in updates:
@@ -347,7 +348,13 @@ def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[U
 
 
 def _reads_change(step: Step, start: Step) -> bool:
-    """False for a step that only picks entries which no update has touched yet."""
-    if step.kind != "getitem" or len(step.parents) > 1 or start.shape != step.parents[0].shape:
+    """False for a step of the backward pass that only picks entries which are still untouched."""
+    is_forward = step.site is start.users[0].site
+    if (
+        is_forward
+        or step.kind != "getitem"
+        or len(step.parents) > 1
+        or start.shape != step.parents[0].shape
+    ):
         return True
     return bool((start.value[step.args[1]] != step.value).any())

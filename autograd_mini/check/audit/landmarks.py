@@ -1,0 +1,98 @@
+"""Recognises the values of a hand-written backward pass that are true gradients of something."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ...core.tensor import Tensor
+from .case import Case
+from .replay import plain
+from .tape import Step, Value, descendants, in_order
+from .truth import Graph
+
+Mark = tuple[object, ...] | None
+
+
+class Landmarks:
+    """The gradient of each forward value, and the part of it that each use sends back.
+
+    A value is given at each of the case's points, so that even a single number has a direction.
+    """
+
+    def __init__(self, case: Case) -> None:
+        self.case = case
+
+    @cached_property
+    def _marks(self) -> tuple[set[Mark], set[Mark]]:
+        graphs = [_GraphOfUses(replay, self.case.cost.outputs) for replay in self.case.replays]
+        for graph in graphs:
+            self.case.differentiate(graph)
+        directions, values = set(), set()
+        for tensors in zip(*([*g.tensors.values(), *g.uses] for g in graphs), strict=False):
+            if all(tensor.grad is not None for tensor in tensors):
+                gradient = _joined([tensor.grad for tensor in tensors])
+                directions.add(_direction(gradient))
+                values.add(_summary(gradient))
+        return directions - {None}, values - {None}
+
+    @cached_property
+    def values(self) -> dict[Step, list[Value]]:
+        """Of the backward pass."""
+        case = self.case
+        steps = in_order(case.round.needed - case.round.starts)
+        return {
+            s: [replay(s) for replay in case.replays]
+            for s in steps
+            if s.is_float
+            and not s.is_passing
+            and (s not in case.forward or not case.forward.issuperset(s.users))
+        }
+
+    @cached_property
+    def true(self) -> set[Step]:
+        """The steps that are a multiple of some true gradient."""
+        return {step for step, values in self.values.items() if self.has_direction(values)}
+
+    @cached_property
+    def carrying(self) -> set[Step]:
+        """The steps that are computed from a gradient, unlike a slope or a cached input."""
+        return descendants(self.true, self.case.round.needed)
+
+    def has_direction(self, values: Sequence[Value]) -> bool:
+        return _direction(_joined(values)) in self._marks[0]
+
+    def has_value(self, values: Sequence[Value], factor: float) -> bool:
+        return _summary(_joined(values) / factor) in self._marks[1]
+
+
+class _GraphOfUses(Graph):
+    """Each use of a value that has several gets a Tensor of its own, and so a gradient."""
+
+    uses: Sequence[Tensor] = ()
+
+    def __call__(self, step: Step) -> Value:
+        value = super().__call__(step)
+        if isinstance(value, Tensor) and len(step.users) > 1 and step.size < 100_000:
+            self.uses = self.uses or []
+            self.uses.append(value := value * 1.0)  # type: ignore[attr-defined]
+        return value
+
+
+def _joined(values: Sequence[Value]) -> np.ndarray:
+    return np.concatenate([plain(value).ravel() for value in values])
+
+
+def _summary(array: np.ndarray) -> Mark:
+    """Equal for equal arrays, also if one is transposed."""
+    if not 0 < (size := np.abs(array).sum()) < np.inf:
+        return None
+    digits = 6 if array.size > 4 else 9  # few entries would often agree by chance
+    return array.size, *(f"{x:.{digits}g}" for x in (array.sum() / size + 2, size, array @ array))
+
+
+def _direction(array: np.ndarray) -> Mark:
+    """Equal for arrays that are multiples of each other, as any two single numbers are."""
+    if np.count_nonzero(array) < 2 or not 0 < (size := np.abs(array).max()) < np.inf:
+        return None
+    return _summary(array / np.copysign(size, array.sum()))

@@ -1,0 +1,61 @@
+"""Of two changes that both work, tells which one the author more likely meant."""
+
+import ast
+import functools
+import re
+from collections import Counter
+
+from .mistakes import Change
+
+TOKEN = re.compile(r"\w+|[-+*/@<>]+")
+
+
+def oddness(change: Change) -> float:
+    """Low for a small change, for one that makes the line look like another in its file, and for
+    one that reads a variable which nothing else does. High for the opposites."""
+    if not isinstance(change.statement, ast.Assign | ast.AugAssign | ast.Return | ast.Expr):
+        return 0
+    before, after = change.statement, ast.parse(change.new).body[0]
+    old, new = _skeleton(before), _skeleton(after)
+    elsewhere = _reads(change.site.scope) - _reads(before)
+    stored = {
+        n.id
+        for n in ast.walk(change.site.scope)
+        if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+    }
+    used = [
+        len(stored & _reads(statement).keys() - elsewhere.keys()) for statement in (before, after)
+    ]
+    others = _skeletons(change.site.text) - Counter([old])
+    tokens = [Counter(TOKEN.findall(ast.unparse(statement))) for statement in (before, after)]
+    added, dropped = (tokens[1] - tokens[0]).total(), (tokens[0] - tokens[1]).total()
+    swapped = min(added, dropped)
+    size = 0.15 * swapped + 0.45 * (added - swapped) ** 0.5 + 0.2 * (dropped - swapped) ** 0.5
+    return size + 0.6 * (bool(others[old]) - bool(others[new])) + 0.8 * (used[0] - used[1])
+
+
+def _reads(tree: ast.AST) -> Counter[str]:
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    return Counter(name.id for name in names if isinstance(name.ctx, ast.Load))
+
+
+def _skeleton(statement: ast.stmt) -> tuple[str, ...]:
+    """Its operators and calls, without the names and the numbers."""
+    parts, pending = [], list[ast.AST]([statement])
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Subscript) or (
+            isinstance(node, ast.Attribute) and node.attr != "T"
+        ):
+            pending += [node.value] if isinstance(node.value, ast.Call | ast.BinOp) else []
+        elif not isinstance(node, ast.Name | ast.expr_context):
+            parts.append(type(node).__name__ + getattr(getattr(node, "func", None), "attr", ""))
+            pending += ast.iter_child_nodes(node)
+    return tuple(parts)
+
+
+@functools.lru_cache(maxsize=16)
+def _skeletons(text: str) -> Counter[tuple[str, ...]]:
+    simple = ast.Assign | ast.AugAssign | ast.Return | ast.Expr
+    found = (_skeleton(node) for node in ast.walk(ast.parse(text)) if isinstance(node, simple))
+    return Counter(skeleton for skeleton in found if len(skeleton) > 2)
