@@ -14,7 +14,7 @@ from .overlooked import frozen, overwritten, stepped_aside, unapplied, update_si
 from .penalties import mismatched_decay
 from .readings import best_reading
 from .replay import plain, verify
-from .rounds import Round
+from .rounds import Round, trait
 from .tape import Span, Step, Unclear, ancestors, in_order, place
 
 ROUNDS = 3  # to judge, besides a later one in which the program computes its cost
@@ -53,7 +53,7 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
     verdicts: list[Verdict] = []
     failures: list[Verdict] = []
     problems = []
-    for number in dict.fromkeys([*with_cost[:1], *list(rounds)[:ROUNDS]]):
+    for number in dict.fromkeys([*with_cost[:1], *_informative(rounds)]):
         try:
             verdict = judge_round(rounds[number], own[number], reported)
         except Unclear as problem:
@@ -86,6 +86,16 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
     best.rows += others.values()
     passed = [verdict.case for verdict in verdicts if verdict.status == "pass"]
     return _across_rounds(best, passed) if passed else best
+
+
+def _informative(rounds: dict[int, Round]) -> Iterator[int]:
+    """The first few, and those in which the training does something that they did not."""
+    seen: set[object] = set()
+    for position, (number, round) in enumerate(rounds.items()):
+        traits = set(map(trait, round.needed - round.starts))
+        if position < ROUNDS or traits - seen:
+            yield number
+        seen |= traits
 
 
 def _is_standard(case: Case) -> bool:
@@ -259,7 +269,7 @@ def _across_rounds(verdict: Verdict, cases: list[Case]) -> Verdict:
             return verdict.doubt(
                 f"The gradient of {parameter.name} was zero throughout, which shows nothing."
             )
-    found = [*map(overwritten, cases, cases[1:]), stepped_aside(cases[0])]
+    found = [*map(overwritten, cases[:ROUNDS], cases[1:ROUNDS]), stepped_aside(cases[0])]
     found += [unapplied(cases[0])] if len(cases) == 1 else []
     if verdict.case.round.updates and (step := next(filter(None, found), None)):
         finding = "it changes in training, but not by a step along its gradient"

@@ -15,7 +15,7 @@ BENDING = {
     "abs", "clip", "maximum", "minimum", "max", "min", "power", "setitem", "sign", "sqrt", "square",
     "where", "gt", "lt", "ge", "le",
 }  # fmt: skip
-PRODUCTS = {"multiply", "divide", "negative", "dot", "outer", "sum", *REARRANGING}
+PRODUCTS = {"multiply", "divide", "negative", "dot", "outer", "sum", "scatter", *REARRANGING}
 SCALING = {"multiply", "divide", "negative", "sign", *REARRANGING}
 RATE_WORDS = re.compile(r"lr|rate|eta|alpha|step", re.IGNORECASE)
 

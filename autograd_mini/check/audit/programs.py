@@ -24,7 +24,7 @@ from .judging import ROUNDS
 from .reachable import checkpoint, reachable
 from .recording import TapeRecorder
 from .returned import returned_round
-from .rounds import Round
+from .rounds import Round, trait
 from .tape import Span, Step, Unclear, Value
 from .tracking import is_numeric
 from .updates import Chain, Parameter, find_chains, split_rounds
@@ -222,9 +222,10 @@ class Run:
         tape = self.recorder.tracker.tape
         found = split_rounds(tape, self.chains)
         ends = [max(updates[-1].new.number for updates in round.values()) for round in found]
-        first_seen = {step.site: step.number for step in reversed(tape) if step.size == 1}
-        novel = {int(np.searchsorted(ends, number)) for number in first_seen.values()}
-        later = sorted({k for n in novel for k in (n - 1, n) if k > ROUNDS})[:4]
+        first_seen = {trait(step): step for step in reversed(tape)}.values()
+        novel = [(int(np.searchsorted(ends, step.number)), step) for step in first_seen]
+        with_costs = sorted({k for n, s in novel for k in (n - 1, n) if k > ROUNDS and s.size == 1})
+        later = sorted({*with_costs[:4], *sorted({n for n, _ in novel if n >= ROUNDS})[:4]})
         # Numbers such as `w = b = 0` cannot be told apart until their first update.
         starts = Counter(chain[0].old for chain in self.chains)
         is_blurred = any(n > 1 or type(start.value) is int for start, n in starts.items())

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...source import Recorder, Site, followed, is_users
 from .minimizers import first_evaluation, is_minimizer
-from .tape import Step, Value, kind_of
+from .tape import Step, Value, kind_of, scatter
 from .tracking import NUMBERS, WHOLE_NUMBERS, Tracker, is_array, is_numeric, is_same_view, is_table
 
 Function = Callable[..., Any]
@@ -137,6 +137,9 @@ class TapeRecorder(Recorder):
                 site, "c_" if array is np.c_ else "r_", array.__getitem__, (index,), {}
             )
         result = array[index]
+        if self.tracker.is_stale(array) and np.may_share_memory(result, array):
+            self.tracker.step_of(result, site)
+            return result
         parents = [self.tracker.step_of(array, site, verify=False)]
         args = parents[0], self.tracker.refer(index, parents, site)
         return self._keep(site, "getitem", operator.getitem, args, {}, parents, result)
@@ -145,9 +148,11 @@ class TapeRecorder(Recorder):
         if not is_array(array):
             array[index] = new
             return
-        old, parents = self.tracker.step_of(array, site, verify=False), list[Step]()
         if is_array(new) and np.may_share_memory(new, array) and is_same_view(new, array[index]):
             return  # the second half of `a[i] += x`, which has changed the view already
+        if self.tracker.is_stale(array) and np.may_share_memory(part := array[index], array):
+            array, index = part, ...
+        old, parents = self.tracker.step_of(array, site, verify=False), list[Step]()
         args = self.tracker.refer((index, new), parents, site)
         self.tracker.protect(array)
         array[index] = new
@@ -171,6 +176,8 @@ class TapeRecorder(Recorder):
         if isinstance(function, functools.partial):
             inner = self.callee(site, function.func)
             return functools.partial(inner, *function.args, **function.keywords)
+        if name == "at" and (owner is np.add or owner is np.subtract):
+            return functools.partial(self._add_at, site, owner)
         if function is np.apply_along_axis:
             return functools.partial(self._along_axis, site)
         if function is copy.deepcopy:
@@ -211,6 +218,20 @@ class TapeRecorder(Recorder):
         if function in (map, functools.reduce):
             args = self.callee(site, args[0]), *args[1:]
         return function(*[self.iterated(site, arg) for arg in args], **options)
+
+    def _add_at(self, site: Site, ufunc: np.ufunc, array: Value, index: Value, new: Value) -> None:
+        """`np.add.at` as the sum that it is, since it may be an update."""
+        parents = [self.tracker.step_of(array, site)]
+        parents.append(
+            self.tracker.step_of(
+                self._call(site, "scatter", scatter, (array.shape, index, new), {})
+            )
+        )
+        self.tracker.protect(array)
+        ufunc.at(array, index, new)
+        step = self.tracker.note(site, ufunc.__name__, ufunc, tuple(parents), {}, parents, array)
+        step.name = parents[0].name
+        self.tracker.wrote(array, step)
 
     def _along_axis(
         self, site: Site, func1d: Function, axis: int, arr: Value, *args: Value, **options: Value

@@ -56,6 +56,21 @@ class Round:
         return "float32" if kinds & {"float32", "float16"} else "float64"
 
 
+def trait(step: Step) -> tuple[object, ...]:
+    """New for a step that does something new: in another branch, or on a smaller last batch."""
+    indices = (
+        [p.value for p in step.parents[1:] if p.shape and not p.is_float]
+        if step.kind == "getitem"
+        else []
+    )
+    has_repeats = (
+        len(indices) == 1
+        and indices[0].dtype != bool
+        and len(np.unique(indices[0])) < indices[0].size
+    )
+    return step.site, step.shape if step.kind == "dot" else (), has_repeats
+
+
 def fingerprint(step: Step) -> tuple[object, ...]:
     """Equal for two steps that did the same to the same values, as in a repeated forward pass."""
     for each in (step, *step.parents):
@@ -65,7 +80,7 @@ def fingerprint(step: Step) -> tuple[object, ...]:
 
 def is_zero(step: Step) -> bool:
     """Such a value has the fingerprint of many others."""
-    return step.kind != "setitem" and not np.any(step.snapshot)
+    return step.kind != "setitem" and not np.any(step.value)
 
 
 def _summary(step: Step) -> object:
@@ -73,5 +88,5 @@ def _summary(step: Step) -> object:
         return f"{step.snapshot:.9g}" if isinstance(step.snapshot, float | np.number) else None
     if step.kind == "setitem":
         return step.shape
-    sample = np.ravel(np.asarray(step.snapshot))[:: 1 + step.size // 1000]
+    sample = np.ravel(np.asarray(step.value))[:: 1 + step.size // 1000]
     return step.size, f"{np.abs(sample.astype(float)).sum():.9g}"

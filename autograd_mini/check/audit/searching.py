@@ -35,7 +35,8 @@ class Slot:
         self.feeds_all = len(self.wrong) == len(wrong)
         spread = np.linspace(0, len(visits) - 1, 4).astype(int)
         self.samples = list(dict.fromkeys([*range(min(3, len(visits))), *spread]))
-        self.seen: set[object] = set()
+        self.seen: dict[object, str] = {}  # the values of the edits so far, and their texts
+        self.helpful: set[str] = set()  # their equals are tried too, as they may read better
         self.edit = _Edit("None")
 
     @cached_property
@@ -86,6 +87,7 @@ class Slot:
         except Exception:
             return 0, text
         if right > case.fit.right or len(right) == len(case.truths):
+            self.helpful.add(text)
             return len(right), text
         if may_scale and not case.own_rate(self.probe, case.given(self.probe, case.replays)):
             # The edit has mended the direction, and now only a factor is off.
@@ -104,9 +106,8 @@ class Slot:
             )
         # Where the visits feed one another, the first ones may be all zeros for many edits.
         is_blank = not any(any(mark[1]) for mark in marks)
-        is_new = is_blank or (key := ("κ" in edit.names, *marks)) not in self.seen
-        self.seen.add(None if is_blank else key)
-        return is_new
+        earlier = self.seen.setdefault(("κ" in edit.names, *marks), edit.text)
+        return is_blank or earlier is edit.text or earlier in self.helpful
 
     @cached_property
     def _sizes(self) -> dict[int, set[int]]:
@@ -189,7 +190,7 @@ class Slot:
 class _Edit:
     def __init__(self, text: str, κ: float = 1.0) -> None:
         self.code: CodeType = compile(text, "<edit>", "eval")
-        self.names, self.κ = set(re.findall(r"\w+", text)), κ
+        self.text, self.names, self.κ = text, set(re.findall(r"\w+", text)), κ
 
     def value(self, visit: Visit, replay: Replay) -> Value:
         def evaluated(value_of: Callable[[Step], Value]) -> Value:

@@ -40,7 +40,7 @@ class Step:
     options: dict[str, Value]
     parents: list["Step"]
     shape: tuple[int, ...]
-    snapshot: Value  # None after a write, until somebody needs the whole array
+    snapshot: Value  # None for an array that was written to, until somebody needs all of it
     name: str = ""
     summary: object = None  # of its value, once somebody has asked
     users: list["Step"] = field(default_factory=list)
@@ -105,6 +105,11 @@ def setitem(array: Value, index: Value, new: Value) -> Value:
     array = array.copy()
     array[index] = new
     return array
+
+
+def scatter(shape: tuple[int, ...], index: Value, new: Value) -> np.ndarray:
+    np.add.at(zeros := np.zeros(shape), index, new)
+    return zeros
 
 
 def kind_of(name: str) -> str:

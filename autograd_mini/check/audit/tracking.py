@@ -108,9 +108,16 @@ class Tracker:
         if item.shape != step.shape and item.size == step.size:  # by `a.resize` or `a.shape = …`
             args = step, item.shape
             step = self.bind(item, self.note(site, "reshape", np.reshape, args, {}, [step], item))
-        if verify and item.size <= LARGE and not _same(step.value, item):
-            return self._unseen(item, step, site)
+        if verify and item.size <= LARGE:
+            self.bytes += item.nbytes if step.snapshot is None else 0
+            return step if _same(step.value, item) else self._unseen(item, step, site)
         return step
+
+    def is_stale(self, array: Value) -> bool:
+        """Whether it is a large view whose owner has changed. To read it anew would be costly."""
+        _, step, version = self.known.get(id(array), (None, None, None))
+        is_large = step is not None and step.size > 1000 and is_array(array)
+        return is_large and version is not self.memories[id(_base(array))].version
 
     def _unseen(self, item: Value, old: Step, site: Site | None) -> Step:
         parents = [old, *self.suspects]
