@@ -55,6 +55,12 @@ def _audited(subject: Program) -> AuditReport:
         verdict = judge_rounds(run.rounds)
     except Unclear as problem:
         return AuditReport("nothing could be checked", [], [*notes, str(problem)])
+    except MemoryError:
+        return AuditReport(
+            "nothing could be checked",
+            [],
+            [*notes, "Memory ran out. Try a smaller network or batch."],
+        )
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         notes.append(f"A step of the program could not be replayed: {error!r}")
         return AuditReport("nothing could be checked", [], notes)

@@ -46,7 +46,9 @@ class Case:
         }
         self.forward |= {s for s in round.needed - self.forward if fingerprint(s) in marks}
         self.intakes = {u: find_intake(round, self.forward, u) for u in round.updates}
-        self.stated = {name: self._stated(group[0]) for name, group in round.groups.items()}
+        stated = {name: self._stated(group[0]) for name, group in round.groups.items()}
+        usual = next(filter(None, stated.values()), 1.0)  # to leave the rate out is no choice
+        self.stated = {name: rate or usual for name, rate in stated.items()}
         self.starts = [{start: _start_value(start) for start in round.starts}]
         if round not in _nudged:
             _nudged[round] = nudged_starts(round)
@@ -61,10 +63,12 @@ class Case:
         self.noise: dict[str, tuple[float, float]] = dict.fromkeys(round.groups, (0.0, 0.0))
         self.fit, self.has_noise = self.fitted(self.replays), False
 
-    def _stated(self, parameter: Parameter) -> float:
+    def _stated(self, parameter: Parameter) -> float | None:
         if not parameter.updates:
-            return 1.0
-        return stated_rate(self.round, self.forward, self.intakes[parameter.updates[0]].step)
+            return None
+        intake = self.intakes[parameter.updates[0]]
+        rate = stated_rate(self.round, self.forward, intake.step)
+        return rate if intake.is_plain else rate or 1.0  # an optimizer may apply it later
 
     def _replays(self, reading: Reading) -> list[Replay]:
         """Replays in which each optimizer is swapped for plain descent."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from .replay import Replay, plain
 from .rounds import Round, fingerprint
-from .tape import REARRANGING, Step, Unclear, Value, ancestors, descendants, in_order, place
+from .tape import REARRANGING, Span, Step, Unclear, Value, ancestors, descendants, in_order, place
 from .truth import Graph
 
 COST_WORDS = re.compile(r"loss|cost|objective|\bJ\b|nll|entropy|likelihood", re.IGNORECASE)
@@ -106,6 +106,8 @@ def _own_cost(round: Round, steps: list[Step]) -> Cost:
         family = "square"
     words = f"{last.name} {getattr(last.site.scope, 'name', '')} {ast.unparse(last.site.statement)}"
     is_named = bool(COST_WORDS.search(words))
+    if family == "other" and is_named and any(step.kind in LOGARITHMS for step in upstream):
+        family = "log"  # the backward pass uses the same logarithms
     logs = descendants([step for step in data_term if step.kind == "log"], upstream)
     is_likelihood = bool(logs) and all(
         np.all(np.less_equal(step.value, 1e-6)) for step in logs if not isinstance(step.value, list)
@@ -199,15 +201,47 @@ class Error:
 def standard_costs(round: Round) -> list[Cost]:
     """For each place where the program compares outputs with targets, the usual costs."""
     by_site = defaultdict(list)
-    for step in in_order(round.needed - round.starts):
-        if error := _error(round, step):
-            by_site[step.site, step.kind].append(error)
+    steps = in_order(round.needed - round.starts)
+    found = [*filter(None, (_error(round, step) for step in steps))] or _spoilt_errors(round)
+    for error in found + _dropped_errors(round, found):
+        by_site[error.step.site, error.step.kind].append(error)
     costs: list[Cost] = []
     for errors in by_site.values():
         if errors[0].step.kind == "setitem":  # of a loop over labels, only the end counts
             errors = [e for e in errors if not any(u.kind == "setitem" for u in e.step.users)]
         costs += _costs_of(round, errors) if errors else []
     return costs
+
+
+def _dropped_errors(round: Round, errors: list[Error]) -> list[Error]:
+    """Further samples whose gradients were worked out and then lost, as by `=` in place of `+=`."""
+    shapes = {error.step.site: error.step.shape for error in errors}
+    backward = {s.site for s in descendants([e.step for e in errors], round.needed)} - shapes.keys()
+    first_update = min((update.total.number for update in round.updates), default=0)
+    idle = {step for step in round.live - round.needed if step.number < first_update}
+    alike = [step for step in in_order(idle) if shapes.get(step.site) == step.shape]
+    dropped = [s for s in alike if any(user.site in backward for user in descendants([s], idle))]
+    return [*filter(None, (_error(round, step) for step in dropped))] if len(dropped) > 1 else []
+
+
+def _spoilt_errors(round: Round) -> list[Error]:
+    """Comparisons that a fault has cut off from the updates, or has turned into a sum."""
+    last = max(parameter.new.number for parameter in round.parameters)
+    unused = [s for s in in_order(round.live - round.needed) if s.number < last and s.name]
+    errors = [_error(round, step) for step in unused if step.kind == "subtract"]
+    for step in in_order(round.needed - round.starts):
+        data = [p for p in step.parents if p not in round.live and p.shape == step.shape]
+        outputs = [p for p in step.parents if p in round.live and p not in round.alone]
+        if (
+            step.kind == "add"
+            and step.size > 1
+            and data
+            and outputs
+            and data[0] not in round.trained
+            and np.ptp(plain(data[0].value))
+        ):
+            errors.append(Error(step, outputs[0], plain(data[0].value)))
+    return [error for error in errors if error]
 
 
 def _error(round: Round, step: Step) -> Error | None:
@@ -222,12 +256,29 @@ def _error(round: Round, step: Step) -> Error | None:
     if len(step.parents) != 2 or len(live) != 1 or (live[0] in round.alone and live[0].size > 1):
         return None
     other = next(parent for parent in step.parents if parent is not live[0])
+    if other.size < step.size and stripped(other).kind in ("mean", "sum"):
+        return None  # one number for all samples is no target
     if step.kind == "subtract" and not any(step is update.total for update in round.updates):
-        return Error(step, live[0], plain(other.value))
+        return Error(step, _activated(round, live[0], step), plain(other.value))
     if step.kind == "divide" and step.args[1] is live[0] and other.size == step.size:
         target = abs(plain(other.value))  # as in -y / p
         return Error(step, live[0], target / (target.max() or 1))
     return None
+
+
+def _activated(round: Round, output: Step, comparison: Step) -> Step:
+    """`output`, unless the forward pass went on to an activation that is then left unused."""
+    later = descendants([output], Span(last=comparison.number - 1)) - {output}
+    if not later.isdisjoint(round.needed) or not any(
+        s.kind in ("exp", "tanh", "expit") for s in later
+    ):
+        return output
+    named = [
+        step
+        for step in in_order(later)
+        if step.name and step.shape == output.shape and not step.users
+    ]
+    return named[-1] if named else output
 
 
 def _costs_of(round: Round, errors: list[Error]) -> Iterator[Cost]:
@@ -251,7 +302,7 @@ def _costs_of(round: Round, errors: list[Error]) -> Iterator[Cost]:
     def squared(graph: Graph) -> Value:
         return _sum([np.sum((graph(e.output) - e.target) ** 2) / 2 for e in errors])
 
-    if errors[0].step.kind == "subtract":
+    if errors[0].step.kind in ("subtract", "add"):
         yield Cost(round, f"the squared error of {where}", outputs, squared, "square")
     if all(logits):
         yield Cost(

@@ -25,9 +25,6 @@ OTHER_FUNCTIONS = {
     "sin": ["cos"], "cos": ["sin"], "abs": ["sign"], "sign": ["abs"], "add": ["subtract"],
     "subtract": ["add"], "zeros": ["ones"], "ones": ["zeros"],
 }  # fmt: skip
-POINTLESS = re.compile(
-    r"[*/] \(1(\.0)?\)|\(1(\.0)?\) \* |[+-] ?\(0\)"
-)  # the term is dropped instead
 HOLE = re.compile(r"\b_\b")
 SLOPES = ["{0} * (1 - {0})", "1 - {0} ** 2", "{0} > 0"]
 SUMS = ["axis=1, keepdims=True", "axis=0, keepdims=True", "axis=0", "axis=1", ""]
@@ -56,9 +53,7 @@ def edits(
             frame = ast.unparse(_with_gaps(expression, [node for node, _ in chosen]))
             for new in family(part, part_role, words):
                 text = ast.unparse(new) if isinstance(new, ast.expr) else filled_in(new, old)
-                whole = frame.replace("§", text if isinstance(part, ast.Slice) else f"({text})")
-                if not POINTLESS.search(whole):
-                    yield whole
+                yield frame.replace("§", text if _has_slice(part) else f"({text})")
 
 
 def filled_in(template: str, part: str) -> str:
@@ -86,6 +81,10 @@ def symbols(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
         yield from _other_constants(node.value, role)
     elif isinstance(node, ast.IfExp):
         yield _with(node, body=node.orelse, orelse=node.body)
+    elif isinstance(node, ast.Subscript) and isinstance(node.value, ast.Subscript):
+        yield _with(node, value=_with(node.value, slice=node.slice), slice=node.value.slice)
+    elif isinstance(node, ast.Tuple) and role == INDEX:
+        yield from (", ".join(map(ast.unparse, order)) for order in _swaps(node.elts))
     elif isinstance(node, ast.Slice):
         yield from ("1:", ":-1", ":")
     elif isinstance(node, ast.BinOp):
@@ -97,7 +96,7 @@ def symbols(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
     elif role != INDEX and not isinstance(node, ast.Constant | ast.Tuple | ast.Slice):
         yield "_.T"
     if role == WHOLE:
-        yield from ("-_", *words.reassigning)
+        yield from ("-_", *words.reassigning, *_swapped_indices(node))
 
 
 def names(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
@@ -147,11 +146,20 @@ def terms(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
         first = ast.unparse(node.left.left)  # type: ignore[attr-defined]
         yield from (f"({first}) * ({slope})" for slope in _slopes(words))
     for value in words.values:
-        yield from (value, f"_ + {value}", f"_ - {value}", f"{value} - _", f"_ / {value}")
+        yield from (
+            value,
+            f"-{value}",
+            f"_ + {value}",
+            f"_ - {value}",
+            f"{value} - _",
+            f"_ / {value}",
+        )
     for weight in words.weights:
+        yield f"{weight}.T"
         yield from (f"{weight}.T @ _", f"_ @ {weight}.T", f"{weight} @ _", f"_ @ {weight}")
         yield from (f"_ + κ * {weight}", f"κ * {weight}") if role != FACTOR else ()
     if role == WHOLE:
+        yield from (f"_ + κ * {value}" for value in words.backward)
         yield from (f"_ * (1 - {value})" for value in words.forward)
         yield from (f"{value} * ({slope})" for value in words.backward for slope in _slopes(words))
         for weight, value in itertools.product(words.weights, words.backward):
@@ -169,6 +177,11 @@ def phrases(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
 
 def _slopes(words: Vocabulary) -> Iterator[str]:
     return (slope.format(value) for slope in [*words.functions, *SLOPES] for value in words.forward)
+
+
+def _has_slice(node: ast.expr) -> bool:
+    """Then it cannot stand in round brackets."""
+    return any(isinstance(part, ast.Slice) for part in [node, *getattr(node, "elts", ())])
 
 
 def _is_value(node: ast.expr, role: str) -> bool:
@@ -205,9 +218,18 @@ def _other_operations(node: ast.BinOp) -> Replacements:
         yield _with(node, left=node.right, right=node.left)
     yield from (_with(node, op=op()) for op in SWAPS.get(type(node.op), ()))
     yield from (node.left, node.right)
+    if isinstance(node.op, ast.MatMult):
+        yield _with(node, left=_transposed(node.right), right=_transposed(node.left))
     if len(product := _factors_of(node)) > 2:  # a slope too many is often two factors
         for first in range(len(product) - 1):
             yield " * ".join(f"({ast.unparse(f)})" for f in product[:first] + product[first + 2 :])
+
+
+def _swapped_indices(node: ast.expr) -> Iterator[str]:
+    """As `delta[i] * x[j]` for `delta[j] * x[i]`."""
+    text = ast.unparse(node)
+    for a, b in itertools.combinations(dict.fromkeys(re.findall(r"\[([^\W\d]\w*)\]", text)), 2):
+        yield f"[{b}]".join(part.replace(f"[{b}]", f"[{a}]") for part in text.split(f"[{a}]"))
 
 
 def _factors_of(node: ast.expr) -> list[ast.expr]:
@@ -218,8 +240,9 @@ def _factors_of(node: ast.expr) -> list[ast.expr]:
 
 def _other_calls(call: ast.Call) -> Replacements:
     args = call.args
-    for k in range(len(args) - 1):
-        yield _with(call, args=[*args[:k], args[k + 1], args[k], *args[k + 2 :]])
+    yield from (_with(call, args=order) for order in _swaps(args))
+    if len(args) == 2 and ast.unparse(call.func).endswith(("dot", "matmul")):
+        yield _with(call, args=[_transposed(args[1]), _transposed(args[0])])
     if isinstance(call.func, ast.Attribute):
         is_method = ast.unparse(call.func.value) not in MODULES
         if is_method:
@@ -230,6 +253,16 @@ def _other_calls(call: ast.Call) -> Replacements:
             keywords = ast.parse(f"f({text})", mode="eval").body.keywords  # type: ignore[attr-defined]
             yield _with(call, args=args[: not is_method], keywords=keywords)
     yield from args[:2]
+
+
+def _swaps(nodes: list[ast.expr]) -> Iterator[list[ast.expr]]:
+    for k in range(len(nodes) - 1):
+        yield [*nodes[:k], nodes[k + 1], nodes[k], *nodes[k + 2 :]]
+
+
+def _transposed(node: ast.expr) -> ast.expr:
+    is_transposed = isinstance(node, ast.Attribute) and node.attr == "T"
+    return node.value if is_transposed else ast.Attribute(node, "T")  # type: ignore[attr-defined]
 
 
 def _shared(a: str, b: str) -> int:

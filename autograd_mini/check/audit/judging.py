@@ -9,7 +9,7 @@ import numpy as np
 from ...source import Site
 from ..report import Row
 from .case import Case
-from .costs import Cost, own_costs, standard_costs
+from .costs import Cost, is_square, own_costs, standard_costs, stripped
 from .overlooked import frozen, overwritten, stepped_aside, unapplied, update_site
 from .penalties import mismatched_decay
 from .readings import best_reading
@@ -141,6 +141,19 @@ def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
     verdict.rivals = [c for c in rivals if not ruling or _evidence(c) == _evidence(best)][:2]
     if not best.cost.rules and not _evidence(best) and (best.cost.is_own or not reported):
         verdict.excuse = "The updates follow neither a cost of the program's nor a usual one."
+    if (
+        any(step.kind in ("inv", "pinv", "solve", "lstsq") for step in round.needed - best.forward)
+        and round.updates
+    ):
+        verdict.excuse = (
+            "The update solves equations, as Newton's method does. That is not checked."
+        )
+    if (
+        not best.cost.is_own
+        and len(best.cost.outputs) > 2
+        and not round.needed.issuperset(best.cost.outputs)
+    ):
+        verdict.excuse = "The gradients of some samples are computed, but never applied."
     if any(
         step.site and "truncat" in ast.unparse(step.site.scope).lower()
         for step in _by_site(round.needed)
@@ -176,7 +189,12 @@ def _is_saturated(case: Case) -> bool:
     """Whether the cost takes the logarithm of a probability that has been rounded to 0."""
     logs = [step.parents[0] for step in case.forward if step.kind == "log" and step.parents]
     is_finite = all(np.isfinite(truth).all() for truth in case.truths.values())
-    tiny = any(plain(case.replays[0](step)).min() < 1e-12 for step in logs)
+    # A tiny probability keeps its digits, but 1 − p does not.
+    least = {
+        step: 1e-300 if stripped(step).kind in ("divide", "softmax", "expit") else 1e-12
+        for step in logs
+    }
+    tiny = any(plain(case.replays[0](step)).min() < least[step] for step in logs)
     return not case.round.returned_cost and case.cost.family == "log" and (tiny or not is_finite)
 
 
@@ -239,6 +257,15 @@ def _trusted(case: Case, cost: Cost) -> Iterator[str]:
         )
     if case.cost is cost and cost.sense < 0:
         yield f"The updates increase {cost.title}, as for a likelihood."
+    penalties = [
+        s for s in case.forward - case.round.starts if s in case.round.alone and is_square(s)
+    ]
+    if (
+        case.cost is cost
+        and penalties
+        and not any(case.graphs[-1].gradient(s).any() for s in penalties)
+    ):
+        yield "The penalty on the weights is multiplied by 0, so its gradient could not be checked."
     if not case.reading.targets:
         yield "The target depends on the parameters; holding it fixed was taken as a choice."
     if not case.reading.decay and not cost.has_penalty:

@@ -31,9 +31,16 @@ class Landmarks:
         directions, values = set(), set()
         for tensors in zip(*([*g.tensors.values(), *g.uses] for g in graphs), strict=False):
             if all(tensor.grad is not None for tensor in tensors):
-                gradient = _joined([tensor.grad for tensor in tensors])
-                directions.add(_direction(gradient))
-                values.add(_summary(gradient))
+                gradients = [np.asarray(tensor.grad) for tensor in tensors]
+                # To keep a gradient transposed is a convention, unless the shape hides it.
+                turned = (
+                    gradients
+                    if gradients[0].T.shape == gradients[0].shape
+                    else [g.T for g in gradients]
+                )
+                for gradient in map(_joined, [gradients, turned][: 1 + (turned is not gradients)]):
+                    directions.add(_direction(gradient))
+                    values.add(_summary(gradient))
         return directions - {None}, values - {None}
 
     @cached_property
@@ -84,11 +91,12 @@ def _joined(values: Sequence[Value]) -> np.ndarray:
 
 
 def _summary(array: np.ndarray) -> Mark:
-    """Equal for equal arrays, also if one is transposed."""
     if not 0 < (size := np.abs(array).sum()) < np.inf:
         return None
     digits = 6 if array.size > 4 else 9  # few entries would often agree by chance
-    return array.size, *(f"{x:.{digits}g}" for x in (array.sum() / size + 2, size, array @ array))
+    return array.size, *(
+        f"{x:.{digits}g}" for x in (array[::3].sum() / size + 2, size, array[1::2] @ array[1::2])
+    )
 
 
 def _direction(array: np.ndarray) -> Mark:

@@ -4,23 +4,26 @@ import ast
 import math
 from collections import defaultdict
 
+import numpy as np
+
 from ...source import Site
 from .case import Case
 from .landmarks import Landmarks
-from .tape import Span, Step, ancestors, in_order
+from .rounds import Round
+from .tape import Span, Step, ancestors, filled, in_order, recorded
 
 # How likely a step is to be the first wrong one, likeliest first.
-READS_NEW_WEIGHTS, UNEXPLAINED, LAST_RIGHT, IN_OPTIMIZER = range(4)
-LOOKS_RIGHT, IS_EXACT, FEEDS_RIGHT, UNRELATED = range(4, 8)
+READS_NEW_WEIGHTS, FIRST_WRONG, LAST_RIGHT, FOLLOWS_WRONG, IN_OPTIMIZER = range(5)
+LOOKS_RIGHT, IS_EXACT, FEEDS_RIGHT, UNRELATED = range(5, 9)
 
 
 def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
     """All statements of the backward pass, likeliest first."""
     round = case.round
-    forward = round.upstream(case.cost.outputs) - round.starts
-    begun = min(user.number for start in round.starts for user in start.users if user in round.live)
+    forward = round.upstream(case.cost.outputs)
+    begun = round.begun
     backward = ancestors([p.new for p in round.parameters], Span(first=begun))
-    backward -= ancestors(case.forward, Span(first=begun))
+    backward -= ancestors(forward, Span(first=begun))
 
     def sources(name: str) -> set[Step]:
         """What a parameter's gradient was computed from."""
@@ -31,7 +34,12 @@ def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
     blamed = set().union(*wrong.values())
     cleared = set().union(*(sources(name) for name in case.witnesses))
     values, looks_right = landmarks.values, ancestors(landmarks.true & blamed, backward)
-    last_right = looks_right & {parent for step in blamed - looks_right for parent in step.parents}
+    first_wrong = _first_wrong(blamed - looks_right - cleared, landmarks)
+    statements = {step.site.statement for step in first_wrong if step.site}
+    within = ancestors(
+        first_wrong, {s for s in blamed if s.site and s.site.statement in statements}
+    )
+    last_right = looks_right & landmarks.carrying & {p for step in within for p in step.parents}
     is_factor, exact = case.is_off_by_factors, set[Step]()
     if is_factor:
         # A wrong factor can be undone on many lines, but not rightly on one that is exact as it is.
@@ -43,11 +51,13 @@ def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
         exact = ancestors(max(by_factor, key=lambda steps: len(steps & cleared)), backward)
     ends = {step for name in wrong for p in round.groups[name] for step in case.gradient_steps(p)}
     updating = ancestors([p.new for name in wrong for p in round.groups[name]], backward)
-    updated = {p.new for p in round.parameters if p.updates}
+    early = {step for step in blamed if _update_seen(round, step)}
 
     def rank(step: Step) -> int:
-        if step in blamed and step not in updated and updated.intersection(step.parents):
+        if step in early:
             return READS_NEW_WEIGHTS
+        if step in case.forward:  # computed once more
+            return UNRELATED
         if step in cleared or step not in updating:
             return FEEDS_RIGHT if step in updating else UNRELATED
         if step in exact:
@@ -56,13 +66,19 @@ def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
             return LAST_RIGHT if is_factor else LOOKS_RIGHT
         if step in looks_right:
             return LAST_RIGHT if is_factor or step in last_right or step in ends else LOOKS_RIGHT
-        return UNEXPLAINED if step in blamed else IN_OPTIMIZER
+        return (
+            FIRST_WRONG
+            if step in first_wrong
+            else FOLLOWS_WRONG
+            if step in blamed
+            else IN_OPTIMIZER
+        )
 
     found: dict[ast.stmt, list[tuple[int, int, Step, Site]]] = defaultdict(list)
     for step in backward:
         if step.site:
             found[step.site.statement].append((rank(step), step.number, step, step.site))
-    in_forward = {step.site.statement for step in forward if step.site}
+    in_forward = {step.site.statement for step in forward - round.starts if step.site}
 
     def order(statement: ast.stmt) -> tuple[object, ...]:
         """A helper that also serves the forward pass or a right update is less likely; so is a
@@ -73,37 +89,74 @@ def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
         ):  # the last right value may lack its slope
             when = -when
         steps = {entry[2] for entry in found[statement]}
-        is_shared = best > READS_NEW_WEIGHTS and any(e[0] == FEEDS_RIGHT for e in found[statement])
+        is_shared = best > READS_NEW_WEIGHTS and any(
+            e[0] in (FEEDS_RIGHT, LOOKS_RIGHT)
+            for e in found[statement]
+            if e[2] not in landmarks.carrying and e[2] in round.live and e[2] not in round.alone
+        )
         reach = sum(not steps.isdisjoint(steps_of) for steps_of in wrong.values())
-        if reach < len(wrong) and best in (UNEXPLAINED, LAST_RIGHT):
-            best += 2
+        if reach < len(wrong) and best in (FIRST_WRONG, LAST_RIGHT):
+            best = FOLLOWS_WRONG
         return statement in in_forward and best > READS_NEW_WEIGHTS, best, -reach, is_shared, when
 
-    return [found[statement][0][3] for statement in sorted(found, key=order)]
+    keys = {statement: order(statement) for statement in found}
+    ranked = sorted(found, key=keys.__getitem__)
+    # A missing slope makes the next value the first wrong one, so the last right one comes second.
+    last = [statement for statement in ranked[2:] if keys[statement][:2] == (False, LAST_RIGHT)]
+    if last and keys[ranked[1]][1] == FIRST_WRONG:
+        ranked.insert(1, ranked.pop(ranked.index(last[0])))
+    return [found[statement][0][3] for statement in ranked]
 
 
-def find_aliases(case: Case, suspects: list[Site]) -> list[Site]:
-    """Statements that hand a value to the suspects, as `db = delta` does, but leave no step."""
-    statements, round = {site.statement for site in suspects}, case.round
-    steps = [s for s in in_order(round.needed) if s.site and s.site.statement in statements]
+def _first_wrong(unexplained: set[Step], landmarks: Landmarks) -> set[Step]:
+    """The steps at which a true gradient turns into something else, and the slopes they use."""
+    carrying = unexplained & landmarks.carrying
+    tainted: set[Step] = set()  # by an earlier statement
+    for step in in_order(carrying):
+        parents = carrying.intersection(step.parents)
+        if any(
+            p in tainted or not (p.site and step.site and p.site.statement is step.site.statement)
+            for p in parents
+        ):
+            tainted.add(step)
+    return ancestors(carrying - tainted, unexplained - carrying) or unexplained
+
+
+def find_aliases(case: Case) -> list[Site]:
+    """Statements of the backward pass that hand a value on, as `db = delta`, but leave no step."""
+    round = case.round
+    steps = round.needed - round.starts
     reads = [(parent, float(step.number)) for step in steps for parent in step.parents]
     reads += [(p.new, math.inf) for p in round.parameters if not p.updates]
-    begun = min(
-        (s.number for s in steps if s not in case.forward and s not in round.alone), default=0
-    )
-    last_forward = max(step.number for step in case.forward & round.needed or round.starts)
-    first = min(begun, last_forward)
+    begun = min((s.number for s in steps - case.forward if s not in round.alone), default=0)
+    first = min(begun, max(step.number for step in case.forward & round.needed or round.starts))
     return [site for step, until in reads for when, site in step.aliases if first <= when < until]
 
 
 def early_update(case: Case, site: Site) -> Step | None:
     """The update, if any, whose result the statement at `site` reads in the same round."""
-    round = case.round
-    updates = {
-        u.new: u.total for u in round.updates if not any(u.new in v.path for v in round.updates)
-    }
-    readers = [s for s in round.needed if s.site and s.site.statement is site.statement]
-    found = [
-        updates[p] for step in readers if step not in updates for p in step.parents if p in updates
+    readers = [
+        s for s in in_order(case.round.needed) if s.site and s.site.statement is site.statement
     ]
-    return found[0] if found else None
+    return next(filter(None, (_update_seen(case.round, step) for step in readers)), None)
+
+
+def _update_seen(round: Round, step: Step) -> Step | None:
+    """The update whose result `step` calculates with. To index or to move it is not yet that."""
+    if step.kind in ("getitem", "setitem") or step in round.written:
+        return None
+    for part in step.parents:
+        whole, reads = part, list[Step]()
+        while whole.kind == "getitem" and whole not in round.written:
+            reads.insert(0, whole)
+            whole = whole.parents[0]
+        if whole not in round.written:
+            continue
+        parameter, update = round.written[whole]
+        before = parameter.old.value
+        for read in reads if whole.shape == parameter.old.shape else ():
+            before = before[filled(read.args[1], recorded)]
+        is_own = any(step is other.total for other in parameter.updates)
+        if not is_own and not np.array_equal(before, part.value):
+            return update.total
+    return None

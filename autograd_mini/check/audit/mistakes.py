@@ -35,7 +35,7 @@ class Mistake:
 
 @dataclass(frozen=True)
 class Change:
-    """New source for the statement at `site`. Of a loop, only the first line is replaced."""
+    """New source for the statement at `site`: for a loop or an `if`, only its first line."""
 
     site: Site
     statement: ast.stmt
@@ -67,9 +67,11 @@ def _span(text: str, node: ast.AST) -> tuple[int, int]:
     def offset(line: int, column: int) -> int:
         return len((b"".join(lines[: line - 1]) + lines[line - 1][:column]).decode())
 
-    last = node.iter if isinstance(node, ast.For) else node
+    last = (
+        node.iter if isinstance(node, ast.For) else node.test if isinstance(node, ast.If) else node
+    )
     start, end = offset(node.lineno, node.col_offset), offset(last.end_lineno, last.end_col_offset)  # type: ignore
-    return start, text.index(":", end) + 1 if isinstance(node, ast.For) else end
+    return start, text.index(":", end) + 1 if last is not node else end
 
 
 def source_of(text: str, statement: ast.stmt) -> str:

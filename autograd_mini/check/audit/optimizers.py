@@ -7,7 +7,7 @@ import numpy as np
 
 from .replay import GUARD, Replay, plain
 from .rounds import Round
-from .tape import REARRANGING, Step, Value
+from .tape import REARRANGING, Step, Value, ancestors
 from .updates import Update
 
 LINEAR = {"add", "subtract", "multiply", "divide", "negative", *REARRANGING} - {"getitem"}
@@ -26,7 +26,7 @@ class Intake:
 
     step: Step  # the update's whole change, under plain descent
     is_plain: bool = True
-    sign: int = 1  # of the change, for a positive gradient; 0 if it has no one sign
+    sign: int = 1  # of the change, for a positive gradient; 0 if it takes in none
     never_reset: Step | None = None  # a sum that still holds the gradients of earlier rounds
 
 
@@ -48,7 +48,9 @@ def find_intake(round: Round, forward: set[Step], update: Update) -> Intake:
     if intake.never_reset and intake.step not in intake.never_reset.parents:
         intake.never_reset = None  # a sum of squares, as in Adagrad
     if intake.step is not update.change:
-        intake.is_plain, intake.sign = False, _sign(round, intake.step, update.change)
+        if not (sign := _sign(round, intake.step, update.change)):
+            return Intake(update.change)  # no optimizer would do that
+        intake.is_plain, intake.sign = False, sign
     elif is_bent and not frontier and update.change not in round.live:
         intake.is_plain, intake.sign = False, 0  # a dead unit that only coasts on its momentum
     return intake
@@ -56,18 +58,24 @@ def find_intake(round: Round, forward: set[Step], update: Update) -> Intake:
 
 def _inputs(round: Round, forward: set[Step], step: Step) -> tuple[set[Step] | None, bool]:
     """The gradients that a step takes (None unless an optimizer's), and whether it bends them."""
-    if step in forward or step.kind not in LINEAR | BENDING:
+    is_view = step.kind == "getitem" and step.size == step.parents[0].size > 1
+    if step in forward or not (is_view or step.kind in LINEAR | BENDING):
         return None, False
     inputs, bends = set(), step.kind in BENDING
     for parent in step.parents:
         if parent in round.alone and parent.size == step.size > 1 and step.kind != "multiply":
             continue  # a penalty or decay
-        if parent in forward or _is_data(parent, forward):
+        if (
+            parent in forward
+            or _is_data(parent, forward)
+            or (step.kind == "multiply" and _is_fresh(round, parent))
+        ):
             return None, False
         if parent not in round.live:  # a constant, or what the optimizer remembers
             is_tiny = not parent.shape and 0 < abs(parent.value) <= GUARD
             bends |= step.kind in ("add", "subtract") and not is_tiny or parent.size > 1
-        elif parent.size < step.size and _is_norm(round, parent):
+            bends |= parent in round.trained and step not in round.live
+        elif parent.size < step.size and _is_norm(round, forward, parent):
             bends = True
         else:
             inputs.add(parent)
@@ -80,10 +88,24 @@ def _is_data(step: Step, forward: set[Step]) -> bool:
     return type(step.snapshot) is not int and not forward.isdisjoint(step.users[-200:])
 
 
-def _is_norm(round: Round, step: Step) -> bool:
-    if step.kind in ("sqrt", "norm", "power"):
-        return True
-    return any(_is_norm(round, p) for p in step.parents if p in round.live and p.size == 1)
+def _is_fresh(round: Round, array: Step) -> bool:
+    """Whether it was just made, from something other than gradients, as `np.array(sample)` is."""
+    if (
+        array.size == 1
+        or array in round.live
+        or array in round.trained
+        or array.number < round.begun
+    ):
+        return False
+    values = np.unique(plain(array.value))
+    return len(values) > 1 or values[0] in (0, 1, -1)  # else an optimizer's first state
+
+
+def _is_norm(round: Round, forward: set[Step], number: Step) -> bool:
+    """Whether it is the length of some gradients, and not a single output's gradient."""
+    steps = ancestors([number], round.numbers)
+    reads_forward = any(not forward.isdisjoint(step.parents) for step in steps)
+    return not reads_forward and any(step.kind in ("sqrt", "norm", "power") for step in steps)
 
 
 def _is_earlier_total(step: Step, parent: Step, round: Round) -> bool:
@@ -101,15 +123,15 @@ def _sign(round: Round, intake: Step, change: Step) -> int:
     return int(signs.pop()) if signs in ({1}, {-1}) else 0
 
 
-def stated_rate(round: Round, forward: set[Step], step: Step) -> float:
-    """The learning rate that an update names. A division by a count is no part of it."""
+def stated_rate(round: Round, forward: set[Step], step: Step) -> float | None:
+    """The learning rate that an update names, if any. A division by a count is no part of it."""
     for _ in range(4):  # statements, as in `step = rate * dW; W -= step`
         earlier: list[Step] = []
         rate = _rate_in(step, round, forward, earlier)
         if rate != 1 or not earlier:
-            return rate
+            return rate if rate != 1 else None
         step = max(earlier, key=lambda s: s.number)
-    return 1.0
+    return None
 
 
 def _rate_in(factor: Value, round: Round, forward: set[Step], earlier: list[Step]) -> float:

@@ -11,7 +11,7 @@ import time
 import traceback
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
@@ -19,17 +19,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...source import Session, Site, is_users, run_file
-from .costs import own_costs
+from .costs import own_costs, standard_costs, stripped
 from .judging import ROUNDS
 from .reachable import checkpoint, reachable
 from .recording import TapeRecorder
 from .returned import returned_round
 from .rounds import Round, trait
-from .tape import Span, Step, Unclear, Value
+from .tape import JOINING, REARRANGING, Span, Step, Unclear, Value, ancestors, descendants
 from .tracking import is_numeric
 from .updates import Chain, Parameter, find_chains, split_rounds
 
 MOST_SECONDS = 60  # until the program has made its first updates
+LOOP_SECONDS = 10  # for a loop that is too long to record, to end
+IDLE, PRODUCTS = (
+    10_000,
+    {"multiply", "dot", "einsum"},
+)  # so many steps with none of these are no training
 MOST = 400_000, 4 << 30  # steps and bytes on the tape at once, and so in two rounds
 # The least to record, so that a loop over layers is not taken for training; and how long to go
 # on for a cost that is computed only now and then. Each is in steps and in bytes.
@@ -78,20 +83,32 @@ class Call:
                 "source Python can find: in a file or a notebook, and not in an installed package."
             )
         run.names |= inputs
-        if chains := find_chains(tracker.tape, has_ended=True):
-            now = run.spellings(self.roots)
-            for _ in range(ROUNDS - 1 if any(chain[-1].new in now for chain in chains) else 0):
+        now, outputs = run.spellings(self.roots), run.spellings({"result": result}, add=True)
+        chains = find_chains(tracker.tape, has_ended=True)
+        chains = [
+            c for c in chains if stripped(c[0].old) in inputs or not c[0].old.parents or len(c) > 2
+        ]
+        if any(_is_kept(chain[-1].new, now) for chain in chains):
+            for _ in range(ROUNDS - 1):
                 self.function(*self.bound.args, **self.bound.kwargs)
+            return
+        if any(len(chain) > 2 or _is_kept(chain[-1].new, outputs) for chain in chains):
             return
         for name, item in reachable({"result": result}, 1000):
             if item is None and name != "result" and "." not in name:
                 raise Unclear(f"`{name}` is None. If it is meant as a gradient, it is missing.")
-        outputs = run.spellings({"result": result}, add=True)
-        stored = {s: name for s, name in run.spellings(self.roots).items() if s not in inputs}
-        run.rounds = {0: returned_round(inputs, outputs, stored)}
+        stored = {step: name for step, name in now.items() if step not in inputs}
+        run.rounds, run.chains = {0: returned_round(inputs, outputs, stored)}, []
 
     def checkpoint(self) -> Callable[[], None]:
         return checkpoint(self.roots)
+
+
+def _is_kept(new: Step, kept: Container[Step]) -> bool:
+    copies = descendants(
+        [new], {step for step in descendants([new], Span()) if step.kind in REARRANGING | JOINING}
+    )
+    return any(step in kept for step in copies)
 
 
 Program = Script | Call
@@ -101,6 +118,7 @@ class Like(NamedTuple):
     """What an earlier run has shown, so that this one need not go on as long."""
 
     parameters: int
+    steps: int  # by which that round had ended
     seconds: float  # after which to give up
     round: int  # the one that failed
     first_rounds: int = 0  # how many to record besides
@@ -120,8 +138,9 @@ class Run:
         self.rounds: dict[int, Round] = {}
         self.names: dict[Step, str] = {}
         self.chains: list[Chain] = []
-        self.preparing: set[Site | None] = set()  # lines that look like updates, but centre data
-        self.is_stopped, self.crash, self.forgotten = False, "", set[object]()
+        self.ignored: set[Site | None] = set()  # lines that look like updates, but train nothing
+        self.is_stopped, self.crash = False, ""
+        self.has_skipped, self.overflows, self.skip_until = False, 0, 0.0
         self.next_look, self.started = (100, 8 << 20) if like else LEAST, time.monotonic()
         self.problem = "The program ended without updating a parameter, as in `W -= rate * dW`."
         restore = program.checkpoint()
@@ -150,9 +169,10 @@ class Run:
             }
             self._stop()
         size = len(tracker.tape), tracker.bytes
-        is_late = time.monotonic() > self.started + (
-            self.like.seconds if self.like else MOST_SECONDS
-        )
+        now = time.monotonic()
+        if self.recorder.skipped and now > self.skip_until:
+            self._refuse_repetition()
+        is_late = now > self.started + (self.like.seconds if self.like else MOST_SECONDS)
         if not (is_late or _beyond(size, self.next_look)) or self.recorder.paused:
             return
         self.next_look = (
@@ -160,38 +180,51 @@ class Run:
             min(size[1] * 9 // 8 + (16 << 20) + 10_000 * size[0], MOST[1]),  # a look takes time
         )
         try:
-            self.chains = find_chains(tracker.tape, False, self.preparing)
+            self.chains = find_chains(tracker.tape, False, self.ignored)
         except Unclear as problem:  # which the program itself must not catch
             self.problem, self.rounds = str(problem), {}
             self._stop()
         self._name_chains(sys._getframe())
         self.rounds = self._rounds(is_complete=False)
-        if self.rounds and all(map(_only_prepares, self.rounds.values())):
-            self.preparing |= {update.total.site for chain in self.chains for update in chain}
+        if idle := [round for round in self.rounds.values() if _is_no_training(round)]:
+            self.ignored |= {update.total.site for round in idle for update in round.updates}
             self.rounds, self.chains = {}, []
         if self.rounds and (is_late or _beyond(size, MOST) or self._has_enough(size)):
             self._stop()
         if is_late:
             self.problem = f"The program made no update in {MOST_SECONDS} seconds."
             self._stop()
-        if _beyond(size, MOST):  # it may only be preparing its data, so make room, once per loop
-            sites = {step.site for step in tracker.tape}
-            if sites <= self.forgotten:
-                self.problem = (
-                    f"The program repeats the same lines for over {MOST[0]:,} steps or "
-                    f"{MOST[1] >> 30} GB without an update, as in `W -= rate * dW`. "
-                    "If it does train, try fewer samples or a smaller network."
-                )
-                self._stop()
-            tracker.forget()
-            self.forgotten, self.next_look = self.forgotten | sites, LEAST
+        recent = tracker.tape[size[0] // 2 :]
+        is_idle = len(recent) > IDLE and not any(step.kind in PRODUCTS for step in recent)
+        if _beyond(size, MOST) or (is_idle and not self.chains):
+            self.overflows += _beyond(size, MOST)
+            self._skip_loop()
+        self.recorder.visited = set()
+
+    def _skip_loop(self) -> None:
+        """It may only prepare or score its data. So start afresh, once it gets to another line."""
+        if self.overflows > 1:
+            self._refuse_repetition()
+        self.recorder.tracker.forget()
+        self.recorder.paused, self.recorder.skipped = True, self.recorder.visited
+        self.has_skipped, self.next_look = True, LEAST
+        self.skip_until = time.monotonic() + LOOP_SECONDS
+
+    def _refuse_repetition(self) -> None:
+        self.problem = (
+            f"The program repeats the same lines for over {MOST[0]:,} steps or "
+            f"{MOST[1] >> 30} GB without an update, as in `W -= rate * dW`. "
+            "If it does train, try fewer samples or a smaller network."
+        )
+        self._stop()
 
     def _has_enough(self, size: tuple[int, int]) -> bool:
         if self.like:
             round = self.rounds.get(self.like.round)
             if not round or len(self.rounds) < self.like.first_rounds:
                 return bool(round) and _beyond(size, (PATIENCE[0], MOST[1] // 4))
-            return _beyond(size, LEAST) or len(round.parameters) >= self.like.parameters
+            is_overdue = self.recorder.tracker.count > 2 * self.like.steps + LEAST[0]
+            return is_overdue or len(round.parameters) >= self.like.parameters
         if len(self.rounds) < ROUNDS:  # large rounds: make do with fewer
             return len(self.rounds) > 1 and _beyond(size, (PATIENCE[0], MOST[1] // 4))
         if _beyond(size, PATIENCE):
@@ -207,7 +240,7 @@ class Run:
     def _finish(self, error: BaseException | None) -> None:
         if not self.is_stopped and not (self.rounds and not self.chains):
             has_crashed = isinstance(error, Exception) or getattr(error, "code", None)
-            self.chains = find_chains(self.recorder.tracker.tape, True, self.preparing)
+            self.chains = find_chains(self.recorder.tracker.tape, True, self.ignored)
             self._name_chains(None)
             self.rounds = self._rounds(is_complete=True)
             if has_crashed and error:
@@ -230,15 +263,15 @@ class Run:
         starts = Counter(chain[0].old for chain in self.chains)
         is_blurred = any(n > 1 or type(start.value) is int for start, n in starts.items())
         is_reshaped = any(c[0].old.size != c[0].new.size for c in self.chains)
-        first = int(bool(self.forgotten or is_blurred and not is_reshaped) and len(found) > 1)
-        rounds = {}
+        first = int(bool(self.has_skipped or is_blurred and not is_reshaped) and len(found) > 1)
+        rounds, trained = {}, descendants([chain[0].old for chain in self.chains], Span())
         wanted = [*range(first, first + ROUNDS), *later]
         if self.like:
             wanted = [*wanted[: self.like.first_rounds], self.like.round]
         for k in wanted:
             if k < len(found) - (not is_complete):
                 parameters = [
-                    Parameter(self._name(chain), updates[0].old, updates[-1].new, updates)
+                    Parameter(self._name(chain), updates[0].old, updates[-1].settled, updates)
                     for chain, updates in sorted(found[k].items())
                 ]
                 parameters.sort(key=lambda p: min(user.number for user in p.old.users))
@@ -246,7 +279,7 @@ class Run:
                     u.total for r in found[max(k - 1, 0) : k] for us in r.values() for u in us
                 }
                 last = ends[k + 1] if k + 1 < len(ends) else np.inf
-                rounds[k] = Round(parameters, Span(last=last, without=earlier))
+                rounds[k] = Round(parameters, Span(last=last, without=earlier), trained=trained)
         return rounds
 
     def spellings(self, roots: Mapping[str, object], add: bool = False) -> dict[Step, str]:
@@ -280,11 +313,32 @@ def _beyond(size: tuple[int, int], limit: tuple[int, int]) -> bool:
     return size[0] >= limit[0] or size[1] >= limit[1]
 
 
-def _only_prepares(round: Round) -> bool:
-    """Whether each array is changed by itself alone, as in `X[i] -= X[i].mean()`, to no cost."""
-    changes = [update.change for update in round.updates]
+def _is_no_training(round: Round) -> bool:
+    """Whether values change by themselves, with no data: as in `X[i] -= X[i].mean()`, or in a line
+    search. A function that is minimised for its own sake does too, but has a cost without data."""
+
+    def inputs(steps: set[Step]) -> set[Step]:
+        return {parent for step in steps - round.starts for parent in step.parents} - round.live
+
+    sources = ancestors(inputs(round.needed), Span())
+    if any(step.size > 1 for step in sources):
+        return False
+    costs = [inputs(round.upstream(cost.outputs)) for cost in own_costs(round)]
+    arrays = [{step for step in steps if step.size > 1} for steps in costs]
+    data = {
+        parent
+        for steps in arrays
+        for step in steps
+        for parent in step.parents
+        if step.kind == "array"
+    }
     is_partial = not any(update.is_whole for update in round.updates)
-    return is_partial and all(change in round.alone for change in changes) and not _has_cost(round)
+    return (
+        all(arrays)
+        and data.isdisjoint(sources)
+        and (is_partial or bool(costs))
+        and not (is_partial and standard_costs(round))
+    )
 
 
 def _has_cost(round: Round) -> bool:

@@ -6,7 +6,7 @@ import copy
 import functools
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -60,6 +60,10 @@ class TapeRecorder(Recorder):
     def __init__(self, on_progress: Callable[[], None]) -> None:
         self.tracker, self.on_progress = Tracker(), on_progress
         self.paused = False
+        self.visited: set[Site] = set()  # of late
+        self.skipped: Container[
+            Site
+        ] = ()  # the places in a long loop, until whose end it is paused
         self.minimized: list[Step] = []  # the start, cost and gradient that SciPy was to work from
 
     def proceed(self) -> None:
@@ -80,8 +84,14 @@ class TapeRecorder(Recorder):
                 step.aliases.append((self.tracker.count, site))
         return value
 
+    def _visit(self, site: Site) -> None:
+        self.visited.add(site)
+        if self.skipped and site not in self.skipped:
+            self.paused, self.skipped = False, ()
+
     def operate(self, site: Site, function: Function, *operands: Value) -> Value:
         first = operands[0]
+        self._visit(site)
         if self.paused or (type(first) is int is type(operands[-1]) and function is not _DIVIDE):
             return function(*operands)
         if function is getattr:
@@ -169,6 +179,7 @@ class TapeRecorder(Recorder):
         return iterable
 
     def callee(self, site: Site, function: Any) -> Any:
+        self._visit(site)
         code = getattr(getattr(function, "__func__", function), "__code__", None)
         if self.paused or (code and is_users(code.co_filename)):
             return function
@@ -178,6 +189,8 @@ class TapeRecorder(Recorder):
             return functools.partial(inner, *function.args, **function.keywords)
         if name == "at" and (owner is np.add or owner is np.subtract):
             return functools.partial(self._add_at, site, owner)
+        if function is np.lib.stride_tricks.as_strided:
+            return function  # its result is a view, and like any other is read from its owner
         if function is np.apply_along_axis:
             return functools.partial(self._along_axis, site)
         if function is copy.deepcopy:
@@ -318,7 +331,7 @@ class TapeRecorder(Recorder):
                 tracker.bind(result, step)
         elif type(result) in (list, tuple):
             whole = tracker.note(*notes, type(result)(result))
-            if len(result) <= 10_000:
+            if max(len(result), parents[0].size if kind == "tolist" else 0) <= 10_000:
                 members = [
                     self._keep(site, "getitem", function and operator.getitem, (whole, k), {}, [whole], member)  # noqa: E501
                     for k, member in enumerate(result)

@@ -58,6 +58,7 @@ class Repair:
         self.seconds = min(LEAST_SECONDS + PATIENCE * seconds_to_judge, MOST_SECONDS)
         self.deadline = time.thread_time() + self.seconds + 3 * seconds_to_run
         self.latest = self.deadline - self.seconds + MOST_SECONDS
+        self.cost_of_rerun = RESTRUCTURING + min(2.5, 8 * seconds_to_run)
         # Should no fix be found: the likeliest statements, and the change that helped most.
         self.suspects: list[Site] = []
         self.partial: Fix = []
@@ -92,7 +93,10 @@ class Repair:
         after = self._verdict(before, edited)
         if not after or len(after.rows) < len(before.rows):
             return []
-        if after.status == "pass":
+        is_mended = after.case.is_right and after.case.cost.title == before.case.cost.title
+        if after.status == "pass" or (
+            after.status == "inconclusive" and is_mended and not before.excuse
+        ):
             return [fix]
         if after.status != "fail" or len(_passing(after)) <= len(_passing(before)):
             return []
@@ -134,9 +138,9 @@ class Repair:
         lines: set[tuple[str, int]] = set()
         for view in _views([case]):
             suspects = find_suspects(view, Landmarks(view))[:MOST_STATEMENTS]
-            lines |= {(site.file, site.line) for site in [*suspects, *find_aliases(view, suspects)]}
+            lines |= {(site.file, site.line) for site in [*suspects, *find_aliases(view)]}
             for rank, site in enumerate(suspects[:6] if view is case else ()):
-                cost = 0 if not rank and early_update(case, site) else RESTRUCTURING
+                cost = 0.1 if early_update(case, site) else self.cost_of_rerun
                 if case.is_off_by_factors and not all(
                     intake.is_plain for intake in case.intakes.values()
                 ):
@@ -154,8 +158,15 @@ class Repair:
                 unlikely: list[str] = []
                 if slot.case.is_off_by_factors:
                     size = 0.2 if family is edits.factors else 1.3 * size
-                tasks.append((cost + size, _on_tape(slot, _sifted(slot, family, unlikely))))
-                tasks.append((cost + size + UNLIKELY, _on_tape(slot, unlikely)))
+                tasks.append(
+                    (
+                        cost + size,
+                        _on_tape(slot, _sifted(slot, family, unlikely), len(case.fit.right)),
+                    )
+                )
+                tasks.append(
+                    (cost + size + UNLIKELY, _on_tape(slot, unlikely, len(case.fit.right)))
+                )
         return tasks
 
     def _slots(
@@ -167,8 +178,7 @@ class Repair:
         if not run:
             return
         round = cases[0].round
-        begun = min(user.number for start in round.starts for user in start.users)
-        span = Span(begun, max(parameter.new.number for parameter in round.parameters))
+        span = Span(round.begun, max(parameter.new.number for parameter in round.parameters))
         used = round.needed | ancestors([p.new for p in round.parameters], span)
         for case in cases:
             case.measure_noise()
@@ -186,7 +196,13 @@ class Repair:
                     slot = Slot(case, landmarks, site, visits)
                     rank = ranks.get((site.file, site.line), MOST_STATEMENTS)
                     if slot.wrong:
-                        yield _rank_cost(case, rank) + OTHER_VIEW * bool(number), slot
+                        yield (
+                            _rank_cost(case, rank)
+                            + OTHER_VIEW
+                            * bool(number)
+                            * (1 if case.fit.right or not cases[0].fit.right else 3),
+                            slot,
+                        )
 
     def _cases(
         self,
@@ -196,7 +212,7 @@ class Repair:
     ) -> tuple[Run | None, list[Case]]:
         """The round that failed, from a new run, against the same costs."""
         try:
-            like = Like(len(verdict.case.round.parameters), self.rerun_seconds, verdict.number)
+            like = self._like(verdict)
             run = Run(self.program, edited, recorder, like)
             round = run.rounds[verdict.number]
             costs = {c.title: c for c in [*own_costs(round), *standard_costs(round)][::-1]}
@@ -216,16 +232,19 @@ class Repair:
             gains = [c for c in cases if c.is_right or c.fit.right > before.case.fit.right]
             missing = [len(case.truths) - len(case.fit.right) for case in gains]
             yield (
-                Candidate(oddness(fix[0]) if len(fix) == 1 else 0, fix, min(missing))
+                Candidate(oddness(fix[0]) if len(fix) == 1 else 1.5, fix, min(missing))
                 if gains
                 else None
             )
 
+    def _like(self, verdict: Verdict) -> Like:
+        parameters = verdict.case.round.parameters
+        end = max(parameter.new.number for parameter in parameters)
+        return Like(len(parameters), end, self.rerun_seconds, verdict.number)
+
     def _verdict(self, before: Verdict, edited: dict[str, str]) -> Verdict | None:
         try:
-            like = Like(
-                len(before.case.round.parameters), self.rerun_seconds, max(before.number, 1), ROUNDS
-            )
+            like = self._like(before)._replace(round=max(before.number, 1), first_rounds=ROUNDS)
             run = Run(self.program, edited, like=like)
             return None if run.crash and len(run.rounds) < ROUNDS else judge_rounds(run.rounds)
         except Unclear:
@@ -245,8 +264,9 @@ def _sifted(slot: Slot, family: edits.Family, unlikely: list[str]) -> Iterator[s
     yield from slot.sifted(edits.edits(slot.site.node, family, slot.words), unlikely)
 
 
-def _on_tape(slot: Slot, texts: Iterable[str | None]) -> Task:
-    fixes, best = 0, 0
+def _on_tape(slot: Slot, texts: Iterable[str | None], best: int) -> Task:
+    """`best` is the number of right parameters that an edit has to beat."""
+    fixes = 0
     for text in texts:
         score, finished = slot.tried(text) if text else (0, "")
         missing = len(slot.case.truths) - score

@@ -126,7 +126,10 @@ class Replay:
         """`result` times a factor within rounding of 1: equal for equal values, so ties remain."""
         if not self.reading.rounding or step.kind not in ROUNDED or not step.is_float:
             return result
-        return np.multiply(result, 1 + 4e-16 * np.sin(1e5 * np.frexp(np.asarray(value))[0]))
+        error = 4e-16 * np.sin(1e5 * np.frexp(np.asarray(value))[0])
+        for parent in step.parents if step.kind == "add" else ():  # to add a zero is exact
+            error = error * (plain(self(parent)) != 0)
+        return np.multiply(result, 1 + error)
 
 
 def widened(value: Value) -> Value:

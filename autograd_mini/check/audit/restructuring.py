@@ -2,12 +2,14 @@
 
 import ast
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ...source import Site
 from .case import Case
 from .edits import INDEX, edits, symbols, tidy
+from .locating import early_update
 from .mistakes import Change, Fix, reassigned, source_of, with_expression
 from .vocabulary import Vocabulary
 
@@ -15,17 +17,31 @@ from .vocabulary import Vocabulary
 def restructurings(case: Case, site: Site) -> Iterator[Fix]:
     yield from _unshared(site)
     yield from _reorderings(site)
+    if (update := early_update(case, site)) and update.site:
+        yield from _with_old_weights(site, update.site)
     yield from _unbuffered(site)
-    for loop in _loops(site)[-2:]:
-        updates = (update.total.site for update in case.round.updates)
-        if "range(" in ast.unparse(loop.iter) and not any(
-            u and u.statement in loop.body for u in updates
-        ):
-            texts = [
-                *edits(loop.iter, symbols, Vocabulary(), INDEX),
-                f"reversed({ast.unparse(loop.iter)})",
-            ]
-            yield from ([with_expression(site, loop.iter, tidy(text), loop)] for text in texts[:12])
+    forward = {step.site.statement for step in case.forward - case.round.starts if step.site}
+    for statement, node in _steering(site, forward):
+        if statement in forward or any(isinstance(part, ast.Slice) for part in ast.walk(node)):
+            continue
+        texts = list(edits(node, symbols, Vocabulary(), INDEX))[:12]
+        texts += [f"reversed({ast.unparse(node)})"] * isinstance(statement, ast.For)
+        yield from ([with_expression(site, node, tidy(text), statement)] for text in texts)
+
+
+def _steering(site: Site, forward: set[ast.stmt]) -> Iterator[tuple[ast.stmt, ast.expr]]:
+    """The conditions, ranges and indices that decide when the statement runs, and on what."""
+    for node in ast.walk(site.statement):
+        if isinstance(node, ast.comprehension) and isinstance(node.iter, ast.Subscript):
+            yield site.statement, node.iter.slice
+    for alias in _aliases(site):
+        if isinstance(alias.value, ast.Subscript):
+            yield alias, alias.value.slice
+    blocks = [node for node in ast.walk(site.scope) if isinstance(node, ast.For | ast.If)]
+    for block in [b for b in blocks if site.statement in ast.walk(b)][:-4:-1]:
+        header = block.iter if isinstance(block, ast.For) else block.test
+        if forward.isdisjoint(ast.walk(block)) and not isinstance(header, ast.Name):
+            yield block, header.slice if isinstance(header, ast.Subscript) else header
 
 
 def reassignments(site: Site) -> Iterator[Fix]:
@@ -48,19 +64,59 @@ def sign_changes(site: Site) -> Iterator[Fix]:
 def _unshared(site: Site) -> Iterator[Fix]:
     """A copy for an array that is changed in place while its old value is still needed."""
     statement = site.statement
-    read = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
-    for other in ast.walk(site.scope):
-        if (
-            isinstance(other, ast.Assign)
-            and getattr(other.targets[0], "id", None) in read
-            and isinstance(other.value, ast.Name | ast.Attribute | ast.Subscript)
-        ):
-            change = with_expression(site, other.value, f"{ast.unparse(other.value)}.copy()", other)
-            yield [replace(change, remark="Without a copy, it changes along with the original.")]
+    for alias in _aliases(site):
+        change = with_expression(site, alias.value, f"{ast.unparse(alias.value)}.copy()", alias)
+        yield [replace(change, remark="Without a copy, it changes along with the original.")]
     if isinstance(statement, ast.AugAssign) and isinstance(statement.target, ast.Name):
         whole = ast.BinOp(statement.target, statement.op, statement.value)
         text = f"{statement.target.id} = {ast.unparse(whole)}"
         yield [Change(site, statement, text, "The array is changed in place, but is needed later.")]
+
+
+def _with_old_weights(reader: Site, update: Site) -> Iterator[Fix]:
+    """Keep a copy from before the update, and let the reader use that."""
+    if not isinstance(update.statement, ast.Assign | ast.AugAssign):
+        return
+    weights = _target(update.statement)
+    while isinstance(weights, ast.Subscript):
+        weights = weights.value
+    name = getattr(weights, "attr", None) or ast.unparse(weights)
+
+    def renamed(text: str) -> str:
+        return re.sub(rf"\b{re.escape(name)}\b", f"old_{name}", text)
+
+    value = getattr(reader.statement, "value", None)
+    if value is None or not name.isidentifier():
+        return
+    remark = "The weights have been updated by then. Updating them later does as well."
+    first = replace(with_expression(reader, value, renamed(ast.unparse(value))), remark=remark)
+    text = ast.unparse(weights)
+    copies = (
+        ["np.copy({})", "[np.copy(w) for w in {}]"]
+        if "np." in update.text
+        else ["{}", "{}[:]", "[row[:] for row in {}]", "{}.copy()"]
+    )
+    for anchor, copied in itertools.product(_before(update), copies):
+        source, saving = source_of(update.text, anchor), f"{renamed(text)} = {copied.format(text)}"
+        both = f"{saving}; {source}" if anchor is update.statement else f"{source}; {saving}"
+        if anchor is not reader.statement:
+            yield [first, Change(update, anchor, both)]
+
+
+def _before(site: Site) -> Iterator[ast.stmt]:
+    """The statement, and then the last assignment before it in each block around it."""
+    yield site.statement
+    for node in reversed(list(ast.walk(site.scope))):
+        for body in (getattr(node, "body", None), getattr(node, "orelse", None)):
+            inside = (
+                [s for s in body if site.statement in ast.walk(s)] if isinstance(body, list) else []
+            )
+            earlier = body[: body.index(inside[0])] if inside else []  # type: ignore
+            yield from [
+                s
+                for s in earlier
+                if isinstance(s, ast.Assign) and ast.unparse(_target(s)).isidentifier()
+            ][-1:]
 
 
 def _unbuffered(site: Site) -> Iterator[Fix]:
@@ -76,9 +132,16 @@ def _unbuffered(site: Site) -> Iterator[Fix]:
             yield [Change(site, statement, f"{module}.{name}.at({parts})", remark)]
 
 
-def _loops(site: Site) -> list[ast.For]:
-    loops = [node for node in ast.walk(site.scope) if isinstance(node, ast.For)]
-    return [loop for loop in loops if site.statement in ast.walk(loop)]
+def _aliases(site: Site) -> list[ast.Assign]:
+    """Statements such as `row = W[i]`, which name something that this one reads."""
+    read = {node.id for node in ast.walk(site.statement) if isinstance(node, ast.Name)}
+    return [
+        node
+        for node in ast.walk(site.scope)
+        if isinstance(node, ast.Assign)
+        and getattr(node.targets[0], "id", None) in read
+        and isinstance(node.value, ast.Name | ast.Attribute | ast.Subscript)
+    ]
 
 
 def _reorderings(site: Site) -> Iterator[Fix]:

@@ -1,6 +1,7 @@
 """Pairs the gradients that a function returns, or stores, with the inputs that they belong to."""
 
 import itertools
+import os
 import re
 from collections import defaultdict
 
@@ -51,7 +52,9 @@ def returned_round(
             "layer, write a function that also computes a cost from its output."
         )
     parameters = [Parameter(inputs[s], s, pairs[s], []) for s in inputs if s in pairs]
-    return Round(parameters, Span(), cost)
+    return Round(
+        parameters, Span(), cost if cost in outputs else None
+    )  # one that is stored may be a part
 
 
 def _is_smooth(step: Step, round: Round) -> bool:
@@ -79,7 +82,9 @@ def _named_input(gradient: Step, path: str, inputs: dict[Step, str]) -> Step | N
                 for step, name in inputs.items()
                 if (is_marked or "grad" in spelling) and _last_words(name.lower()) in stems
             ]
-    return found[0] if len(found) == 1 else None
+    # Of several layers' weights, those of the layer that holds the gradient
+    shared = [len(os.path.commonprefix([path, inputs[step]])) for step in found]
+    return found[shared.index(max(shared))] if found and shared.count(max(shared)) == 1 else None
 
 
 def _by_position(results: dict[Step, str], inputs: dict[Step, str]) -> dict[Step, Step]:
@@ -100,9 +105,12 @@ def _by_position(results: dict[Step, str], inputs: dict[Step, str]) -> dict[Step
 
 
 def _is_target(step: Step) -> bool:
-    if all(user.kind in REARRANGING for user in step.users):
-        return any(map(_is_target, step.users))
-    return not any(user.kind in ("dot", "add", "multiply", "einsum") for user in step.users)
+    """Whether it is only compared with something, and never used as weights are."""
+    return not any(
+        user.kind in ("dot", "add", "multiply", "einsum")
+        or (user.kind in REARRANGING and not _is_target(user))
+        for user in step.users
+    )
 
 
 def _by_value(

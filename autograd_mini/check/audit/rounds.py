@@ -2,18 +2,29 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Container
 from functools import cached_property
 
 import numpy as np
 
 from .tape import Span, Step, ancestors, descendants, in_order
-from .updates import Parameter
+from .updates import Parameter, Update
 
 
 class Round:
-    """`within` are the steps that may belong to it, such as a cost that is printed afterwards."""
+    """`within` are the steps that may belong to it, such as a cost that is printed afterwards.
 
-    def __init__(self, parameters: list[Parameter], within: Span, cost: Step | None = None) -> None:
+    `trained` are all that depend on the parameters of any round, as an optimizer's memory does.
+    """
+
+    def __init__(
+        self,
+        parameters: list[Parameter],
+        within: Span,
+        cost: Step | None = None,
+        trained: Container[Step] = (),
+    ) -> None:
+        self.trained = trained
         self.parameters, self.returned_cost = parameters, cost
         self.starts = {parameter.old for parameter in parameters}
         self.updates = [update for parameter in parameters for update in parameter.updates]
@@ -24,6 +35,20 @@ class Round:
         """The steps that lie between the parameters and `steps`, both included."""
         inner = ancestors([step for step in steps if step in self._inner], self._inner)
         return inner | {p for step in inner for p in step.parents if p in self.starts}
+
+    @cached_property
+    def begun(self) -> int:
+        """The number of the first step that reads a parameter."""
+        return min((step.number for step in self._inner), default=0)
+
+    @cached_property
+    def written(self) -> dict[Step, tuple[Parameter, Update]]:
+        """The new versions of the parameters, and what made each."""
+        return {u.new: (parameter, u) for parameter in self.parameters for u in parameter.updates}
+
+    @cached_property
+    def numbers(self) -> set[Step]:
+        return {step for step in self.needed if step.size == 1}
 
     @cached_property
     def _inner(self) -> set[Step]:

@@ -53,7 +53,11 @@ class ScopeRecorder(TapeRecorder):
 
     def result(self, site: Site, value: Value) -> Value:
         value = super().result(site, value)
-        if self.paused or (site.file, site.line) not in self.statements or not is_numeric(value):
+        if self.paused or (site.file, site.line) not in self.statements:
+            return value
+        is_entry = isinstance(getattr(site.statement, "targets", [None])[0], ast.Subscript)
+        value = float(value) if type(value) is int and is_entry else value  # so that it has a step
+        if not is_numeric(value):
             return value
         frame, kept = sys._getframe(1), dict[int, Value]()
         used = _names_in(site.scope)
@@ -68,12 +72,7 @@ class ScopeRecorder(TapeRecorder):
             if name[:2] != "__"
         }
         step = self.tracker.step_of(value, site)
-        is_alias = isinstance(site.node, ast.Name | ast.Attribute | ast.Subscript)
-        if (
-            is_alias
-            and not is_table(value)
-            and (step.site is None or step.site.statement is not site.statement)
-        ):
+        if not is_table(value) and (step.site is None or step.site.statement is not site.statement):
             # In `db = delta`, an edit must change db alone, so db needs a step of its own.
             value = value.view() if is_array(value) else value * 1
             alias = self.tracker.note(site, "copy", copy.copy, (step,), {}, [step], value)

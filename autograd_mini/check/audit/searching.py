@@ -14,6 +14,7 @@ from ...source import Site
 from .case import Case
 from .constants import spelled
 from .edits import filled_in
+from .guards import guarded, unguarded
 from .landmarks import Landmarks
 from .replay import Replay, plain
 from .scopes import Visit, thawed
@@ -118,7 +119,16 @@ class Slot:
             sizes |= {step.size for step in case.forward}
         results = {number: self.visits[number].result for number in self.samples}
         return {
-            k: sizes | {s.size for s in (step, *step.users, *step.parents)}
+            k: sizes
+            | {
+                s.size
+                for s in (
+                    step,
+                    *step.parents,
+                    *step.users,
+                    *(p for u in step.users[:1] for p in u.parents),
+                )
+            }
             for k, step in results.items()
         }
 
@@ -149,7 +159,8 @@ class Slot:
         matrix = np.transpose(columns)
         solution = np.linalg.lstsq(np.asarray_chkfinite(matrix), wanted)[0]
         tolerance = max(1e-6, 10 * case.floor)
-        template = spelled(1 + solution[0], self.words.numbers, tolerance)
+        numbers = dict(sorted(self.words.numbers.items(), key=lambda item: item[0] in text))
+        template = spelled(1 + solution[0], numbers, tolerance)
         if not template:
             raise ValueError("no short expression has that value")
         return _with_constant(text, template)
@@ -199,24 +210,19 @@ class _Edit:
             return eval(self.code, space | {"κ": self.κ})
 
         try:
-            value = evaluated(functools.partial(_locked, replay))
+            value = evaluated(lambda step: guarded(_value(replay, step)))
         except ValueError as error:
             if "read-only" not in str(error):
                 raise
-            value = evaluated(lambda step: copy.deepcopy(_locked(replay, step)))
+            value = evaluated(lambda step: copy.copy(guarded(_value(replay, step))))
         if np.size(value) > 64 * max(visit.result.size, 1000):
             raise ValueError("an accident of broadcasting")
-        return value
+        return unguarded(value)
 
 
-def _locked(replay: Replay, step: Step) -> Value:
-    """A step's value, read-only, as an edit may call a function that writes to its argument."""
+def _value(replay: Replay, step: Step) -> Value:
     is_unseen = not step.function and step in replay.round.live and step not in replay.starts
-    value = step.value if is_unseen else replay(step)
-    if isinstance(value, np.ndarray):
-        value = value.view()
-        value.flags.writeable = False
-    return value
+    return step.value if is_unseen else replay(step)
 
 
 def _with_constant(text: str, template: str) -> str:

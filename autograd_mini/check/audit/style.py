@@ -7,6 +7,7 @@ from collections import Counter
 
 from .mistakes import Change
 
+POINTLESS = re.compile(r"([*/] 1|[+-] ?0)(\.0)?(?![\w.])|(?<![\w.])1(\.0)? \* |--")
 TOKEN = re.compile(r"\w+|[-+*/@<>]+")
 
 
@@ -27,11 +28,22 @@ def oddness(change: Change) -> float:
         len(stored & _reads(statement).keys() - elsewhere.keys()) for statement in (before, after)
     ]
     others = _skeletons(change.site.text) - Counter([old])
-    tokens = [Counter(TOKEN.findall(ast.unparse(statement))) for statement in (before, after)]
+    texts = ast.unparse(before), ast.unparse(after)
+    tokens = [Counter(TOKEN.findall(text)) for text in texts]
     added, dropped = (tokens[1] - tokens[0]).total(), (tokens[0] - tokens[1]).total()
     swapped = min(added, dropped)
     size = 0.15 * swapped + 0.45 * (added - swapped) ** 0.5 + 0.2 * (dropped - swapped) ** 0.5
+    if added - dropped == 1 and not any(kind.startswith(("BinOp", "Call")) for kind in old):
+        size += 0.7  # a line that only hands a value on would hardly lack a sign or a transpose
+    size += 0.7 * len(
+        set(re.findall(r"(?<![\w.'])[^\W\d]\w*\b(?![(.=])", texts[1]))
+        - set(TOKEN.findall(_source(change.site.scope)))
+    )  # from outside
+    size += len(POINTLESS.findall(texts[1])) > len(POINTLESS.findall(texts[0]))
     return size + 0.6 * (bool(others[old]) - bool(others[new])) + 0.8 * (used[0] - used[1])
+
+
+_source = functools.lru_cache(maxsize=64)(ast.unparse)
 
 
 def _reads(tree: ast.AST) -> Counter[str]:

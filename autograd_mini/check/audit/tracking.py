@@ -165,8 +165,9 @@ def is_same_view(a: np.ndarray, b: Value) -> bool:
 
 
 def _base(array: np.ndarray) -> np.ndarray:
-    while isinstance(array.base, np.ndarray):
-        array = array.base
+    base: object = array
+    while (base := getattr(base, "base", None)) is not None:  # as_strided puts an object between
+        array = base if isinstance(base, np.ndarray) else array
     return array
 
 

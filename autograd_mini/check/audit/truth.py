@@ -14,7 +14,7 @@ from ..precision import largest_finite
 from .patchwork import Patchwork
 from .recording import Method
 from .replay import Replay, plain
-from .tape import Step, Unclear, Value, filled, in_order, place
+from .tape import JOINING, Step, Unclear, Value, filled, in_order, place
 
 MOST_DIFFERENCES = 20_000  # entries of an argument to a function that the engine has no rule for
 OPERATORS = {operator.add, operator.sub, operator.mul, operator.truediv, operator.neg}
@@ -23,7 +23,6 @@ UNCHANGED = {
     "float32", "float64", "item", "tolist", "nan_to_num", "values", "to_numpy", "A", "A1", "astype",
 }  # fmt: skip
 FROM_SCIPY = {"softmax": softmax, "log_softmax": log_softmax, "logsumexp": logsumexp}
-JOINING = {"concatenate", "stack", "hstack", "vstack", "dstack", "column_stack"}
 
 
 class Graph:
@@ -92,7 +91,8 @@ class Graph:
                 if isinstance(result, Tensor) and not isinstance(expected, list | tuple):
                     result = _like(result, expected)
             except (TypeError, ValueError, AttributeError, IndexError, NotImplementedError):
-                result = self._by_differences(step)
+                result = self._by_selection(step)
+                result = self._by_differences(step) if result is None else result
         if isinstance(result, Tensor):
             return self.replay.disturbed(step, result, expected)
         return _stacked(result)
@@ -110,10 +110,6 @@ class Graph:
             if len(args) != 2 or ties == "shared":
                 return function(members, key=lambda x: x.data if isinstance(x, Tensor) else x)
             kind += "imum"
-        if kind in ("c_", "r_"):
-            return (
-                np.column_stack if kind == "c_" else np.hstack if len(step.shape) < 2 else np.vstack
-            )(args[0])
         if kind not in JOINING:
             args = list(map(_stacked, args))
         if kind in UNCHANGED or (kind == "clip" and np.array_equal(args[1:], [-np.inf, np.inf])):
@@ -138,6 +134,31 @@ class Graph:
         if getattr(function, "__module__", "") in ("math", "statistics"):
             function = getattr(np, kind)
         return function(*args, **options)
+
+    def _by_selection(self, step: Step) -> Tensor | None:
+        """A function that only moves entries about, as `np.c_` does, shows how on their numbers."""
+        inputs = [parent for parent in dict.fromkeys(step.parents) if parent.is_float]
+        known, count = {parent: self.replay(parent) for parent in step.parents}, 1
+        for parent in inputs:
+            known[parent] = (
+                np.arange(count, count + parent.size, dtype=float).reshape(parent.shape) + 0.25
+            )
+            count += parent.size
+        try:
+            numbers, expected = (
+                plain(Replay(self.replay.round, known)(step)),
+                plain(self.replay(step)),
+            )
+        except (TypeError, ValueError, AttributeError, IndexError):
+            return None
+        is_moved = (numbers % 1 == 0.25) & (numbers > 1) & (numbers < count)
+        entries = np.concatenate([[0.0], *(np.ravel(self(p)) for p in inputs)])
+        if numbers.shape != expected.shape or not is_moved.any():
+            return None
+        result: Value = np.where(
+            is_moved, entries[np.where(is_moved, numbers, 0).astype(int)], numbers
+        )
+        return result if np.allclose(result.data, expected, 1e-9, 0, True) else None
 
     def _by_differences(self, step: Step) -> Tensor:
         """A function with no rule gets central differences, for this one step."""

@@ -6,14 +6,16 @@ little like that, and each is told apart below.
 """
 
 import ast
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from .tape import REARRANGING, Span, Step, Unclear, Value, ancestors, descendants, place
+from .tape import JOINING, REARRANGING, Span, Step, Unclear, Value, ancestors, descendants, place
 
+TURNING = {"flatten", "ravel", "reshape", "transpose"}
 MOST_HOPS = 12  # between one update of a parameter and the next, not counting writes
 
 
@@ -35,6 +37,17 @@ class Update:
     @property
     def is_in_place(self) -> bool:
         return self.total.site is not None and isinstance(self.total.site.node, ast.AugAssign)
+
+    @property
+    def settled(self) -> Step:
+        """`new`, back in the parameter's shape if that was flattened or turned for the update."""
+        step, is_turned = (
+            self.new,
+            any(s.kind in TURNING for s in self.path[: self.path.index(self.old)]),
+        )
+        while is_turned and len(step.users) == 1 and step.users[0].kind in TURNING:
+            step = step.users[0]
+        return step
 
     @property
     def old(self) -> Step:
@@ -96,6 +109,9 @@ def _refuse_delay(chains: list[Chain]) -> None:
 def _source(step: Step) -> Step | None:
     """The value that `step` is a copy, a part or a multiple of."""
     first = step.args[0] if step.args and step.function else None
+    if _is_join(step):
+        origin = _origin(step)
+        return origin if origin is not step and origin.size == step.size else None
     if step.kind in REARRANGING or step.kind in ("setitem", "clip", "round"):
         return first if isinstance(first, Step) else None
     if step.kind == "multiply" and len(step.args) == 2:  # weight decay, as in 0.999 * W
@@ -118,7 +134,10 @@ def _additions(tape: list[Step]) -> list[Update]:
     """Each sum and difference, as if it were an update."""
     made: dict[Step, list[Update]] = {}
     for step in tape:
-        if step.kind == "setitem" and isinstance(new := step.args[2], Step):
+        if parts := _joined_updates(step, made):
+            made[step] = parts
+        elif step.kind == "setitem" and isinstance(new := step.args[2], Step):
+            new = _reshaped_from(new)
             for update in made.get(new, [])[:]:
                 if source := _written_back(step, update):
                     made[new].remove(update)
@@ -143,10 +162,46 @@ def _additions(tape: list[Step]) -> list[Update]:
             cut = [k for k, s in enumerate(update.path) if s.kind in ("getitem", "setitem")]
             if cut and not made.get(update.path[-1]):
                 del update.path[cut[0] + 1 :]
-        if earlier := made.get(update.path[-1]):
+        if not update.previous and (earlier := made.get(update.path[-1])):
             same = [u for u in earlier if u.total.args.index(u.change) == _side(update)]
-            update.previous = (same or earlier)[0]
-    return updates
+            update.previous = (same or earlier)[-1 if _is_join(update.path[-1]) else 0]
+    # Weights that are joined into one vector are a single parameter from their first update on.
+    return [u for u in updates if not (_is_join(u.old) and len(u.old.users) == 1)]
+
+
+def _reshaped_from(step: Step) -> Step:
+    is_moved = step.kind in REARRANGING and step.kind != "getitem"
+    return _reshaped_from(source) if is_moved and (source := _source(step)) else step
+
+
+def _is_join(step: Step) -> bool:
+    is_list = step.kind in ("array", "asarray") and step.args and type(step.args[0]) is not Step
+    return bool(step.parents and (is_list or step.kind in (*JOINING, "append", "c_", "r_")))
+
+
+def _joined_updates(join: Step, made: dict[Step, list[Update]]) -> list[Update]:
+    """Updates to all parts of one array, if `join` puts them together again."""
+    totals = list(map(_reshaped_from, join.parents)) if _is_join(join) else []
+    if not totals or not all(map(made.get, totals)):
+        return []
+    parts = [made[total][0] for total in totals]
+    whole = parts[0].path[-1]
+    if len(parts) < 2 or whole.size != join.size or any(u.path[-1] is not whole for u in parts):
+        return []
+    for earlier, update in zip([None, *parts], parts, strict=False):
+        made[update.total].remove(update)
+        update.new, update.previous = join, earlier
+        update.path = [step for step in update.path if step.size == whole.size]
+    return parts
+
+
+def _origin(step: Step, depth: int = 8) -> Step:
+    """The array that `step` was cut from, or pieced together from."""
+    if depth and (step.kind in REARRANGING or _is_join(step)):
+        parts = step.parents if _is_join(step) else step.parents[:1]
+        first = _origin(parts[0], depth - 1) if parts else step
+        return first if all(_origin(part, depth - 1) is first for part in parts[1:]) else step
+    return step
 
 
 def _written_back(write: Step, update: Update) -> Step | None:
@@ -185,11 +240,16 @@ def _mark_feedback(tape: list[Step], updates: list[Update]) -> None:
 
 
 def _chains(updates: list[Update]) -> list[Chain]:
-    """The longest line of updates from each first one."""
+    """From each first update, the line that stays at one place, or else the longest."""
     length, best = dict.fromkeys(updates, 1), dict[Update, Update]()
     for update in reversed(updates):
-        if (earlier := update.previous) in length and length[update] + 1 > length[earlier]:
-            length[earlier], best[earlier] = length[update] + 1, update
+        if (earlier := update.previous) in length:
+            rivals = [update, *filter(None, [best.get(earlier)])]
+            best[earlier] = max(
+                rivals,
+                key=lambda u: (u.total.site is earlier.total.site, length[u], u is not update),
+            )
+            length[earlier] = length[best[earlier]] + 1
     chains = [[update] for update in updates if update.previous not in length]
     for chain in chains:
         while chain[-1] in best:
@@ -227,11 +287,15 @@ def _without_impostors(chains: list[Chain]) -> list[Chain]:
         if chain in sure and not chain[0].is_whole:
             return True
         if _starts_as_int(chain):
-            is_input = chain[0].total.number < min(ends, default=np.inf)
+            first, last = chain[0].total.number, chain[-1].total.number
+            lasts = any(first < u.total.number < last for c in sure for u in c[:3])  # unlike a sum
+            is_input = first < min(ends, default=np.inf) and (lasts or chain in sure)
         else:
             is_input = _is_read(chain[0], early)
+        # `W + step + momentum` is two updates, of which only the first follows a forward pass.
+        second = [update for update in chain[1:4] if len(update.old.users) > 1][:1]
         return is_input and any(
-            _is_read(u, later) for u in (chain[1:2] if chain[0].is_whole else chain)
+            _is_read(u, later) for u in (second if chain[0].is_whole else chain)
         )
 
     chains = list(filter(is_used, chains))
@@ -321,7 +385,8 @@ def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[U
     """
     at = {update.total: (k, update) for k, chain in enumerate(chains) for update in chain}
     rounds: list[dict[int, list[Update]]] = [{}]
-    changed: dict[Step, Step] = {}  # a new version -> the one that the round started from
+    changed: dict[Step, Value] = {}  # a new version, or a row of it -> what it was at first
+    forward: set[object] = set()  # the places at which the parameters are first read
     renewed: set[Step] = set()
     reactivated: set[Step] = set()  # by a whole new forward pass, as when two networks take turns
     for step in tape:
@@ -336,25 +401,35 @@ def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[U
                 rounds.append({})
                 changed, renewed, reactivated = {}, set(), set()
             rounds[-1].setdefault(k, []).append(update)
-            changed[update.new] = rounds[-1][k][0].old
-        elif step not in changed and any(
-            parent in renewed or (parent in changed and _reads_change(step, changed[parent]))
-            for parent in step.parents
+            start = rounds[-1][k][0].old
+            changed[update.new] = start.value
+            forward.add(start.users[0].site)
+        elif (
+            step in changed
+            or renewed.isdisjoint(step.parents)
+            and changed.keys().isdisjoint(step.parents)
         ):
+            continue
+        elif (before := _as_before(step, changed)) is not None and step.site not in forward:
+            if all(user.kind in ("getitem", "setitem") for user in step.users):
+                changed[step] = before
+        else:
             renewed.add(step)
             if step.kind in ("exp", "tanh", "expit") or not reactivated.isdisjoint(step.parents):
                 reactivated.add(step)
     return rounds
 
 
-def _reads_change(step: Step, start: Step) -> bool:
-    """False for a step of the backward pass that only picks entries which are still untouched."""
-    is_forward = step.site is start.users[0].site
+def _as_before(step: Step, changed: dict[Step, Value]) -> Value:
+    """For a step that picks entries which no update has touched yet, or a row to pick from."""
+    whole = changed.get(step.parents[0], 0.0)
     if (
-        is_forward
-        or step.kind != "getitem"
+        step.function is not operator.getitem
         or len(step.parents) > 1
-        or start.shape != step.parents[0].shape
+        or not np.ndim(whole)
+        or np.shape(whole) != step.parents[0].shape
     ):
-        return True
-    return bool((start.value[step.args[1]] != step.value).any())
+        return None
+    before = np.asarray(whole)[step.args[1]]
+    is_row = bool(step.shape) and all(user.kind in ("getitem", "setitem") for user in step.users)
+    return before if is_row or np.array_equal(before, step.value) else None

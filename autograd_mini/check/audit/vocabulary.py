@@ -1,6 +1,7 @@
 """What is in scope at an expression, spelled as the user would."""
 
 import ast
+import copy
 import inspect
 import itertools
 import re
@@ -58,8 +59,10 @@ def vocabulary(case: Case, site: Site, visit: Visit) -> Vocabulary:
     indices = _indices(site.scope, variables)
     words.indices = [text for text, index in indices.items() if isinstance(index, int | str)]
     words.keys = list(dict.fromkeys(re.findall(r"""\[f?('\w+'|"\w+")""", site.text)))
-    shapes, data, entries = {}, [], []
+    shapes, data, entries, formulas = {}, [], [], []
     for name, item, is_near in itertools.islice(_spellings(variables, indices), MOST_SPELLINGS):
+        while isinstance(item, Step) and item.function is copy.copy:  # made for the search alone
+            item = item.parents[0]
         number = item.value if isinstance(item, Step) and not item.shape else item
         if isinstance(item, Step) and (
             item in round.live or item in inputs or (item.shape and item.number > begun)
@@ -83,7 +86,9 @@ def vocabulary(case: Case, site: Site, visit: Visit) -> Vocabulary:
             is_live = isinstance(item, Step) and item in round.live
             if is_near and not is_live and len(words.numbers) < 16 and name not in indices:
                 words.numbers[name] = float(number)
-        elif _takes_one_argument(item) and (
+        elif _arguments(item) == 0 and _is_formula(item):
+            formulas.append(f"{name}()")
+        elif _arguments(item) == 1 and (
             SLOPE_WORDS.search(name.rpartition(".")[2]) or item.__name__ in activations
         ):
             words.functions.append(name + "({0})")
@@ -97,7 +102,9 @@ def vocabulary(case: Case, site: Site, visit: Visit) -> Vocabulary:
             if length > 1 and length not in [n for k, n in words.numbers.items() if "shape" in k]:
                 words.numbers[f"{name}.shape[{axis}]"] = length
     errors = [f"{a} - {b}" for a in words.forward for b in data if shapes[a] == shapes[b]]
-    words.phrases = [*errors[:20], *_expressions(case, site), *entries][:MOST_PHRASES]
+    words.phrases = [*errors[:20], *formulas[:40], *_expressions(case, site), *entries][
+        :MOST_PHRASES
+    ]
     words.reassigning = _reassigning(site)
     return words
 
@@ -189,8 +196,18 @@ def _reassigning(site: Site) -> list[str]:
     return [f"_ - {ast.unparse(statement.target)}"] if is_sum else []  # type: ignore[attr-defined]
 
 
-def _takes_one_argument(item: Value) -> bool:
+def _arguments(item: Value) -> int | None:
+    """How many a function of the user's needs."""
     code = getattr(item, "__code__", None)
     if code is None or not is_users(code.co_filename):
-        return False
-    return code.co_argcount - inspect.ismethod(item) - len(item.__defaults__ or ()) == 1
+        return None
+    return code.co_argcount - inspect.ismethod(item) - len(item.__defaults__ or ())
+
+
+def _is_formula(method: Value) -> bool:
+    """Whether it only works something out from its object, as `neuron.slope()` does."""
+    return (
+        inspect.ismethod(method)
+        and len({line for _, _, line in method.__code__.co_lines()}) <= 2
+        and not {"open", "save", "dump", "print"} & set(method.__code__.co_names)
+    )

@@ -216,6 +216,7 @@ def test_crashes_and_limits_get_a_message(audited, monkeypatch):
     assert "EOFError" in audited(before="input()").notes[0]
     assert "without updating" in audited(before="raise SystemExit").notes[0]
     monkeypatch.setattr(programs, "MOST", (3000, 1 << 30))
+    monkeypatch.setattr(programs, "LOOP_SECONDS", 0.5)
     assert "without an update" in audited(before="while True:\n    Y = np.sin(Y)").notes[0]
     assert audited(before="for k in range(4000):\n    Y = np.sin(Y)")
     monkeypatch.setattr(programs, "MOST_SECONDS", 0.05)
