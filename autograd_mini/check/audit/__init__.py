@@ -1,13 +1,16 @@
 """Audits a program's hand-written backpropagation, as it is.
 
-programs    runs it, rewritten by `autograd_mini.source`, until it has trained for a few rounds
-recording   notes each operation on a tape (tape, tracking)
-updates     finds the parameters and the rounds (rounds; returned, for returned gradients)
-costs       finds what the program is meant to reduce
-case        replays a round (replay, truth), and holds each update against the true gradient,
-            looking past momentum and the like (optimizers)
+running     runs it (programs), rewritten by `autograd_mini.source`, for a few rounds of training
+recording   notes each operation on a tape (tape, tracking, minimizers)
+updates     finds the parameters, and `rounds` the rounds (returned, for returned gradients)
+costs       finds what the program is meant to reduce, and `assumed` what it may be if it has none
+case        replays a round (replay, truth, patchwork), and holds each update against the true
+            gradient, looking past momentum and the like (optimizers)
 judging     chooses among costs (readings, penalties, overlooked), and gives the verdict
-repairing   tries edits (edits, searching, scopes) at the suspects (locating), and proves them
+locating    ranks the suspects, by which values are true gradients (landmarks)
+planning    lists what to try. Edits to an expression (edits, vocabulary, constants) are tried on
+            the tape (searching, scopes, guards), and others by a new run (restructuring)
+repairing   goes through that list, picks the likeliest that works (style), and proves it (proving)
 reporting   says so (mistakes)
 """
 
@@ -16,14 +19,27 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from .judging import judge_rounds
+from .judging import ROUNDS, judge_rounds
 from .mistakes import Mistake
-from .programs import ROUNDS, Call, Program, Run, Script, unattended
+from .programs import Call, Program, Script
+from .proving import Draft
 from .repairing import Repair
 from .reporting import AuditReport, failed, passed
+from .running import Run, unattended
 from .tape import Unclear
 
 __all__ = ["AuditReport", "Mistake", "audit"]
+
+# The user's code may do anything, and so may its steps when they are done again with other values.
+REPLAY_ERRORS = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    MemoryError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 
 
 def audit(
@@ -55,13 +71,7 @@ def _audited(subject: Program) -> AuditReport:
         verdict = judge_rounds(run.rounds)
     except Unclear as problem:
         return AuditReport("nothing could be checked", [], [*notes, str(problem)])
-    except MemoryError:
-        return AuditReport(
-            "nothing could be checked",
-            [],
-            [*notes, "Memory ran out. Try a smaller network or batch."],
-        )
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except REPLAY_ERRORS as error:
         notes.append(f"A step of the program could not be replayed: {error!r}")
         return AuditReport("nothing could be checked", [], notes)
     if verdict.status != "fail":
@@ -69,8 +79,11 @@ def _audited(subject: Program) -> AuditReport:
             return passed(verdict.doubt(run.crash))
         verdict.notes += notes  # as when a report at the end fails, long after the training began
         return passed(verdict)
-    repair = Repair(subject, run.seconds, time.thread_time() - started)
-    fixes = repair.fixes(verdict, {})
+    repair = Repair(run.seconds, time.thread_time() - started)
+    try:
+        fixes = repair.fixes(Draft(subject, {}, verdict, 3 + 5 * run.seconds))
+    except REPLAY_ERRORS:  # the verdict stands without them
+        fixes = []
     if verdict.excuse and not fixes:
         return passed(verdict.doubt(verdict.excuse))
     verdict.notes += notes

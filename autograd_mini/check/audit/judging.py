@@ -8,8 +8,9 @@ import numpy as np
 
 from ...source import Site
 from ..report import Row
+from .assumed import standard_costs
 from .case import Case
-from .costs import Cost, is_square, own_costs, standard_costs, stripped
+from .costs import Cost, is_square, own_costs, stripped
 from .overlooked import frozen, overwritten, stepped_aside, unapplied, update_site
 from .penalties import mismatched_decay
 from .readings import best_reading
@@ -17,6 +18,7 @@ from .replay import plain, verify
 from .rounds import Round, trait
 from .tape import Span, Step, Unclear, ancestors, in_order, place
 
+SOLVING = ("inv", "pinv", "solve", "lstsq")
 ROUNDS = 3  # to judge, besides a later one in which the program computes its cost
 
 
@@ -139,37 +141,31 @@ def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
     best, *rivals = sorted(ruling or guesses, key=lambda case: -_evidence(case))
     verdict = _verdict(best)
     verdict.rivals = [c for c in rivals if not ruling or _evidence(c) == _evidence(best)][:2]
-    if not best.cost.rules and not _evidence(best) and (best.cost.is_own or not reported):
-        verdict.excuse = "The updates follow neither a cost of the program's nor a usual one."
-    if (
-        any(step.kind in ("inv", "pinv", "solve", "lstsq") for step in round.needed - best.forward)
-        and round.updates
-    ):
-        verdict.excuse = (
+    if round.updates and any(step.kind in SOLVING for step in round.needed - best.forward):
+        return verdict.doubt(
             "The update solves equations, as Newton's method does. That is not checked."
         )
-    if (
-        not best.cost.is_own
-        and len(best.cost.outputs) > 2
-        and not round.needed.issuperset(best.cost.outputs)
-    ):
-        verdict.excuse = "The gradients of some samples are computed, but never applied."
-    if any(
-        step.site and "truncat" in ast.unparse(step.site.scope).lower()
-        for step in _by_site(round.needed)
-    ):
-        verdict.excuse = "The backward pass seems to be truncated on purpose."
+    verdict.excuse = _excuse(best, bool(reported))
     return verdict
+
+
+def _excuse(case: Case, reports_cost: bool) -> str:
+    """Why updates that look wrong may be as the author meant."""
+    cost, needed = case.cost, case.round.needed
+    scopes = {step.site.scope for step in needed if step.site}
+    if any("truncat" in ast.unparse(scope).lower() for scope in scopes):
+        return "The backward pass seems to be truncated on purpose."
+    if not cost.is_own and len(cost.outputs) > 2 and not needed.issuperset(cost.outputs):
+        return "The gradients of some samples are computed, but never applied."
+    if not cost.rules and not _evidence(case) and (cost.is_own or not reports_cost):
+        return "The updates follow neither a cost of the program's nor a usual one."
+    return ""
 
 
 def _is_trivial(case: Case) -> bool:
     """Whether the cost is just some number that is linear in the parameters, and proves nothing."""
     is_linear = all(len(t) > 1 and np.array_equal(t[0], t[1]) for t in case.truths.values())
     return is_linear and not (case.cost.is_named or case.cost.rules)
-
-
-def _by_site(steps: set[Step]) -> list[Step]:
-    return list({step.site and step.site.scope: step for step in steps}.values())
 
 
 def _work(steps: set[Step]) -> int:

@@ -1,51 +1,21 @@
-"""Runs a script or a call under the recorder, and stops it once it has trained for a few rounds."""
+"""What can be audited: a script, or a call."""
 
-import contextlib
-import gc
 import inspect
-import io
-import os
-import re
-import sys
-import time
-import traceback
-import warnings
-from collections import Counter
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
-from types import FrameType, ModuleType
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from ...source import Session, Site, is_users, run_file
-from .costs import own_costs, standard_costs, stripped
+from ...source import Session, run_file
+from .costs import stripped
 from .judging import ROUNDS
 from .reachable import checkpoint, reachable
-from .recording import TapeRecorder
 from .returned import returned_round
-from .rounds import Round, trait
-from .tape import JOINING, REARRANGING, Span, Step, Unclear, Value, ancestors, descendants
-from .tracking import is_numeric
-from .updates import Chain, Parameter, find_chains, split_rounds
+from .tape import JOINING, REARRANGING, Step, Unclear
+from .updates import find_chains
 
-MOST_SECONDS = 60  # until the program has made its first updates
-LOOP_SECONDS = 10  # for a loop that is too long to record, to end
-IDLE, PRODUCTS = (
-    10_000,
-    {"multiply", "dot", "einsum"},
-)  # so many steps with none of these are no training
-MOST = 400_000, 4 << 30  # steps and bytes on the tape at once, and so in two rounds
-# The least to record, so that a loop over layers is not taken for training; and how long to go
-# on for a cost that is computed only now and then. Each is in steps and in bytes.
-LEAST, PATIENCE = (1500, 60 << 20), (40_000, 400 << 20)
-
-
-COST_SIGNS = re.compile(r"^[^#]*(log\d*\(|\*\* ?2|square\(|pow\w*\(|norm\(|(loss|cost|mse)\w*\()")
-
-
-class Stop(BaseException):
-    """Ends the user's program. No `except Exception` catches it."""
+if TYPE_CHECKING:
+    from .running import Run
 
 
 class Script:
@@ -84,6 +54,7 @@ class Call:
             )
         run.names |= inputs
         now, outputs = run.spellings(self.roots), run.spellings({"result": result}, add=True)
+        # `dx += …` or `data - out` may look like an update, but of no input, or is not kept.
         chains = find_chains(tracker.tape, has_ended=True)
         chains = [
             c for c in chains if stripped(c[0].old) in inputs or not c[0].old.parents or len(c) > 2
@@ -105,282 +76,9 @@ class Call:
 
 
 def _is_kept(new: Step, kept: Container[Step]) -> bool:
-    copies = descendants(
-        [new], {step for step in descendants([new], Span()) if step.kind in REARRANGING | JOINING}
-    )
-    return any(step in kept for step in copies)
+    """Whether it is among them, be it reshaped or as a part of one."""
+    moves = [user for user in new.users if user.kind in REARRANGING | JOINING]
+    return new in kept or any(_is_kept(user, kept) for user in moves)
 
 
 Program = Script | Call
-
-
-class Like(NamedTuple):
-    """What an earlier run has shown, so that this one need not go on as long."""
-
-    parameters: int
-    steps: int  # by which that round had ended
-    seconds: float  # after which to give up
-    round: int  # the one that failed
-    first_rounds: int = 0  # how many to record besides
-
-
-class Run:
-    """One run of a program, with the `edited` texts in the place of its files."""
-
-    def __init__(
-        self,
-        program: Program,
-        edited: Mapping[str, str] | None = None,
-        recorder: Callable[[Callable[[], None]], TapeRecorder] = TapeRecorder,
-        like: Like | None = None,
-    ) -> None:
-        self.program, self.recorder, self.like = program, recorder(self._watch), like
-        self.rounds: dict[int, Round] = {}
-        self.names: dict[Step, str] = {}
-        self.chains: list[Chain] = []
-        self.ignored: set[Site | None] = set()  # lines that look like updates, but train nothing
-        self.is_stopped, self.crash = False, ""
-        self.has_skipped, self.overflows, self.skip_until = False, 0, 0.0
-        self.next_look, self.started = (100, 8 << 20) if like else LEAST, time.monotonic()
-        self.problem = "The program ended without updating a parameter, as in `W -= rate * dW`."
-        restore = program.checkpoint()
-        try:
-            with Session(self.recorder, edited) as session:
-                program.run(session, self)
-        except (Stop, SystemExit, Exception) as error:
-            if isinstance(error, Unclear):
-                raise
-            self._finish(error)
-        else:
-            self._finish(None)
-        finally:
-            restore()
-        self.seconds = time.monotonic() - self.started
-
-    def _watch(self) -> None:
-        """Look at the tape whenever it has doubled, and stop when there is enough."""
-        tracker = self.recorder.tracker
-        if self.is_stopped:
-            raise Stop
-        if self.recorder.minimized:
-            start, cost, gradient = self.recorder.minimized
-            self.rounds = {
-                0: Round([Parameter(start.name or "x", start, gradient, [])], Span(), cost)
-            }
-            self._stop()
-        size = len(tracker.tape), tracker.bytes
-        now = time.monotonic()
-        if self.recorder.skipped and now > self.skip_until:
-            self._refuse_repetition()
-        is_late = now > self.started + (self.like.seconds if self.like else MOST_SECONDS)
-        if not (is_late or _beyond(size, self.next_look)) or self.recorder.paused:
-            return
-        self.next_look = (
-            min(2 * size[0] + 100, MOST[0]),
-            min(size[1] * 9 // 8 + (16 << 20) + 10_000 * size[0], MOST[1]),  # a look takes time
-        )
-        try:
-            self.chains = find_chains(tracker.tape, False, self.ignored)
-        except Unclear as problem:  # which the program itself must not catch
-            self.problem, self.rounds = str(problem), {}
-            self._stop()
-        self._name_chains(sys._getframe())
-        self.rounds = self._rounds(is_complete=False)
-        if idle := [round for round in self.rounds.values() if _is_no_training(round)]:
-            self.ignored |= {update.total.site for round in idle for update in round.updates}
-            self.rounds, self.chains = {}, []
-        if self.rounds and (is_late or _beyond(size, MOST) or self._has_enough(size)):
-            self._stop()
-        if is_late:
-            self.problem = f"The program made no update in {MOST_SECONDS} seconds."
-            self._stop()
-        recent = tracker.tape[size[0] // 2 :]
-        is_idle = len(recent) > IDLE and not any(step.kind in PRODUCTS for step in recent)
-        if _beyond(size, MOST) or (is_idle and not self.chains):
-            self.overflows += _beyond(size, MOST)
-            self._skip_loop()
-        self.recorder.visited = set()
-
-    def _skip_loop(self) -> None:
-        """It may only prepare or score its data. So start afresh, once it gets to another line."""
-        if self.overflows > 1:
-            self._refuse_repetition()
-        self.recorder.tracker.forget()
-        self.recorder.paused, self.recorder.skipped = True, self.recorder.visited
-        self.has_skipped, self.next_look = True, LEAST
-        self.skip_until = time.monotonic() + LOOP_SECONDS
-
-    def _refuse_repetition(self) -> None:
-        self.problem = (
-            f"The program repeats the same lines for over {MOST[0]:,} steps or "
-            f"{MOST[1] >> 30} GB without an update, as in `W -= rate * dW`. "
-            "If it does train, try fewer samples or a smaller network."
-        )
-        self._stop()
-
-    def _has_enough(self, size: tuple[int, int]) -> bool:
-        if self.like:
-            round = self.rounds.get(self.like.round)
-            if not round or len(self.rounds) < self.like.first_rounds:
-                return bool(round) and _beyond(size, (PATIENCE[0], MOST[1] // 4))
-            is_overdue = self.recorder.tracker.count > 2 * self.like.steps + LEAST[0]
-            return is_overdue or len(round.parameters) >= self.like.parameters
-        if len(self.rounds) < ROUNDS:  # large rounds: make do with fewer
-            return len(self.rounds) > 1 and _beyond(size, (PATIENCE[0], MOST[1] // 4))
-        if _beyond(size, PATIENCE):
-            return True
-        self.next_look = min(5 * size[0], PATIENCE[0]), min(3 * size[1] + LEAST[1], PATIENCE[1])
-        has_cost = any(map(_has_cost, self.rounds.values()))
-        return has_cost or not _may_come(self.recorder.tracker.tape)
-
-    def _stop(self) -> None:
-        self.is_stopped = True
-        raise Stop
-
-    def _finish(self, error: BaseException | None) -> None:
-        if not self.is_stopped and not (self.rounds and not self.chains):
-            has_crashed = isinstance(error, Exception) or getattr(error, "code", None)
-            self.chains = find_chains(self.recorder.tracker.tape, True, self.ignored)
-            self._name_chains(None)
-            self.rounds = self._rounds(is_complete=True)
-            if has_crashed and error:
-                self.problem = self.crash = _crash_message(error)
-        if not self.rounds:
-            raise Unclear(self.problem)
-
-    def _rounds(self, is_complete: bool) -> dict[int, Round]:
-        """The first few rounds, and later ones in which the program does something new."""
-        if not self.chains:
-            return {}
-        tape = self.recorder.tracker.tape
-        found = split_rounds(tape, self.chains)
-        ends = [max(updates[-1].new.number for updates in round.values()) for round in found]
-        first_seen = {trait(step): step for step in reversed(tape)}.values()
-        novel = [(int(np.searchsorted(ends, step.number)), step) for step in first_seen]
-        with_costs = sorted({k for n, s in novel for k in (n - 1, n) if k > ROUNDS and s.size == 1})
-        later = sorted({*with_costs[:4], *sorted({n for n, _ in novel if n >= ROUNDS})[:4]})
-        # Numbers such as `w = b = 0` cannot be told apart until their first update.
-        starts = Counter(chain[0].old for chain in self.chains)
-        is_blurred = any(n > 1 or type(start.value) is int for start, n in starts.items())
-        is_reshaped = any(c[0].old.size != c[0].new.size for c in self.chains)
-        first = int(bool(self.has_skipped or is_blurred and not is_reshaped) and len(found) > 1)
-        rounds, trained = {}, descendants([chain[0].old for chain in self.chains], Span())
-        wanted = [*range(first, first + ROUNDS), *later]
-        if self.like:
-            wanted = [*wanted[: self.like.first_rounds], self.like.round]
-        for k in wanted:
-            if k < len(found) - (not is_complete):
-                parameters = [
-                    Parameter(self._name(chain), updates[0].old, updates[-1].settled, updates)
-                    for chain, updates in sorted(found[k].items())
-                ]
-                parameters.sort(key=lambda p: min(user.number for user in p.old.users))
-                earlier = {
-                    u.total for r in found[max(k - 1, 0) : k] for us in r.values() for u in us
-                }
-                last = ends[k + 1] if k + 1 < len(ends) else np.inf
-                rounds[k] = Round(parameters, Span(last=last, without=earlier), trained=trained)
-        return rounds
-
-    def spellings(self, roots: Mapping[str, object], add: bool = False) -> dict[Step, str]:
-        """How the user would spell each recorded value under `roots`."""
-        tracker, found = self.recorder.tracker, dict[Step, str]()
-        for name, item in reachable(roots, 1000):
-            if is_numeric(item) and (add or id(item) in tracker.known) and "__" not in name[:2]:
-                found.setdefault(tracker.step_of(item, verify=False), name)
-        return found
-
-    def _name_chains(self, frame: FrameType | None) -> None:
-        spaces = []
-        while frame and frame.f_code is not Run.__init__.__code__:
-            spaces += [dict(frame.f_locals)] if is_users(frame.f_code.co_filename) else []
-            frame = frame.f_back
-        for space in [self.program.roots, *reversed(spaces)] if self.chains else ():
-            self.names = self.spellings(space) | self.names
-
-    def _name(self, position: int) -> str:
-        chain = self.chains[position]
-        versions: list[Value] = [step for u in chain for step in (*u.path, u.new)]
-        for step in reversed(versions):
-            if step in self.names:
-                return self.names[step]
-        name = next((step.name for step in reversed(versions) if step.name), "parameter")
-        twins = [c for c in self.chains if c[0].total.site is chain[0].total.site]
-        return f"{name} #{twins.index(chain) + 1}" if len(twins) > 1 else name
-
-
-def _beyond(size: tuple[int, int], limit: tuple[int, int]) -> bool:
-    return size[0] >= limit[0] or size[1] >= limit[1]
-
-
-def _is_no_training(round: Round) -> bool:
-    """Whether values change by themselves, with no data: as in `X[i] -= X[i].mean()`, or in a line
-    search. A function that is minimised for its own sake does too, but has a cost without data."""
-
-    def inputs(steps: set[Step]) -> set[Step]:
-        return {parent for step in steps - round.starts for parent in step.parents} - round.live
-
-    sources = ancestors(inputs(round.needed), Span())
-    if any(step.size > 1 for step in sources):
-        return False
-    costs = [inputs(round.upstream(cost.outputs)) for cost in own_costs(round)]
-    arrays = [{step for step in steps if step.size > 1} for steps in costs]
-    data = {
-        parent
-        for steps in arrays
-        for step in steps
-        for parent in step.parents
-        if step.kind == "array"
-    }
-    is_partial = not any(update.is_whole for update in round.updates)
-    return (
-        all(arrays)
-        and data.isdisjoint(sources)
-        and (is_partial or bool(costs))
-        and not (is_partial and standard_costs(round))
-    )
-
-
-def _has_cost(round: Round) -> bool:
-    return any(cost.family != "other" or cost.is_named for cost in own_costs(round))
-
-
-def _may_come(tape: list[Step]) -> bool:
-    """Whether a line that has not run yet looks as if it might work out a cost."""
-    sites = {step.site for step in tape} - {None}
-    run = {(site.text, site.node.lineno) for site in sites if site}
-    return any(
-        COST_SIGNS.search(line) and (text, number) not in run
-        for text in {text for text, _ in run}
-        for number, line in enumerate(text.split("\n"), 1)
-    )
-
-
-def _crash_message(error: BaseException) -> str:
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
-    where = f" on line {frames[-1].lineno} of {Path(frames[-1].filename).name}" if frames else ""
-    return f"The program stopped{where} with {type(error).__name__}: {error}"
-
-
-@contextlib.contextmanager
-def unattended() -> Iterator[None]:
-    """No output, no windows and no waiting for input."""
-    stdin, backend = sys.stdin, os.environ.get("MPLBACKEND")
-    sys.stdin, os.environ["MPLBACKEND"] = io.StringIO(), "agg"
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100_000)  # the tape only grows, so frequent collections find nothing
-    try:
-        with (
-            open(os.devnull, "w", encoding="utf-8") as nowhere,
-            contextlib.redirect_stdout(nowhere),
-            contextlib.redirect_stderr(nowhere),
-            warnings.catch_warnings(),
-            np.errstate(all="ignore"),
-        ):
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        sys.stdin = stdin
-        gc.set_threshold(*thresholds)
-        os.environ.pop("MPLBACKEND")
-        os.environ.update({"MPLBACKEND": backend} if backend else {})

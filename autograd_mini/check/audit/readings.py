@@ -18,6 +18,9 @@ def best_reading(round: Round, cost: Cost) -> Case:
     cases: list[Case] = []
     for reading in _readings(round, cost):
         case = Case(round, cost, reading)
+        is_scaled = not case.is_right and len(case.replays) > 1 and case.is_off_by_factors
+        if is_scaled and not cases:
+            return case  # each direction is exact, which no other reading could improve on
         if not case.is_far_off():
             case.measure_noise()
         if not reading.decay and not _only_shrinks(case, cases[0]):

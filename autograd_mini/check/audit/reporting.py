@@ -12,8 +12,7 @@ from ...source import Site
 from ..report import Report
 from .case import Case
 from .judging import Verdict
-from .landmarks import Landmarks
-from .locating import early_update, find_suspects
+from .locating import early_update
 from .mistakes import Change, Fix, Mistake
 from .replay import Reading, Replay
 from .tape import place
@@ -65,7 +64,7 @@ def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site
         notes += [_described(mistake, "").replace("  right:", " better:") for mistake in found]
         notes.append("That makes more of them right, but not all: there is a further fault.")
     elif not fixes:
-        suspects = (suspects or find_suspects(case, Landmarks(case)))[:3]
+        suspects = suspects[:3]
         mistakes = [Change(s, s.statement, "").mistake() for s in suspects]
         notes += [_unmended(case, suspects[0], mistakes[0])] if suspects else []
         if mistakes[1:]:

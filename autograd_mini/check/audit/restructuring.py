@@ -40,7 +40,8 @@ def _steering(site: Site, forward: set[ast.stmt]) -> Iterator[tuple[ast.stmt, as
     blocks = [node for node in ast.walk(site.scope) if isinstance(node, ast.For | ast.If)]
     for block in [b for b in blocks if site.statement in ast.walk(b)][:-4:-1]:
         header = block.iter if isinstance(block, ast.For) else block.test
-        if forward.isdisjoint(ast.walk(block)) and not isinstance(header, ast.Name):
+        is_open = not isinstance(header, ast.Name) and "trunc" not in ast.unparse(header).lower()
+        if is_open and forward.isdisjoint(ast.walk(block)):
             yield block, header.slice if isinstance(header, ast.Subscript) else header
 
 

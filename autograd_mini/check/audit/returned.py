@@ -7,8 +7,9 @@ from collections import defaultdict
 
 import numpy as np
 
+from .assumed import standard_costs
 from .case import Case
-from .costs import COST_WORDS, own_costs, standard_costs
+from .costs import COST_WORDS, own_costs
 from .replay import Reading, plain
 from .rounds import Round
 from .tape import REARRANGING, Span, Step, Unclear, ancestors

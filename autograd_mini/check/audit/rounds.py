@@ -1,5 +1,6 @@
-"""One round of training: the parameters, and the steps that depend on them."""
+"""Cuts the training into rounds: the parameters, and the steps that depend on them."""
 
+import operator
 import re
 from collections import defaultdict
 from collections.abc import Container
@@ -7,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .tape import Span, Step, ancestors, descendants, in_order
-from .updates import Parameter, Update
+from .tape import Span, Step, Value, ancestors, descendants, in_order
+from .updates import Chain, Parameter, Update
 
 
 class Round:
@@ -79,6 +80,64 @@ class Round:
     def precision(self) -> str:
         kinds = {str(getattr(step.snapshot, "dtype", "")) for step in self.needed}
         return "float32" if kinds & {"float32", "float16"} else "float64"
+
+
+def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[Update]]]:
+    """For each round of training, the updates that it made to each chain (by position).
+
+    A round may update a parameter piece by piece. The next begins when an update is repeated
+    with something that was computed from the new values.
+    """
+    at = {update.total: (k, update) for k, chain in enumerate(chains) for update in chain}
+    rounds: list[dict[int, list[Update]]] = [{}]
+    changed: dict[Step, Value] = {}  # a new version, or a row of it -> what it was at first
+    forward: set[object] = set()  # the places at which the parameters are first read
+    renewed: set[Step] = set()
+    reactivated: set[Step] = set()  # by a whole new forward pass, as when two networks take turns
+    for step in tape:
+        if step in at:
+            k, update = at[step]
+            earlier = rounds[-1].get(k, [])
+            is_repeated = any(u.total.site is step.site for u in earlier[:3])
+            is_next = is_repeated and (
+                update.change in renewed or (update.is_whole and step.size == 1)
+            )
+            if is_next or update.change in reactivated:
+                rounds.append({})
+                changed, renewed, reactivated = {}, set(), set()
+            rounds[-1].setdefault(k, []).append(update)
+            start = rounds[-1][k][0].old
+            changed[update.new] = start.value
+            forward.add(start.users[0].site)
+        elif (
+            step in changed
+            or renewed.isdisjoint(step.parents)
+            and changed.keys().isdisjoint(step.parents)
+        ):
+            continue
+        elif (before := _as_before(step, changed)) is not None and step.site not in forward:
+            if all(user.kind in ("getitem", "setitem") for user in step.users):
+                changed[step] = before
+        else:
+            renewed.add(step)
+            if step.kind in ("exp", "tanh", "expit") or not reactivated.isdisjoint(step.parents):
+                reactivated.add(step)
+    return rounds
+
+
+def _as_before(step: Step, changed: dict[Step, Value]) -> Value:
+    """For a step that picks entries which no update has touched yet, or a row to pick from."""
+    whole = changed.get(step.parents[0], 0.0)
+    if (
+        step.function is not operator.getitem
+        or len(step.parents) > 1
+        or not np.ndim(whole)
+        or np.shape(whole) != step.parents[0].shape
+    ):
+        return None
+    before = np.asarray(whole)[step.args[1]]
+    is_row = bool(step.shape) and all(user.kind in ("getitem", "setitem") for user in step.users)
+    return before if is_row or np.array_equal(before, step.value) else None
 
 
 def trait(step: Step) -> tuple[object, ...]:

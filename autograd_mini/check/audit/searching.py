@@ -4,7 +4,7 @@ import ast
 import copy
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from types import CodeType
 
@@ -13,7 +13,7 @@ import numpy as np
 from ...source import Site
 from .case import Case
 from .constants import spelled
-from .edits import filled_in
+from .edits import Family, edits, filled_in
 from .guards import guarded, unguarded
 from .landmarks import Landmarks
 from .replay import Replay, plain
@@ -56,9 +56,9 @@ class Slot:
 
         return min(self.wrong, key=work)
 
-    def sifted(self, texts: Iterable[str], unlikely: list[str]) -> Iterator[str | None]:
+    def sifted(self, family: Family, unlikely: list[str]) -> Iterator[str | None]:
         """The edits worth a replay, and None for each other. Some go into `unlikely`, for later."""
-        for text in texts:
+        for text in edits(self.site.node, family, self.words):
             try:
                 edit = _Edit(text, κ=0.73)
                 if not self._is_new(edit):

@@ -24,6 +24,7 @@ def oddness(change: Change) -> float:
         for n in ast.walk(change.site.scope)
         if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
     }
+    stored |= {node.arg for node in ast.walk(change.site.scope) if isinstance(node, ast.arg)}
     used = [
         len(stored & _reads(statement).keys() - elsewhere.keys()) for statement in (before, after)
     ]

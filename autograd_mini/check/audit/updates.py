@@ -1,4 +1,4 @@
-"""Finds the parameters on a tape, and cuts the training into rounds.
+"""Finds the parameters on a tape.
 
 P is a parameter if the program computes `P ± U`, with U computed from P, and goes on to treat the
 result as it treated P. Running totals, momentum, residual layers and centred data all look a
@@ -6,7 +6,6 @@ little like that, and each is told apart below.
 """
 
 import ast
-import operator
 from collections import Counter, defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
@@ -375,61 +374,3 @@ def _is_error(update: Update) -> bool:
 def _is_deliberate(update: Update) -> bool:
     """Whether it is `P -= rate * something`, even though later gradients use its result."""
     return update.is_in_place and update.change.kind in ("multiply", "dot") and update.is_fed_back
-
-
-def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[Update]]]:
-    """For each round of training, the updates that it made to each chain (by position).
-
-    A round may update a parameter piece by piece. The next begins when an update is repeated
-    with something that was computed from the new values.
-    """
-    at = {update.total: (k, update) for k, chain in enumerate(chains) for update in chain}
-    rounds: list[dict[int, list[Update]]] = [{}]
-    changed: dict[Step, Value] = {}  # a new version, or a row of it -> what it was at first
-    forward: set[object] = set()  # the places at which the parameters are first read
-    renewed: set[Step] = set()
-    reactivated: set[Step] = set()  # by a whole new forward pass, as when two networks take turns
-    for step in tape:
-        if step in at:
-            k, update = at[step]
-            earlier = rounds[-1].get(k, [])
-            is_repeated = any(u.total.site is step.site for u in earlier[:3])
-            is_next = is_repeated and (
-                update.change in renewed or (update.is_whole and step.size == 1)
-            )
-            if is_next or update.change in reactivated:
-                rounds.append({})
-                changed, renewed, reactivated = {}, set(), set()
-            rounds[-1].setdefault(k, []).append(update)
-            start = rounds[-1][k][0].old
-            changed[update.new] = start.value
-            forward.add(start.users[0].site)
-        elif (
-            step in changed
-            or renewed.isdisjoint(step.parents)
-            and changed.keys().isdisjoint(step.parents)
-        ):
-            continue
-        elif (before := _as_before(step, changed)) is not None and step.site not in forward:
-            if all(user.kind in ("getitem", "setitem") for user in step.users):
-                changed[step] = before
-        else:
-            renewed.add(step)
-            if step.kind in ("exp", "tanh", "expit") or not reactivated.isdisjoint(step.parents):
-                reactivated.add(step)
-    return rounds
-
-
-def _as_before(step: Step, changed: dict[Step, Value]) -> Value:
-    """For a step that picks entries which no update has touched yet, or a row to pick from."""
-    whole = changed.get(step.parents[0], 0.0)
-    if (
-        step.function is not operator.getitem
-        or len(step.parents) > 1
-        or not np.ndim(whole)
-        or np.shape(whole) != step.parents[0].shape
-    ):
-        return None
-    before = np.asarray(whole)[step.args[1]]
-    is_row = bool(step.shape) and all(user.kind in ("getitem", "setitem") for user in step.users)
-    return before if is_row or np.array_equal(before, step.value) else None

@@ -151,6 +151,33 @@ def test_gradients_that_are_stored_in_attributes():
     assert ".sum(0)" in report.mistakes[0].fix
 
 
+class Layer:
+    def __init__(self, W):
+        self.params, self.grads = {"W": W}, {}
+
+
+def test_each_layer_stores_a_gradient_under_the_same_name():
+    def run(first, second, turn):
+        h = np.tanh(X @ first.params["W"])
+        error = h @ second.params["W"] - Y
+        second.grads["W"] = h.T @ error
+        first.grads["W"] = X.T @ (error @ turn(second.params["W"]) * (1 - h**2))
+        return np.sum(error**2) / 2
+
+    layers = Layer(weights()["W"]), Layer(weights()["V"])
+    assert ag.audit(run, *layers, np.transpose)
+    assert [row.status for row in ag.audit(run, *layers, np.copy).rows] == ["fail", "pass"]
+
+
+def test_an_autoencoders_error_is_no_update_of_its_data():
+    def f(W, data):
+        out = 1 / (1 + np.exp(-data @ W))
+        return np.sum((out - data) ** 2) / 2, -data.T @ ((data - out) * out * (1 - out))
+
+    report = ag.audit(f, weights()["W"], X)
+    assert report and [row.name for row in report.rows] == ["W"]
+
+
 shared = np.ones((3, 3))
 
 

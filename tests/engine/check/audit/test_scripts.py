@@ -13,7 +13,7 @@ import pytest
 from mutants import with_fixes
 
 import autograd_mini as ag
-from autograd_mini.check.audit import programs
+from autograd_mini.check.audit import running
 
 SLIPS = Path(__file__).parents[4] / "examples" / "slips"
 START = """import numpy as np
@@ -100,6 +100,17 @@ RIGHT = {
     "taking turns": dict(update="V -= 0.01 * h.T @ d; p = 1 / (1 + np.exp(-h @ V)); other_loss = -np.log(p).sum(); W -= 0.01 * X.T @ ((p - 1) @ V.T * (1 - h**2))"),
     "decay row by row": dict(update="g = X.T @ e; first = W[0] @ X.T\nfor i in range(3):\n    W[i] -= 0.01 * (g[i] + 0.1 * W[i])"),
     "a bare except": dict(update="try:\n    W -= 0.01 * X.T @ e\nexcept:\n    pass; V -= 0.01 * h.T @ d"),
+    "np.c_": dict(before="V = rng.normal(size=(4, 3))", forward="h = np.tanh(X @ W + b); a = np.c_[h, np.ones(6)]; out = a @ V", hidden="e = d @ V[:3].T * (1 - h**2)", update="W -= 0.01 * X.T @ e; V -= 0.01 * a.T @ d"),
+    "apply_along_axis": dict(forward="h = np.apply_along_axis(lambda x: np.tanh(x @ W + b), 1, X); out = h @ V"),
+    "as_strided": dict(forward="h = np.tanh(X @ W + b); out = np.lib.stride_tricks.as_strided(h, (6, 3), h.strides) @ V"),
+    "resized": dict(forward="h = np.tanh(X @ W + b).ravel(); h.resize(6, 3); out = h @ V"),
+    "filled in a loop": dict(forward="h = np.tanh(X @ W + b); out = np.zeros((6, 3))\nfor i in range(6):\n    for k in range(3):\n        out[i] += h[i, k] * V[k]"),
+    "flattened for the update": dict(update="g = X.T @ e; W = (W.T.ravel() - 0.01 * g.T.ravel()).reshape(3, 3).T; V -= 0.01 * h.T @ d"),
+    "put together again": dict(update="g = e.sum(0); b = np.array([b[k] - 0.01 * g[k] for k in range(3)]); V -= 0.01 * h.T @ d"),
+    "joined for the update": dict(update="theta = np.concatenate([W.ravel(), V.ravel()]) - 0.01 * np.concatenate([(X.T @ e).ravel(), (h.T @ d).ravel()]); W, V = theta[:9].reshape(3, 3), theta[9:].reshape(3, 3)"),
+    "the last gradient as momentum": dict(before="last = np.zeros((3, 3))", update="g = X.T @ e; W = W - 0.01 * g - 0.005 * last; last = g; V -= 0.01 * h.T @ d"),
+    "momentum on one, before its rate": dict(before="v = 0", update="v = 0.9 * v + X.T @ e; W -= 0.01 * v; V -= 0.01 * h.T @ d"),
+    "data centred row by row": dict(before="Z = rng.normal(size=(900, 3))\nfor i in range(900):\n    Z[i] = Z[i] - Z[i].mean()\nX = Z[:6]"),
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
 WRONG = {
@@ -119,6 +130,20 @@ WRONG = {
     "the last sample only": (dict(update="dW = np.zeros((3, 3))\nfor i in range(6):\n    dW = np.outer(X[i], e[i])\nW -= 0.01 * dW; V -= 0.01 * h.T @ d"), "dW += "),
     "a sample too few": (dict(update="dW = np.zeros((3, 3))\nfor i in range(1, 6):\n    dW += np.outer(X[i], e[i])\nW -= 0.01 * dW; V -= 0.01 * h.T @ d"), "for i in range(0, 6):"),
     "changed in place": (dict(hidden="s = h; s *= h; e = d @ V.T * (1 - s)"), "s = s * h"),
+    "a slope at the wrong value, twice": (dict(forward=SIGMOID, error="d = (out - Y) * h * (1 - h)"), "out * (1 - out)"),
+    "a slope too many": (dict(error="d = (out - Y) * out * (1 - out)"), "d = out - Y"),
+    "no error": (dict(error="d = out"), "out - Y"),
+    "a sum for the error, no cost": (dict(cost="pass", error="d = out + Y"), "d = out - Y"),
+    "an error before the activation, no cost": (dict(cost="pass", forward="h = np.tanh(X @ W + b); z = h @ V; out = 1 / (1 + np.exp(-z))", error="d = z - Y"), "d = out - Y"),
+    "no rate for one": (dict(update=STEP["update"].replace("0.01 * e.sum", "e.sum")), "0.01 * e.sum(0)"),
+    "a penalty without its count": (dict(before="lam, m = 0.3, 6", cost="loss = np.sum((out - Y) ** 2) / 2 + lam / (2 * m) * np.sum(W**2)", update="dW = X.T @ e + W; W -= 0.01 * dW; V -= 0.01 * h.T @ d"), "lam * W / m"),
+    "only handed on": (dict(hidden="back = d @ V.T; e = back"), "e = back * (1 - h ** 2)"),
+    "swapped indices": (dict(update="g = X.T @ e\nfor i in range(3):\n    for j in range(3):\n        W[i][j] -= 0.01 * g[j][i]\nV -= 0.01 * h.T @ d"), "g[i][j]"),
+    "the last sample only, no cost": (dict(cost="pass", forward="dW = 0\nfor i in range(6):\n    d = X[i] @ W - Y[i]\n    dW = np.outer(X[i], d)", error="pass", hidden="pass", update="W -= 0.01 * dW"), "dW += "),
+    "entries updated too early": (dict(hidden="for k in range(3):\n    V[k] -= 0.01 * h[:, k] @ d\ne = d @ V.T * (1 - h**2)", update="W -= 0.01 * X.T @ e"), "d @ old_V.T"),
+    "an index that repeats later": (dict(forward="rows = [0, 1, 2] if step < 8 else [0, 0, 2]; rows = np.array(rows); out = X @ W[rows]", hidden="pass", update="W[rows] -= 0.01 * X.T @ d"), "np.subtract.at(W, rows, "),
+    "a branch that is taken later": (dict(hidden="e = d @ V.T * (1 - h**2)\nif step > 8:\n    e = d @ V * (1 - h**2)"), "V.T"),
+    "the sign behind clipping": (dict(update="g = np.clip(X.T @ e, -5, 5); W += 0.01 * g; V -= 0.01 * h.T @ d"), "W -= 0.01 * g"),
     "two faults": (dict(hidden="e = d @ V * (1 - h**2)", update=STEP["update"].replace("e.sum", "d.sum")), "V.T"),
 }  # fmt: skip
 
@@ -175,6 +200,40 @@ def test_a_gradient_that_is_applied_a_step_late_is_not_blamed(audited):
     assert "one step late" in report.notes[0]
 
 
+@pytest.mark.parametrize("call", ["minimize(both, w, jac=True)", "fmin_cg(cost, w, slope)"])
+@pytest.mark.parametrize(
+    "factor, fix", [("2 * ", None), ("", "return 2 * X.T @ (X @ w - Y[:, 0])")]
+)
+def test_the_gradient_that_scipy_is_given(call, factor, fix, tmp_path):
+    (tmp_path / "fit.py").write_text(
+        f"{START}from scipy.optimize import fmin_cg, minimize\nw = np.zeros(3)\n"
+        "def cost(w):\n    return np.sum((X @ w - Y[:, 0]) ** 2)\n"
+        f"def slope(w):\n    return {factor}X.T @ (X @ w - Y[:, 0])\n"
+        f"def both(w):\n    return cost(w), slope(w)\n{call}\n"
+    )
+    report = ag.audit(tmp_path / "fit.py")
+    assert report.status == ("fail" if fix else "pass")
+    assert [m.fix.replace("(X.T", "X.T").replace("]))", "])") for m in report.mistakes[:1]] == [
+        fix
+    ] * bool(fix)
+
+
+def test_newtons_method_is_not_blamed(audited):
+    report = audited(hidden="pass", update="V -= 0.1 * np.linalg.solve(h.T @ h, h.T @ d)")
+    assert report.status == "inconclusive" and "Newton" in report.notes[0]
+
+
+def test_a_penalty_that_is_switched_off_gets_a_note(audited):
+    report = audited(before="lam = 0.0", cost=STEP["cost"] + " + lam * np.sum(W**2)")
+    assert report and any("multiplied by 0" in note for note in report.notes)
+
+
+def test_a_change_that_only_helps_is_not_called_a_fix(audited):
+    report = audited(error="d = out + Y", hidden="e = np.cos(d + h) / 7")
+    assert (report.mistakes[0].line, report.mistakes[0].fix) == (10, None)
+    assert "better:  d = out - Y" in repr(report)
+
+
 def test_pandas_data(audited):
     pytest.importorskip("pandas")
     before = "import pandas as pd\nX, Y = pd.DataFrame(X), pd.DataFrame(Y)"
@@ -215,11 +274,11 @@ def test_crashes_and_limits_get_a_message(audited, monkeypatch):
     assert "SyntaxError" in audited(hidden="e = = 1").notes[0]
     assert "EOFError" in audited(before="input()").notes[0]
     assert "without updating" in audited(before="raise SystemExit").notes[0]
-    monkeypatch.setattr(programs, "MOST", (3000, 1 << 30))
-    monkeypatch.setattr(programs, "LOOP_SECONDS", 0.5)
+    monkeypatch.setattr(running, "MOST", (3000, 1 << 30))
+    monkeypatch.setattr(running, "LOOP_SECONDS", 0.5)
     assert "without an update" in audited(before="while True:\n    Y = np.sin(Y)").notes[0]
     assert audited(before="for k in range(4000):\n    Y = np.sin(Y)")
-    monkeypatch.setattr(programs, "MOST_SECONDS", 0.05)
+    monkeypatch.setattr(running, "MOST_SECONDS", 0.05)
     assert "no update in 0.05 seconds" in audited(before="while True:\n    pass").notes[0]
     with pytest.raises(FileNotFoundError):
         ag.audit("missing.py")

@@ -1,0 +1,145 @@
+"""Lists the ways in which a fix can be looked for, each with a cost: the likelier, the cheaper."""
+
+import ast
+import functools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from . import edits
+from .case import Case
+from .landmarks import Landmarks
+from .locating import early_update, find_aliases, find_suspects
+from .mistakes import Change, Fix, reassigned, with_expression
+from .proving import Draft
+from .restructuring import reassignments, restructurings, sign_changes
+from .scopes import ScopeRecorder
+from .searching import Slot
+from .style import oddness
+from .tape import Span, ancestors
+
+# The cost of an edit's size adds to that of its statement's rank among the suspects.
+FAMILIES = {
+    edits.symbols: 0.0,
+    edits.names: 0.6,
+    edits.factors: 1.2,
+    edits.terms: 2.2,
+    edits.phrases: 2.4,
+}
+RERUN = 2.3  # for a change that the tape cannot try; more if the program is slow to start
+UNLIKELY = 2.0  # for an edit whose own value is no true gradient
+OTHER_VIEW = 0.3  # for another cost, or for the other gradients being the wrong ones
+MOST_STATEMENTS, MOST_RESTRUCTURED = 30, 6
+MOST_EQUALS = 6  # fixes from one family at one place
+
+
+@dataclass
+class Candidate:
+    cost: float
+    fix: Fix
+    missing: int  # parameters that are still wrong with it
+
+
+Task = Iterator[Candidate | None]  # None for each trial that fails, so that time can be checked
+
+
+class Plan:
+    def __init__(self, draft: Draft, seconds_to_run: float) -> None:
+        self.draft, self.case = draft, draft.verdict.case
+        self.suspects = find_suspects(self.case, Landmarks(self.case))
+        tasks = [*self._reruns(RERUN + min(2.5, 8 * seconds_to_run)), *self._edits()]
+        self.tasks = sorted(tasks, key=lambda pair: pair[0])
+
+    def _reruns(self, cost: float) -> Iterator[tuple[float, Task]]:
+        case, intakes = self.case, self.case.intakes.values()
+        totals = [intake.never_reset.site for intake in intakes if intake.never_reset]
+        for site in dict.fromkeys(filter(None, [self.draft.verdict.culprit, *totals])):
+            yield 0, self._by_running(reassignments(site))
+        has_optimizer = not all(intake.is_plain for intake in intakes)
+        for rank, site in enumerate(self.suspects[:MOST_RESTRUCTURED]):
+            if has_optimizer and case.is_off_by_factors:
+                yield _rank_cost(case, rank), self._by_running(sign_changes(site))
+            size = 0.1 if early_update(case, site) else cost
+            yield size + _rank_cost(case, rank), self._by_running(restructurings(case, site))
+
+    def _edits(self) -> Iterator[tuple[float, Task]]:
+        for cost, slot in self._slots():
+            for family, size in FAMILIES.items():
+                if slot.case.is_off_by_factors:
+                    size = 0.2 if family is edits.factors else 1.3 * size
+                unlikely: list[str] = []  # the first task fills it for the second
+                yield cost + size, self._on_tape(slot, slot.sifted(family, unlikely))
+                yield cost + size + UNLIKELY, self._on_tape(slot, unlikely)
+
+    def _slots(self) -> Iterator[tuple[float, Slot]]:
+        """Run again, this time keeping the variables at each suspect."""
+        other = self.case.refitted()
+        sites = [*self.suspects[:MOST_STATEMENTS], *find_aliases(self.case)]
+        sites += find_suspects(other, Landmarks(other))[:MOST_STATEMENTS] if other else []
+        lines = {(site.file, site.line) for site in sites}
+        recorder, cases = self.draft.cases([], functools.partial(ScopeRecorder, statements=lines))
+        if not cases or not isinstance(recorder, ScopeRecorder):
+            return
+        round = cases[0].round
+        span = Span(round.begun, max(parameter.new.number for parameter in round.parameters))
+        used = round.needed | ancestors([parameter.new for parameter in round.parameters], span)
+        for case in cases:
+            case.measure_noise()
+        for case in [*cases, *filter(None, [cases[0].refitted()])]:
+            landmarks = Landmarks(case)
+            suspects = find_suspects(case, landmarks)
+            if case is cases[0]:
+                self.suspects, extra = suspects, 0.0  # these include what only hands a value on
+            else:
+                extra = OTHER_VIEW * (3 if cases[0].fit.right and not case.fit.right else 1)
+            ranks = {site.statement: rank for rank, site in enumerate(suspects)}
+            for site, all_visits in recorder.visits.items():
+                visits = [v for v in all_visits if v.result in span or v.result in used]
+                results = {visit.result for visit in visits}
+                if results & used and not results & case.forward:
+                    slot = Slot(case, landmarks, site, visits)
+                    rank = ranks.get(site.statement, MOST_STATEMENTS)
+                    yield from [(_rank_cost(case, rank) + extra, slot)] if slot.wrong else ()
+
+    def _by_running(self, fixes: Iterable[Fix]) -> Task:
+        for fix in fixes:
+            missing, cost = self.draft.missing_with(fix), 1.5 if fix[1:] else oddness(fix[0])
+            yield None if missing is None else Candidate(cost, fix, missing)
+
+    def _on_tape(self, slot: Slot, texts: Iterable[str | None]) -> Task:
+        fixes, best = 0, len(self.case.fit.right)
+        for text in texts:
+            score, finished = slot.tried(text) if text else (0, "")
+            missing = len(slot.case.truths) - score
+            if not score or (missing and score <= best):
+                yield None
+                continue
+            change, best = _natural(slot, edits.tidy(finished)), score
+            yield Candidate(oddness(change), [change], missing)
+            if (fixes := fixes + (not missing)) == MOST_EQUALS:
+                return
+
+
+def _rank_cost(case: Case, rank: int) -> float:
+    """A wrong factor leaves few traces of where it came in, so then the rank says less."""
+    return (0.35 if case.is_off_by_factors else 0.7) * math.log2(1 + rank)
+
+
+def _natural(slot: Slot, text: str) -> Change:
+    """`x += -(y)` reads better as `x -= y`, and `x = x + y` as `x += y`."""
+    site, statement = slot.site, slot.site.statement
+    old, operators = ast.unparse(site.node), {}
+    if isinstance(statement, ast.AugAssign) and statement.value is site.node:
+        flipped = {ast.Add: "-=", ast.Sub: "+="}.get(type(statement.op))
+        operators = {"-_": flipped, **dict.fromkeys(slot.words.reassigning, "=")}
+    elif slot.words.reassigning:
+        operators = dict(zip(slot.words.reassigning, ("+=", "-="), strict=True))
+    for template, operator in operators.items():
+        if operator and text == edits.tidy(edits.filled_in(template, old)):
+            return reassigned(site, operator)
+    change = with_expression(site, site.node, text)
+    for name, before in slot.words.undoing:
+        if edits.tidy(edits.filled_in(before, name)) in text:
+            remark = f"{name} has been updated by then. Updating it after this line does as well."
+            return replace(change, remark=remark)
+    return change

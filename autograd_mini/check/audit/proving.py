@@ -1,0 +1,70 @@
+"""Runs the program again, with changes to its source, and judges it as before."""
+
+from collections.abc import Callable
+
+from .assumed import standard_costs
+from .case import Case
+from .costs import own_costs
+from .judging import ROUNDS, Verdict, judge_rounds
+from .mistakes import Fix, applied
+from .programs import Program
+from .recording import TapeRecorder
+from .running import Like, Run
+from .tape import Unclear
+
+
+class Draft:
+    """The program with some changes, or none, and the verdict that it still fails with."""
+
+    def __init__(self, program: Program, edited: dict[str, str], verdict: Verdict, seconds: float):
+        self.program, self.edited, self.verdict = program, edited, verdict
+        parameters = verdict.case.round.parameters
+        end = max(parameter.new.number for parameter in parameters)
+        self.like = Like(len(parameters), end, seconds, verdict.number)
+
+    def cases(
+        self, fix: Fix, recorder: Callable[..., TapeRecorder] = TapeRecorder
+    ) -> tuple[TapeRecorder | None, list[Case]]:
+        """Only the round that failed, against the same costs."""
+        try:
+            run = Run(self.program, applied(fix, self.edited), recorder, self.like)
+            round = run.rounds[self.verdict.number]
+            costs = {c.title: c for c in [*own_costs(round), *standard_costs(round)][::-1]}
+            olds = [c for c in (self.verdict.case, *self.verdict.rivals) if c.cost.title in costs]
+            cases = [Case(round, costs[old.cost.title], old.reading) for old in olds]
+            for case, old in zip(cases, olds, strict=True):
+                if len(old.fit.right) > len(case.fit.right) or not case.is_far_off():
+                    case.measure_noise()
+        except (Unclear, KeyError):  # the edited program crashes, or does something else
+            return None, []
+        return run.recorder, cases
+
+    def missing_with(self, fix: Fix) -> int | None:
+        """How many parameters are still wrong in that round, if the fix is a gain."""
+        right = self.verdict.case.fit.right
+        gains = [case for case in self.cases(fix)[1] if case.is_right or case.fit.right > right]
+        return min((len(case.truths) - len(case.fit.right) for case in gains), default=None)
+
+    def changed(self, fix: Fix) -> "Draft | None":
+        """After a whole new audit, unless the fix breaks the program or loses a parameter."""
+        edited = applied(fix, self.edited)
+        like = self.like._replace(round=max(self.verdict.number, 1), first_rounds=ROUNDS)
+        try:
+            run = Run(self.program, edited, like=like)
+            if run.crash and len(run.rounds) < ROUNDS:
+                return None
+            verdict = judge_rounds(run.rounds)
+        except Unclear:
+            return None
+        is_complete = len(verdict.rows) >= len(self.verdict.rows)
+        return Draft(self.program, edited, verdict, like.seconds) if is_complete else None
+
+    def mends(self, earlier: "Draft") -> bool:
+        """A doubt that has nothing to do with the fault may remain."""
+        now, before = self.verdict, earlier.verdict
+        is_right = now.case.is_right and now.case.cost.title == before.case.cost.title
+        return now.status == "pass" or (now.status != "fail" and is_right and not before.excuse)
+
+    def improves(self, earlier: "Draft") -> bool:
+        now, before = (sum(row.status == "pass" for row in d.verdict.rows) for d in (self, earlier))
+        return self.verdict.status == "fail" and now > before
