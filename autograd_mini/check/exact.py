@@ -50,9 +50,7 @@ class Exact:
         try:
             with set_to(watcher, run):
                 leaves, root = self._record(x)
-            found = dict(
-                checked_backprop({root: np.float64(1)}, rule, leaves[0].order, set(leaves))
-            )
+            found = checked_backprop({root: np.float64(1)}, rule, leaves[0].order, set(leaves))
             return self.layout.join([found.get(leaf) for leaf in leaves])
         except (ValueError, ArithmeticError):  # a change took the function out of its domain
             return np.full(len(x), np.nan)

@@ -31,7 +31,7 @@ def relations(
     if not given.any():
         return ["the given gradient is all zeros"]
     if not true.any():
-        return ["the true gradient is all zeros: does the function use this argument?"]
+        return ["the true gradient is all zeros: is it used at all?"]
     seen = np.isfinite(true)
     found, slack = [], largest(allowance[seen])
     c = _multiple(given[seen], true[seen], slack, scales=True)

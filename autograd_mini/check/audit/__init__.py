@@ -2,11 +2,11 @@
 
 running     runs it (programs), rewritten by `autograd_mini.source`, for a few rounds of training
 recording   notes each operation on a tape (tape, tracking, minimizers)
-updates     finds the parameters, and `rounds` the rounds (returned, for returned gradients)
+updates     finds the parameters, and `rounds` the rounds (impostors; returned, for gradients)
 costs       finds what the program is meant to reduce, and `assumed` what it may be if it has none
 case        replays a round (replay, truth, patchwork), and holds each update against the true
             gradient, looking past momentum and the like (optimizers)
-judging     chooses among costs (readings, penalties, overlooked), and gives the verdict
+judging     chooses among costs (readings, penalties, overlooked, excuses), and gives the verdict
 locating    ranks the suspects, by which values are true gradients (landmarks)
 planning    lists what to try. Edits to an expression (edits, vocabulary, constants) are tried on
             the tape (searching, scopes, guards), and others by a new run (restructuring)
@@ -85,7 +85,7 @@ def _audited(subject: Program) -> AuditReport:
     except REPLAY_ERRORS:  # the verdict stands without them
         fixes = []
     if verdict.excuse and not fixes:
-        return passed(verdict.doubt(verdict.excuse))
+        return passed(verdict.doubt(verdict.excuse.reason))
     verdict.notes += notes
     return failed(verdict, fixes, repair.partial, repair.suspects)
 

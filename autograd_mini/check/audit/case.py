@@ -13,7 +13,7 @@ from ..precision import EPSILONS, NOISE_MARGIN, largest, rounding_floor
 from ..report import Row
 from ..verdict import Truth, judge
 from .costs import Cost, stripped
-from .optimizers import decay_terms, find_intake, stated_rate
+from .optimizers import clippings, decay_terms, find_intake, stated_rate
 from .replay import Reading, Replay, nudged_starts, plain
 from .rounds import Round, fingerprint, is_zero
 from .tape import Step, Value
@@ -42,7 +42,7 @@ class Case:
         marks = {
             fingerprint(s)
             for s in self.forward
-            if stripped(s) not in round.starts and not is_zero(s)
+            if stripped(s) not in round.starts and s.kind != "copy" and not is_zero(s)
         }
         self.forward |= {s for s in round.needed - self.forward if fingerprint(s) in marks}
         self.intakes = {u: find_intake(round, self.forward, u) for u in round.updates}
@@ -79,6 +79,8 @@ class Case:
             for update, intake in self.intakes.items()
             if not intake.is_plain
         }
+        if not reading.clipping:
+            changes |= {s: _multiple(1, s.args[0]) for s in clippings(self.round, self.forward)}
         if not reading.decay:
             for step, (factor, version) in decay_terms(self.round, self.forward).items():
                 changes[step] = _multiple(factor, version, step.shape)

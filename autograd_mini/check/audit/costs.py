@@ -28,6 +28,7 @@ class Cost:
     family: str  # "log", "square" or "other"
     is_own: bool = False
     rules: bool = False  # whether a gradient that differs from this cost's is wrong
+    is_same_pass: bool = False  # whether it is of the samples that the update used
     is_named: bool = False
     sense: int = 1  # -1 for something to increase, such as a likelihood
     has_penalty: bool = False
@@ -41,6 +42,15 @@ def own_costs(round: Round) -> list[Cost]:
         cost.rules = True
         return [cost]
     results = {u.total for u in round.updates} | {u.change for u in round.updates}
+    scaled = [p for u in round.updates if u.change.kind == "multiply" for p in u.change.parents]
+    results |= {
+        p
+        for p in scaled
+        if p in round.live
+        and p.kind in ("add", "dot")
+        and p.size > 1
+        and len(round.needed.intersection(p.users)) == 1
+    }
     results |= {parameter.new for parameter in round.parameters}
     smooth = {step for step in round.live if step.is_float} - descendants(results, round.live)
     smooth = descendants(round.starts, smooth)
@@ -49,7 +59,14 @@ def own_costs(round: Round) -> list[Cost]:
     numbers = [
         s for s in numbers if s.kind != "subtract" or fingerprint(s) not in known
     ]  # an error
-    numbers = [s for s in numbers if s.function and s.kind != "setitem" and np.ndim(s.value) < 3]
+    numbers = [
+        s
+        for s in numbers
+        if s.function
+        and s.kind != "setitem"
+        and not isinstance(s.value, list | tuple)
+        and np.ndim(s.value) < 3
+    ]
     inner = ancestors([parent for step in numbers for parent in step.parents], smooth)
     by_site = defaultdict(list)
     for step in in_order({_reported(round, step) for step in numbers if step not in inner}):
@@ -91,7 +108,13 @@ def _reported(round: Round, last: Step) -> Step:
     line = list(_line_above(round, last))
     named = [k for k, step in enumerate(line) if COST_WORDS.fullmatch(step.name)]
     bent = [k + 1 for k, s in enumerate(line[:-1]) if s.kind in ("abs", "round", "exp", "sqrt")]
-    return line[max([*named[:1], *bent, 0])]
+    norms = [k for k, step in enumerate(line) if _is_length(step)]
+    return line[max([*named[:1], *bent, *norms, 0])]
+
+
+def _is_length(step: Step) -> bool:
+    """A reported `norm(error)` stands for its square, as any root does."""
+    return step.kind == "norm" and len(step.args) == 1 and not step.options
 
 
 def _own_cost(round: Round, steps: list[Step]) -> Cost:
@@ -105,7 +128,8 @@ def _own_cost(round: Round, steps: list[Step]) -> Cost:
         family = "square"
     words = f"{last.name} {getattr(last.site.scope, 'name', '')} {ast.unparse(last.site.statement)}"
     is_named = bool(COST_WORDS.search(words))
-    if family == "other" and is_named and any(step.kind in LOGARITHMS for step in upstream):
+    near = upstream if is_named else {parent for step in head for parent in step.parents}
+    if family == "other" and any(step.kind in LOGARITHMS for step in near):
         family = "log"  # the backward pass uses the same logarithms
     logs = descendants([step for step in data_term if step.kind == "log"], upstream)
     is_likelihood = bool(logs) and all(
@@ -116,22 +140,28 @@ def _own_cost(round: Round, steps: list[Step]) -> Cost:
         and not re.search("loss|cost", words.lower())
         and sum(plain(s.value).sum() for s in steps) < 0
     )
+    is_same_pass = _is_same_pass(round, upstream)
     is_hinge = is_named and any(step.kind in ("maximum", "max", "where") for step in data_term)
     return Cost(
         round,
         f"the cost on {place(_origin(round, last))}",
         steps,
-        lambda graph: sum_of(
-            [np.sum(graph(step)) if step.shape else graph(step) for step in steps]
-        ),
+        lambda graph: sum_of([_term(graph, step) for step in steps]),
         family,
         is_own=True,
-        rules=(family != "other" or is_hinge) and _is_same_pass(round, upstream),
+        rules=(family != "other" or is_hinge) and is_same_pass,
+        is_same_pass=is_same_pass,
         is_named=is_named,
         sense=-1 if is_likelihood or GAIN_WORDS.search(last.name) else 1,
         has_penalty=any(
             s in round.alone and (is_square(s) or s.kind == "abs") for s in upstream - round.starts
         ),
+    )
+
+
+def _term(graph: Graph, step: Step) -> Value:
+    return (
+        np.sum(graph(step)) if step.shape else graph(step) ** 2 if _is_length(step) else graph(step)
     )
 
 

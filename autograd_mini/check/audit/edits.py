@@ -129,7 +129,7 @@ def factors(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
         yield "κ"
         if role == FACTOR:
             return
-    yield from ("1 - _", "_ ** 2", "_ * (1 - _)")
+    yield from ("1 - _", "_ + 1", "_ - 1", "_ ** 2", "_ * (1 - _)")
     if role != FACTOR:
         yield "κ * _"
         yield from (f"_ * {value}" for value in words.values)
@@ -209,7 +209,9 @@ def _other_constants(value: object, role: str) -> Iterator[str]:
     if isinstance(value, bool):
         yield repr(not value)
     elif isinstance(value, int | float):
-        others = [value - 1, value + 1, 0, 1, -1] + ([] if role == INDEX else [2, -value])
+        others = [value - 1, value + 1, 0, 1, -1] + (
+            [] if role == INDEX else [2, -value, 2 * value]
+        )
         yield from map(repr, dict.fromkeys(others))
 
 

@@ -1,6 +1,6 @@
 """Decides which cost a program's updates are held against, and what that shows."""
 
-import ast
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -11,14 +11,14 @@ from ..report import Row
 from .assumed import standard_costs
 from .case import Case
 from .costs import Cost, is_square, own_costs, stripped
-from .overlooked import frozen, overwritten, stepped_aside, unapplied, update_site
+from .excuses import Excuse, find_excuse, may_be_gain
+from .overlooked import frozen, overwritten, skipped_entries, stepped_aside, unapplied, update_site
 from .penalties import mismatched_decay
 from .readings import best_reading
 from .replay import plain, verify
-from .rounds import Round, trait
+from .rounds import Round, is_zero, trait
 from .tape import Span, Step, Unclear, ancestors, in_order, place
 
-SOLVING = ("inv", "pinv", "solve", "lstsq")
 ROUNDS = 3  # to judge, besides a later one in which the program computes its cost
 
 
@@ -32,7 +32,7 @@ class Verdict:
         default_factory=list
     )  # other costs that the program may be meant for
     culprit: Site | None = None  # if the fault is known to be in one statement
-    excuse: str = ""  # why a failure is in doubt, unless a working fix confirms it
+    excuse: Excuse | None = None
 
     @property
     def status(self) -> str:
@@ -62,6 +62,9 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
             problems.append(problem)
             continue
         verdict.number = number
+        if verdict.status == "pass" and verdict.case.cost.is_own:  # now it is known to be the cost
+            for cost in itertools.chain(*own.values()):
+                cost.rules |= cost.title == verdict.case.cost.title and cost.is_same_pass
         # A failure against an assumed cost counts, unless the program's own is a different one.
         if verdict.status == "inconclusive" and verdict.notes and not (with_cost or failures):
             return verdict  # a doubt with a reason, which a round at zero weights may not raise
@@ -94,7 +97,11 @@ def _informative(rounds: dict[int, Round]) -> Iterator[int]:
     """The first few, and those in which the training does something that they did not."""
     seen: set[object] = set()
     for position, (number, round) in enumerate(rounds.items()):
-        traits = set(map(trait, round.needed - round.starts))
+        steps = round.needed - round.starts
+        traits: set[object] = {(trait(step), round.live.issuperset(step.parents)) for step in steps}
+        traits |= {
+            trait(p) for update in round.updates for p in [update.change, *update.change.parents]
+        }
         if position < ROUNDS or traits - seen:
             yield number
         seen |= traits
@@ -109,10 +116,16 @@ def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
     verify(round, round.needed)
     if not all(np.isfinite(plain(p.old.value)).all() for p in round.parameters):
         raise Unclear("The parameters are infinite or NaN before they are updated.")
+    if _has_no_rate(round):
+        raise Unclear("The learning rate is zero.")  # as at the start of a warm-up
     cases = []
     for cost in own:
         if cost.rules or _work(round.upstream(cost.outputs)) < 3 * _work(round.needed):
             cases.append(best_reading(round, cost))
+            if round.updates and not cases[-1].witnesses and cases[-1].is_off_by_factors:
+                flipped = best_reading(round, replace(cost, sense=-cost.sense))
+                if flipped.is_right and cost.sense > 0 and may_be_gain(flipped):
+                    cases[-1] = flipped
             if cases[-1].is_right and cases[-1].witnesses and not _is_trivial(cases[-1]):
                 return _verdict(cases[-1])
     ruling = [case for case in cases if case.cost.rules and not _is_saturated(case)]
@@ -141,25 +154,20 @@ def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
     best, *rivals = sorted(ruling or guesses, key=lambda case: -_evidence(case))
     verdict = _verdict(best)
     verdict.rivals = [c for c in rivals if not ruling or _evidence(c) == _evidence(best)][:2]
-    if round.updates and any(step.kind in SOLVING for step in round.needed - best.forward):
-        return verdict.doubt(
-            "The update solves equations, as Newton's method does. That is not checked."
-        )
-    verdict.excuse = _excuse(best, bool(reported))
+    verdict.excuse = find_excuse(best, cases, bool(reported)) if verdict.status == "fail" else None
     return verdict
 
 
-def _excuse(case: Case, reports_cost: bool) -> str:
-    """Why updates that look wrong may be as the author meant."""
-    cost, needed = case.cost, case.round.needed
-    scopes = {step.site.scope for step in needed if step.site}
-    if any("truncat" in ast.unparse(scope).lower() for scope in scopes):
-        return "The backward pass seems to be truncated on purpose."
-    if not cost.is_own and len(cost.outputs) > 2 and not needed.issuperset(cost.outputs):
-        return "The gradients of some samples are computed, but never applied."
-    if not cost.rules and not _evidence(case) and (cost.is_own or not reports_cost):
-        return "The updates follow neither a cost of the program's nor a usual one."
-    return ""
+def _has_no_rate(round: Round) -> bool:
+    """Whether nothing moves, although there are gradients."""
+    if (
+        not all(np.array_equal(p.old.value, p.new.value) for p in round.parameters)
+        or not round.updates
+    ):
+        return False
+    factors = ancestors([update.change for update in round.updates], Span(first=round.begun))
+    constants = {parent for step in factors if step.kind == "multiply" for parent in step.parents}
+    return any(step.name and not step.shape and is_zero(step) for step in constants - round.live)
 
 
 def _is_trivial(case: Case) -> bool:
@@ -262,6 +270,8 @@ def _trusted(case: Case, cost: Cost) -> Iterator[str]:
         and not any(case.graphs[-1].gradient(s).any() for s in penalties)
     ):
         yield "The penalty on the weights is multiplied by 0, so its gradient could not be checked."
+    if not case.reading.clipping:
+        yield "The backward pass clips gradients. It was checked without that."
     if not case.reading.targets:
         yield "The target depends on the parameters; holding it fixed was taken as a choice."
     if not case.reading.decay and not cost.has_penalty:
@@ -292,18 +302,21 @@ def _across_rounds(verdict: Verdict, cases: list[Case]) -> Verdict:
             return verdict.doubt(
                 f"The gradient of {parameter.name} was zero throughout, which shows nothing."
             )
-    found = [*map(overwritten, cases[:ROUNDS], cases[1:ROUNDS]), stepped_aside(cases[0])]
+    if entry := next(iter(skipped_entries(cases[0])), None):
+        return verdict.doubt(f"{entry} is never updated, unlike the rest of its list.")
+    starts = {start for case in cases for start in case.round.starts}
+    found = [*map(overwritten, cases[:ROUNDS], cases[1:ROUNDS]), stepped_aside(cases[0], starts)]
     found += [unapplied(cases[0])] if len(cases) == 1 else []
     if verdict.case.round.updates and (step := next(filter(None, found), None)):
         finding = "it changes in training, but not by a step along its gradient"
         verdict.rows.append(Row(step.name or place(step), step.shape, 0, None, "fail", [finding]))
         verdict.culprit = step.site
-        verdict.excuse = f"The value on {place(step)} is trained in an unknown way."
+        verdict.excuse = Excuse(f"The value on {place(step)} is trained in an unknown way.")
         return verdict
     first = min(cases, key=lambda case: min(start.number for start in case.round.starts))
     if len(cases) > 1 and (
         unmoved := set.intersection(*map(frozen, cases)) - ancestors(first.round.starts, Span())
     ):
-        names = dict.fromkeys(step.name for step in in_order(unmoved))
+        names = dict.fromkeys(first.round.names.get(step, step.name) for step in in_order(unmoved))
         verdict.notes.append(f"Never updated: {', '.join(names)}.")
     return verdict

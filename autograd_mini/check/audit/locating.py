@@ -1,6 +1,7 @@
 """Narrows a failure down to the statements between the last right values and a wrong update."""
 
 import ast
+import copy
 import math
 from collections import defaultdict
 
@@ -60,6 +61,8 @@ def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
             return UNRELATED
         if step in cleared or step not in updating:
             return FEEDS_RIGHT if step in updating else UNRELATED
+        if _only_returns(step):
+            return LOOKS_RIGHT
         if step in exact:
             return IS_EXACT
         if step in round.alone or step not in round.live:
@@ -106,6 +109,14 @@ def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
     if last and keys[ranked[1]][1] == FIRST_WRONG:
         ranked.insert(1, ranked.pop(ranked.index(last[0])))
     return [found[statement][0][3] for statement in ranked]
+
+
+def _only_returns(step: Step) -> bool:
+    """Whether it returns a value from the same function. That value's own line is likelier."""
+    source = step.parents[0].site if step.function is copy.copy else None
+    if not (source and step.site):
+        return False
+    return isinstance(step.site.statement, ast.Return) and source.scope is step.site.scope
 
 
 def _first_wrong(unexplained: set[Step], landmarks: Landmarks) -> set[Step]:

@@ -42,10 +42,15 @@ class Change:
     new: str
     remark: str = ""
 
+    @property
+    def source(self) -> str:
+        return source_of(self.site.text, self.statement)
+
     def mistake(self) -> Mistake:
         file, cell = split_cell(self.site.file)
-        source = source_of(self.site.text, self.statement)
-        return Mistake(file, self.statement.lineno, source, self.new or None, cell, self.remark)
+        return Mistake(
+            file, self.statement.lineno, self.source, self.new or None, cell, self.remark
+        )
 
 
 Fix = list[Change]  # changes that belong together

@@ -7,7 +7,7 @@ import numpy as np
 
 from .replay import GUARD, Replay, plain
 from .rounds import Round
-from .tape import REARRANGING, Step, Value, ancestors
+from .tape import REARRANGING, Step, Value, ancestors, filled, recorded
 from .updates import Update
 
 LINEAR = {"add", "subtract", "multiply", "divide", "negative", *REARRANGING} - {"getitem"}
@@ -155,6 +155,13 @@ def _rate_in(factor: Value, round: Round, forward: set[Step], earlier: list[Step
             power = -1 if k and factor.kind == "divide" else 1
             rate *= _rate_in(arg, round, forward, earlier) ** power
     return rate
+
+
+def clippings(round: Round, forward: set[Step]) -> list[Step]:
+    """The steps of the backward pass that hold a value between -c and c, and do change it."""
+    clips = [step for step in round.needed - forward if step.kind == "clip" and len(step.args) == 3]
+    clips = [s for s in clips if np.array_equal(*(np.abs(filled(a, recorded)) for a in s.args[1:]))]
+    return [step for step in clips if not np.array_equal(step.value, step.args[0].value)]
 
 
 def decay_terms(round: Round, forward: set[Step]) -> dict[Step, tuple[float, Step]]:

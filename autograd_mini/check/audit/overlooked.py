@@ -6,6 +6,7 @@ from string import digits
 from ...source import Site
 from .case import Case
 from .costs import own_costs, stripped
+from .rounds import group_name
 from .tape import REARRANGING, Span, Step, ancestors, descendants, in_order
 from .updates import Parameter
 
@@ -37,21 +38,28 @@ def overwritten(first: Case, later: Case) -> Step | None:
     return None
 
 
-def stepped_aside(case: Case) -> Step | None:
-    """A weight that is no parameter, and yet is stepped: as or beside the parameters, or last."""
+def stepped_aside(case: Case, elsewhere: set[Step]) -> Step | None:
+    """A weight that is no parameter, and yet is stepped: as or beside the parameters, or last.
+
+    `elsewhere` are the parameters of the other rounds.
+    """
     done, factors = max(step.number for step in case.cost.outputs), _factors(case)
     sites, read = {update.total.site for update in case.round.updates}, case.forward | factors
     scopes = {site.scope for site in sites if site}
     forward_sites = {step.site for step in case.forward}  # a residual layer also adds to its input
-    for step in in_order(ancestors(case.forward, Span()) - case.round.live):
+    before = ancestors(case.forward, Span())
+    for step in in_order(before - case.round.live - elsewhere):
         readers = read.intersection(step.users) if step in factors else ()
         is_weight = any(reader.kind in ("add", "multiply", "dot", "negative") for reader in readers)
+        is_factor = is_weight or any(
+            u.kind in ("multiply", "dot") and u in before for u in step.users
+        )
         for user in step.users if type(step.snapshot) is not int else ():
             is_step = user.kind in ("add", "subtract") and user.shape == step.shape
             is_alike = user.site in sites and step.size > 1 and user.parents[0] is step
             is_last = is_weight and user.name and not user.users
             is_near = user.site and user.site.scope in scopes and user.site not in forward_sites
-            is_beside = is_weight and is_near and _replaces(user, step)
+            is_beside = is_factor and is_near and _replaces(user, step)
             if is_step and user.number > done and (is_alike or is_last or is_beside):
                 return user
     return None
@@ -78,6 +86,12 @@ def unapplied(case: Case) -> Step | None:
     results = descendants([parameter.new for parameter in round.parameters], Span())
     ends = descendants(rates, Span(without=results)) & round.live
     return next((step for step in in_order(ends) if step.name and not step.users), None)
+
+
+def skipped_entries(case: Case) -> list[str]:
+    """Numbers that the forward pass reads from a list of parameters, but that are none."""
+    names = (case.round.names.get(step, "") for step in in_order(_factors(case)) if not step.shape)
+    return [name for name in names if "[" in name and group_name(name) in case.round.groups]
 
 
 def update_site(parameter: Parameter) -> Site | None:

@@ -15,7 +15,7 @@ from .proving import Draft
 from .restructuring import reassignments, restructurings, sign_changes
 from .scopes import ScopeRecorder
 from .searching import Slot
-from .style import oddness
+from .style import is_sensible, oddness
 from .tape import Span, ancestors
 
 # The cost of an edit's size adds to that of its statement's rank among the suspects.
@@ -99,10 +99,20 @@ class Plan:
                 if results & used and not results & case.forward:
                     slot = Slot(case, landmarks, site, visits)
                     rank = ranks.get(site.statement, MOST_STATEMENTS)
-                    yield from [(_rank_cost(case, rank) + extra, slot)] if slot.wrong else ()
+                    is_slope = (
+                        isinstance(site.statement, ast.Return) and not results & landmarks.carrying
+                    )
+                    cost = (
+                        _rank_cost(case, rank) + extra + 0.6 * (is_slope and case.is_off_by_factors)
+                    )
+                    yield from [(cost, slot)] if slot.wrong else ()
+
+    def _is_sensible(self, fix: Fix) -> bool:
+        excuse = self.draft.verdict.excuse
+        return is_sensible(fix, may_remove=not (excuse and excuse.is_deliberate))
 
     def _by_running(self, fixes: Iterable[Fix]) -> Task:
-        for fix in fixes:
+        for fix in filter(self._is_sensible, fixes):
             missing, cost = self.draft.missing_with(fix), 1.5 if fix[1:] else oddness(fix[0])
             yield None if missing is None else Candidate(cost, fix, missing)
 
@@ -114,7 +124,10 @@ class Plan:
             if not score or (missing and score <= best):
                 yield None
                 continue
-            change, best = _natural(slot, edits.tidy(finished)), score
+            change = _natural(slot, edits.tidy(finished))
+            if not self._is_sensible([change]):
+                continue
+            best = score
             yield Candidate(oddness(change), [change], missing)
             if (fixes := fixes + (not missing)) == MOST_EQUALS:
                 return

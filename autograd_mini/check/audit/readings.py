@@ -7,7 +7,7 @@ import numpy as np
 
 from .case import Case
 from .costs import Cost
-from .optimizers import decay_terms
+from .optimizers import clippings, decay_terms
 from .replay import GUARD, Reading, plain
 from .rounds import Round
 from .tape import Step
@@ -18,7 +18,12 @@ def best_reading(round: Round, cost: Cost) -> Case:
     cases: list[Case] = []
     for reading in _readings(round, cost):
         case = Case(round, cost, reading)
-        is_scaled = not case.is_right and len(case.replays) > 1 and case.is_off_by_factors
+        is_scaled = (
+            not case.is_right
+            and len(case.replays) > 1
+            and case.is_off_by_factors
+            and _is_clearly_scaled(case)
+        )
         if is_scaled and not cases:
             return case  # each direction is exact, which no other reading could improve on
         if not case.is_far_off():
@@ -30,6 +35,12 @@ def best_reading(round: Round, cost: Cost) -> Case:
         cases.append(case)
     # Of equals the last is the most lenient, under which a fix has the best chance to show.
     return max(reversed(cases), key=lambda case: len(case.fit.right))
+
+
+def _is_clearly_scaled(case: Case) -> bool:
+    wrong = case.truths.keys() - case.fit.right
+    rates = {name: case.own_rate(name, case.given(name, case.replays)) or 0 for name in wrong}
+    return all(abs(rates[name] / case.fit.rates[name] - 1) > 0.01 for name in wrong)
 
 
 def _readings(round: Round, cost: Cost) -> Iterator[Reading]:
@@ -58,6 +69,7 @@ def _readings(round: Round, cost: Cost) -> Iterator[Reading]:
         ("shared", "variable", "constant") if has_ties else ("shared",),
         (True, False) if has_guards else (True,),
         (True, False) if may_decay and decay_terms(round, forward) else (True,),
+        (True, False) if round.updates and clippings(round, forward) else (True,),
         (True, False) if any(map(is_target, forward)) else (True,),
     )
     yield from (Reading(*choice) for choice in choices)

@@ -193,6 +193,8 @@ class TapeRecorder(Recorder):
             return function  # its result is a view, and like any other is read from its owner
         if function is np.apply_along_axis:
             return functools.partial(self._along_axis, site)
+        if isinstance(function, type) and hasattr(function, "_fields"):
+            return function  # a named tuple only holds what it is given
         if function is copy.deepcopy:
             return functools.partial(self._deep_copy, site)
         if function is copy.copy:

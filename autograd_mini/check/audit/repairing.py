@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...source import Site
-from .mistakes import Fix, source_of
+from .mistakes import Fix
 from .planning import Candidate, Plan
 from .proving import Draft
 
@@ -86,7 +86,7 @@ def _merged(first: Fix, later: Fix) -> Fix:
     """Two changes to one statement are one change."""
     merged = list(first)
     for change in later:
-        old = source_of(change.site.text, change.statement)
+        old = change.source
         same = [c for c in merged if (c.statement.lineno, c.new) == (change.statement.lineno, old)]
         merged = [replace(c, new=change.new) if c in same else c for c in merged]
         merged += [] if same else [change]

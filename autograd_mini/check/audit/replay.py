@@ -26,6 +26,7 @@ class Reading:
     ties: str = "shared"  # who gets the gradient of maximum(x, 0) at 0; or "constant", "variable"
     guards: bool = True  # if not, log(p + 1e-8) means log(p)
     decay: bool = True  # if not, terms that only shrink a parameter are left out
+    clipping: bool = True  # if not, gradients on their way back are not clipped
     targets: bool = True  # if not, no gradient flows into a value called "target", as in Q-learning
     rounding: bool = False  # whether to disturb the last bit of each value, to see what that does
 
@@ -126,7 +127,7 @@ class Replay:
         """`result` times a factor within rounding of 1: equal for equal values, so ties remain."""
         if not self.reading.rounding or step.kind not in ROUNDED or not step.is_float:
             return result
-        error = 4e-16 * np.sin(1e5 * np.frexp(np.asarray(value))[0])
+        error = 4e-16 * np.sin(1e5 * np.frexp(np.nan_to_num(np.asarray(value)))[0])
         for parent in step.parents if step.kind == "add" else ():  # to add a zero is exact
             error = error * (plain(self(parent)) != 0)
         return np.multiply(result, 1 + error)

@@ -40,7 +40,8 @@ class AuditReport(Report):
 def passed(verdict: Verdict) -> AuditReport:
     """Also for a verdict that is inconclusive."""
     case, count = verdict.case, len(verdict.rows)
-    title = f"{'the' if count == 1 else f'all {count}'} {_claim(case, count == 1, '')}"
+    amount = {1: "the", 2: "both"}.get(count, f"all {count}")
+    title = f"{amount} {_claim(case, count == 1, False)}"
     if verdict.status != "pass":
         title = f"it is not certain that {title}"
     return AuditReport(title, verdict.rows, verdict.notes, case=case)
@@ -49,14 +50,17 @@ def passed(verdict: Verdict) -> AuditReport:
 def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site]) -> AuditReport:
     case, rows = verdict.case, verdict.rows
     wrong = sum(row.status == "fail" for row in rows)
-    title = f"{wrong} of {len(rows)} {_claim(case, False, 'not ')}"
+    amount = f"{wrong} of {len(rows)}" if rows[1:] else "the"
+    title = f"{amount} {_claim(case, not rows[1:], True)}"
     notes, mistakes = [], []
     for number, fix in enumerate(fixes):
         found = [change.mistake() for change in fix]
         mistakes += found
-        notes += [_described(mistake, "Or " if number else "") for mistake in found]
+        notes += [
+            _described(m, "And " if k else "Or " if number else "") for k, m in enumerate(found)
+        ]
         these = "this change" if len(fix) == 1 else f"these {len(fix)} changes"
-        outcome = "it is" if len(rows) == 1 else f"all {len(rows)} are"
+        outcome = {1: "it is", 2: "both are"}.get(len(rows), f"all {len(rows)} are")
         notes.append(f"Run again with {these}, {outcome} right.")
     if partial and not fixes:
         found = [change.mistake() for change in partial]
@@ -76,12 +80,12 @@ def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site
     return AuditReport(title, rows, [*notes, *verdict.notes], mistakes, case)
 
 
-def _claim(case: Case, is_one: bool, negation: str) -> str:
+def _claim(case: Case, is_one: bool, is_denied: bool) -> str:
     if case.round.updates:
-        verb = "update follows" if is_one else f"updates {'do not ' * bool(negation)}follow"
-        return f"{verb} the gradient of {case.cost.title}"
-    verb = "gradient is that" if is_one else f"gradients are {negation}those"
-    return f"{verb} of {case.cost.title}"
+        verbs = ("does not follow", "do not follow") if is_denied else ("follows", "follow")
+        return f"update{'s' * (not is_one)} {verbs[not is_one]} the gradient of {case.cost.title}"
+    verb = "gradient is {}that" if is_one else "gradients are {}those"
+    return f"{verb.format('not ' * is_denied)} of {case.cost.title}"
 
 
 def _described(mistake: Mistake, lead: str) -> str:

@@ -40,7 +40,9 @@ def _steering(site: Site, forward: set[ast.stmt]) -> Iterator[tuple[ast.stmt, as
     blocks = [node for node in ast.walk(site.scope) if isinstance(node, ast.For | ast.If)]
     for block in [b for b in blocks if site.statement in ast.walk(b)][:-4:-1]:
         header = block.iter if isinstance(block, ast.For) else block.test
-        is_open = not isinstance(header, ast.Name) and "trunc" not in ast.unparse(header).lower()
+        is_open = (
+            isinstance(block, ast.For) or not isinstance(header, ast.Name)
+        ) and "trunc" not in ast.unparse(header).lower()
         if is_open and forward.isdisjoint(ast.walk(block)):
             yield block, header.slice if isinstance(header, ast.Subscript) else header
 
@@ -128,7 +130,9 @@ def _unbuffered(site: Site) -> Iterator[Fix]:
         name = "subtract" if isinstance(getattr(statement, "op", None), ast.Sub) else "add"
         module = "np" if "np." in site.text else "numpy"
         parts = ", ".join(map(ast.unparse, (target.value, target.slice, statement.value)))
-        if not any(isinstance(node, ast.Slice) for node in ast.walk(target.slice)):
+        if not any(
+            isinstance(node, ast.Slice) for node in getattr(target.slice, "elts", [target.slice])
+        ):
             remark = "Between brackets, an index that is repeated counts only once."
             yield [Change(site, statement, f"{module}.{name}.at({parts})", remark)]
 
@@ -156,7 +160,7 @@ def _reorderings(site: Site) -> Iterator[Fix]:
         if site.statement in pair and all(isinstance(s, ast.Assign | ast.AugAssign) for s in pair):
             texts = [source_of(site.text, statement) for statement in pair]
             if ast.unparse(_target(first)) in texts[1] or ast.unparse(_target(second)) in texts[0]:
-                remark = "These two statements are in the wrong order."
+                remark = "That is, swap these two statements."
                 yield [Change(site, first, texts[1]), Change(site, second, texts[0], remark)]
 
 

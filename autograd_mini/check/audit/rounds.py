@@ -3,7 +3,7 @@
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,7 @@ class Round:
         trained: Container[Step] = (),
     ) -> None:
         self.trained = trained
+        self.names: Mapping[Step, str] = {}  # how the user would spell a value
         self.parameters, self.returned_cost = parameters, cost
         self.starts = {parameter.old for parameter in parameters}
         self.updates = [update for parameter in parameters for update in parameter.updates]
@@ -70,16 +71,18 @@ class Round:
         """The parameters by name. The numbers in a list count as one array."""
         found = defaultdict(list)
         for parameter in self.parameters:
-            is_entry = not parameter.old.shape
-            found[
-                re.sub(r"(\[\d+\]| #\d+)+$", "", parameter.name) if is_entry else parameter.name
-            ].append(parameter)
+            name = parameter.name if parameter.old.shape else group_name(parameter.name)
+            found[name].append(parameter)
         return found
 
     @cached_property
     def precision(self) -> str:
         kinds = {str(getattr(step.snapshot, "dtype", "")) for step in self.needed}
         return "float32" if kinds & {"float32", "float16"} else "float64"
+
+
+def group_name(entry: str) -> str:
+    return re.sub(r"(\[\d+\]| #\d+)+$", "", entry)
 
 
 def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[Update]]]:
@@ -94,7 +97,10 @@ def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[U
     forward: set[object] = set()  # the places at which the parameters are first read
     renewed: set[Step] = set()
     reactivated: set[Step] = set()  # by a whole new forward pass, as when two networks take turns
+    compared: set[object] = set()  # the subtractions before the first update, as `out - target`
     for step in tape:
+        if step.kind == "subtract" and step not in at and rounds == [{}] and len(step.parents) == 2:
+            compared.add(step.site)
         if step in at:
             k, update = at[step]
             earlier = rounds[-1].get(k, [])
@@ -120,7 +126,12 @@ def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[U
                 changed[step] = before
         else:
             renewed.add(step)
-            if step.kind in ("exp", "tanh", "expit") or not reactivated.isdisjoint(step.parents):
+            is_error = step.kind == "subtract" and step.site in compared
+            if (
+                is_error
+                or step.kind in ("exp", "tanh", "expit")
+                or not reactivated.isdisjoint(step.parents)
+            ):
                 reactivated.add(step)
     return rounds
 
@@ -152,7 +163,12 @@ def trait(step: Step) -> tuple[object, ...]:
         and indices[0].dtype != bool
         and len(np.unique(indices[0])) < indices[0].size
     )
-    return step.site, step.shape if step.kind == "dot" else (), has_repeats
+    return (
+        step.site,
+        step.shape if step.kind == "dot" else (),
+        has_repeats,
+        *(p.site for p in step.parents[:2]),
+    )
 
 
 def fingerprint(step: Step) -> tuple[object, ...]:

@@ -18,14 +18,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...source import Session, Site, is_users
-from .assumed import standard_costs
 from .costs import own_costs
+from .impostors import untrained
 from .judging import ROUNDS
 from .programs import Program
 from .reachable import reachable
 from .recording import TapeRecorder
 from .rounds import Round, split_rounds, trait
-from .tape import Span, Step, Unclear, Value, ancestors, descendants
+from .tape import Span, Step, Unclear, Value, descendants
 from .tracking import is_numeric
 from .updates import Chain, Parameter, find_chains
 
@@ -74,7 +74,9 @@ class Run:
         self.is_stopped, self.crash = False, ""
         self.has_skipped, self.overflows, self.skip_until = False, 0, 0.0
         self.next_look, self.started = (100, 8 << 20) if like else LEAST, time.monotonic()
-        self.problem = "The program ended without updating a parameter, as in `W -= rate * dW`."
+        self.problem = (
+            "The program ended without updating a parameter in the form `W -= rate * dW`."
+        )
         restore = program.checkpoint()
         try:
             with Session(self.recorder, edited) as session:
@@ -110,15 +112,12 @@ class Run:
             min(size[1] * 9 // 8 + (16 << 20) + 10_000 * size[0], MOST[1]),  # a look takes time
         )
         try:
-            self.chains = find_chains(tracker.tape, False, self.ignored)
+            self._find_rounds(sys._getframe())
         except Unclear as problem:  # which the program itself must not catch
             self.problem, self.rounds = str(problem), {}
             self._stop()
-        self._name_chains(sys._getframe())
-        self.rounds = self._rounds(is_complete=False)
-        if idle := [round for round in self.rounds.values() if _is_no_training(round)]:
-            self.ignored |= {update.total.site for round in idle for update in round.updates}
-            self.rounds, self.chains = {}, []
+        if self.like and not self.rounds and tracker.count > 8 * (self.like.steps + LEAST[0]):
+            self._stop()  # a change has done away with the training
         if self.rounds and (is_late or _beyond(size, MOST) or self._has_enough(size)):
             self._stop()
         if is_late:
@@ -170,13 +169,21 @@ class Run:
     def _finish(self, error: BaseException | None) -> None:
         if not self.is_stopped and not (self.rounds and not self.chains):
             has_crashed = isinstance(error, Exception) or getattr(error, "code", None)
-            self.chains = find_chains(self.recorder.tracker.tape, True, self.ignored)
-            self._name_chains(None)
-            self.rounds = self._rounds(is_complete=True)
+            self._find_rounds(None)
             if has_crashed and error:
                 self.problem = self.crash = _crash_message(error)
         if not self.rounds:
             raise Unclear(self.problem)
+
+    def _find_rounds(self, frame: FrameType | None) -> None:
+        """`frame` is None once the program has ended."""
+        self.chains = find_chains(self.recorder.tracker.tape, not frame, self.ignored)
+        self._name_chains(frame)
+        self.rounds = self._rounds(is_complete=not frame)
+        others = [p for round in self.rounds.values() for p in untrained(round)]
+        if others:
+            self.ignored |= {update.total.site for p in others for update in p.updates}
+            self._find_rounds(frame)
 
     def _rounds(self, is_complete: bool) -> dict[int, Round]:
         """The first few rounds, and later ones in which the program does something new."""
@@ -209,7 +216,12 @@ class Run:
                     u.total for r in found[max(k - 1, 0) : k] for us in r.values() for u in us
                 }
                 last = ends[k + 1] if k + 1 < len(ends) else np.inf
-                rounds[k] = Round(parameters, Span(last=last, without=earlier), trained=trained)
+                has_rested = k > 1 and any(
+                    _has_rested(p, ends[k - 2], ends[k - 1]) for p in parameters
+                )
+                span = Span(ends[k - 1] if has_rested else -np.inf, last, earlier)
+                rounds[k] = Round(parameters, span, trained=trained)
+                rounds[k].names = self.names
         return rounds
 
     def spellings(self, roots: Mapping[str, object], add: bool = False) -> dict[Step, str]:
@@ -243,32 +255,13 @@ def _beyond(size: tuple[int, int], limit: tuple[int, int]) -> bool:
     return size[0] >= limit[0] or size[1] >= limit[1]
 
 
-def _is_no_training(round: Round) -> bool:
-    """Whether values change by themselves, with no data: as in `X[i] -= X[i].mean()`, or in a line
-    search. A function that is minimised for its own sake does too, but has a cost without data."""
-
-    def inputs(steps: set[Step]) -> set[Step]:
-        return {parent for step in steps - round.starts for parent in step.parents} - round.live
-
-    sources = ancestors(inputs(round.needed), Span())
-    if any(step.size > 1 for step in sources):
+def _has_rested(parameter: Parameter, first: int, last: int) -> bool:
+    """Whether its gradient was not even worked out between these steps, as for a frozen layer."""
+    if parameter.old.number > first:
         return False
-    costs = [inputs(round.upstream(cost.outputs)) for cost in own_costs(round)]
-    arrays = [{step for step in steps if step.size > 1} for steps in costs]
-    data = {
-        parent
-        for steps in arrays
-        for step in steps
-        for parent in step.parents
-        if step.kind == "array"
-    }
-    is_partial = not any(update.is_whole for update in round.updates)
-    return (
-        all(arrays)
-        and data.isdisjoint(sources)
-        and (is_partial or bool(costs))
-        and not (is_partial and standard_costs(round))
-    )
+    sites = {step.site for step in parameter.updates[0].change.parents if step.parents}
+    between = descendants([parameter.old], Span(last=last))
+    return not any(step.site in sites and step.number > first for step in between)
 
 
 def _has_cost(round: Round) -> bool:

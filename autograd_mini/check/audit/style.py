@@ -5,9 +5,12 @@ import functools
 import re
 from collections import Counter
 
-from .mistakes import Change
+from .mistakes import Change, Fix
 
 POINTLESS = re.compile(r"([*/] 1|[+-] ?0)(\.0)?(?![\w.])|(?<![\w.])1(\.0)? \* |--")
+SWITCHED_OFF = re.compile(
+    r"(?<![\w.\]])([\w.\[\]]+) [-/] \1(?![\w.\[(]| [*/@])|(?<![\w.])0 \*|\* 0(?![\w.])|sqrt\(0\)"
+)
 TOKEN = re.compile(r"\w+|[-+*/@<>]+")
 
 
@@ -45,6 +48,18 @@ def oddness(change: Change) -> float:
 
 
 _source = functools.lru_cache(maxsize=64)(ast.unparse)
+
+
+def is_sensible(fix: Fix, may_remove: bool) -> bool:
+    """False if it only switches code off, as by `x - x`, or removes what it may not."""
+    for change in fix:
+        before, after = change.source, change.new
+        if len(SWITCHED_OFF.findall(after)) > len(SWITCHED_OFF.findall(before)):
+            return False
+        kept, old = (Counter(re.findall(r"\b(?!T\b)\w+", text)) for text in (after, before))
+        if not may_remove and kept != old:
+            return False
+    return True
 
 
 def _reads(tree: ast.AST) -> Counter[str]:

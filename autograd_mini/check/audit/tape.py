@@ -83,7 +83,11 @@ class Step:
     def is_float(self) -> bool:
         """Whether it can carry a gradient, as a mask or an index cannot."""
         value = self.snapshot
-        return value is None or isinstance(value, float) or np.asarray(value).dtype.kind in "fO"
+        return (
+            value is None
+            or isinstance(value, float | list | tuple)
+            or np.asarray(value).dtype.kind in "fO"
+        )
 
 
 def recorded(step: Step) -> Value:

@@ -281,9 +281,12 @@ def _without_impostors(chains: list[Chain]) -> list[Chain]:
     later = ancestors([update.change for chain in sure for update in chain], Span()) - early
     ends = [c[1].total.number for c in sure if c[0].is_whole and c[1].total not in early]
 
+    latest = max((chain[0].total.number for chain in sure), default=0)  # as when a layer thaws
+
     def is_used(chain: Chain) -> bool:
         """Its new value goes into later updates, even if a fault keeps it out of its own."""
-        if chain in sure and not chain[0].is_whole:
+        is_ongoing = len(chain) > 3 and chain[0].total.number < latest < chain[-1].total.number
+        if chain in sure and (is_ongoing or not chain[0].is_whole):
             return True
         if _starts_as_int(chain):
             first, last = chain[0].total.number, chain[-1].total.number
@@ -306,7 +309,7 @@ def _without_impostors(chains: list[Chain]) -> list[Chain]:
         for chain in chains
         if chain[0].old not in derived
         and chain[0].total not in velocities
-        and not (chain[0].is_whole and chain[1].total in early)
+        and not (chain[0].is_whole and chain[-1].total in early)
         and (chain[0].old.size > 1 or any(update.change in derived for update in chain))
     ]
 

@@ -1,5 +1,6 @@
 """`audit(f, *args)`: functions that return gradients, and methods that update their object."""
 
+import collections
 import copy
 import runpy
 
@@ -176,6 +177,19 @@ def test_an_autoencoders_error_is_no_update_of_its_data():
 
     report = ag.audit(f, weights()["W"], X)
     assert report and [row.name for row in report.rows] == ["W"]
+
+
+Pair = collections.namedtuple("Pair", "W V")
+
+
+def test_new_weights_of_unequal_shapes_in_a_named_tuple():
+    def step(p):
+        h = np.tanh(X @ p.W)
+        error = h @ p.V - Y[:, :1]
+        gradients = Pair(X.T @ (error @ p.V.T * (1 - h**2)), h.T @ error)
+        return Pair(*(w - 0.1 * g for w, g in zip(p, gradients, strict=True))), np.sum(error**2)
+
+    assert ag.audit(step, Pair(weights()["W"], weights()["V"][:, :1].copy()))
 
 
 shared = np.ones((3, 3))

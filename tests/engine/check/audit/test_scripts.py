@@ -111,6 +111,13 @@ RIGHT = {
     "the last gradient as momentum": dict(before="last = np.zeros((3, 3))", update="g = X.T @ e; W = W - 0.01 * g - 0.005 * last; last = g; V -= 0.01 * h.T @ d"),
     "momentum on one, before its rate": dict(before="v = 0", update="v = 0.9 * v + X.T @ e; W -= 0.01 * v; V -= 0.01 * h.T @ d"),
     "data centred row by row": dict(before="Z = rng.normal(size=(900, 3))\nfor i in range(900):\n    Z[i] = Z[i] - Z[i].mean()\nX = Z[:6]"),
+    "a norm is printed": dict(cost="print(np.linalg.norm(out - Y) / 6)"),
+    "a likelihood of squares": dict(cost="fit = -np.sum((out - Y) ** 2) / 2"),
+    "a rate that starts at 0": dict(update="r = 0.002 * min(step, 5); W -= r * X.T @ e; V -= r * h.T @ d"),
+    "a running mean": dict(before="mean = np.zeros(3)", cost=STEP["cost"] + "; mean += 0.1 * (h.mean(0) - mean)"),
+    "Lion": dict(before="m = np.zeros((3, 3))", update="g = X.T @ e; W -= 0.01 * np.sign(0.9 * m + 0.1 * g); m = 0.99 * m + 0.01 * g"),
+    "a layer that thaws": dict(update="if step >= 5:\n    W -= 0.01 * X.T @ e\nV -= 0.01 * h.T @ d"),
+    "clipped on the way back": dict(hidden="e = np.clip(d @ V.T, -0.1, 0.1) * (1 - h**2)"),
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
 WRONG = {
@@ -144,6 +151,8 @@ WRONG = {
     "an index that repeats later": (dict(forward="rows = [0, 1, 2] if step < 8 else [0, 0, 2]; rows = np.array(rows); out = X @ W[rows]", hidden="pass", update="W[rows] -= 0.01 * X.T @ d"), "np.subtract.at(W, rows, "),
     "a branch that is taken later": (dict(hidden="e = d @ V.T * (1 - h**2)\nif step > 8:\n    e = d @ V * (1 - h**2)"), "V.T"),
     "the sign behind clipping": (dict(update="g = np.clip(X.T @ e, -5, 5); W += 0.01 * g; V -= 0.01 * h.T @ d"), "W -= 0.01 * g"),
+    "behind a mask of -inf": (dict(forward="h = np.tanh(X @ W + b); out = h @ V + np.exp(np.where(Y > 2, h, -np.inf) + 1)", hidden="e = d @ V.T * (1 - h**2) / 2"), "e = d @ V.T * (1 - h ** 2)"),
+    "a transposed update": (dict(update="g = X.T @ e; W -= 0.01 * g.T; V -= 0.01 * h.T @ d"), "W -= 0.01 * g"),
     "two faults": (dict(hidden="e = d @ V * (1 - h**2)", update=STEP["update"].replace("e.sum", "d.sum")), "V.T"),
 }  # fmt: skip
 
@@ -218,9 +227,37 @@ def test_the_gradient_that_scipy_is_given(call, factor, fix, tmp_path):
     ] * bool(fix)
 
 
-def test_newtons_method_is_not_blamed(audited):
-    report = audited(hidden="pass", update="V -= 0.1 * np.linalg.solve(h.T @ h, h.T @ d)")
-    assert report.status == "inconclusive" and "Newton" in report.notes[0]
+@pytest.mark.parametrize(
+    "lines, reason",
+    [
+        (dict(hidden="pass", update="V -= 0.1 * np.linalg.solve(h.T @ h, h.T @ d)"), "Newton"),
+        (dict(before="M = rng.random((3, 3)) < 0.5", update="g = X.T @ e; W -= 0.01 * g * M"), "unknown way"),
+        (dict(hidden="e = d @ V.T * (1 - h**2); e = e / np.linalg.norm(e, axis=1)[:, None]"), "norm"),
+        (dict(cost="print(np.sum((out - Y) ** 2), np.sum(h**2))", hidden="e = (d @ V.T + 3 * h) * (1 - h**2)"), "a multiple of"),
+    ],
+)  # fmt: skip
+def test_a_deliberate_departure_from_the_gradient_is_not_blamed(audited, lines, reason):
+    report = audited(**lines)
+    assert report.status == "inconclusive" and reason in report.notes[0]
+
+
+def test_an_odd_cost_that_one_round_confirms_rules_in_the_next(audited):
+    cost, error = (
+        "print(np.abs(out - Y).sum())",
+        "d = np.sign(out - Y) if step == 0 else np.sign(out)",
+    )
+    assert audited(cost=cost, error=error).status == "fail"
+
+
+def test_an_entry_of_a_list_that_is_skipped_is_no_pass(tmp_path):
+    text = Path(__file__).with_name("programs").joinpath("lists_of_floats.py").read_text()
+    (tmp_path / "mutant.py").write_text(
+        text.replace(
+            "for i in range(2):\n                hidden",
+            "for i in range(1):\n                hidden",
+        )
+    )
+    assert "never updated, unlike" in ag.audit(tmp_path / "mutant.py").notes[0]
 
 
 def test_a_penalty_that_is_switched_off_gets_a_note(audited):
