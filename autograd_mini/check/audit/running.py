@@ -27,7 +27,7 @@ from .recording import TapeRecorder
 from .rounds import Round, split_rounds, trait
 from .tape import Span, Step, Unclear, Value, descendants
 from .tracking import is_numeric
-from .updates import Chain, Parameter, find_chains
+from .updates import Chain, Parameter, Update, find_chains
 
 MOST_SECONDS = 60  # until the program has made its first updates
 LOOP_SECONDS = 10  # for a loop that is too long to record, to end
@@ -217,7 +217,8 @@ class Run:
                 }
                 last = ends[k + 1] if k + 1 < len(ends) else np.inf
                 has_rested = k > 1 and any(
-                    _has_rested(p, ends[k - 2], ends[k - 1]) for p in parameters
+                    _has_rested(updates[0], ends[k - 2 : k], chain in [*found, {}][k + 1])
+                    for chain, updates in found[k].items()
                 )
                 span = Span(ends[k - 1] if has_rested else -np.inf, last, earlier)
                 rounds[k] = Round(parameters, span, trained=trained)
@@ -255,13 +256,14 @@ def _beyond(size: tuple[int, int], limit: tuple[int, int]) -> bool:
     return size[0] >= limit[0] or size[1] >= limit[1]
 
 
-def _has_rested(parameter: Parameter, first: int, last: int) -> bool:
-    """Whether its gradient was not even worked out between these steps, as for a frozen layer."""
-    if parameter.old.number > first:
+def _has_rested(update: Update, previous_round: list[int], goes_on: bool) -> bool:
+    """Whether it is of a layer that was frozen, and not of one that adds up several rounds."""
+    first, last = previous_round
+    if update.old.number > first:
         return False
-    sites = {step.site for step in parameter.updates[0].change.parents if step.parents}
-    between = descendants([parameter.old], Span(last=last))
-    return not any(step.site in sites and step.number > first for step in between)
+    sites = {step.site for step in update.change.parents if step.parents}
+    between = descendants([update.old], Span(last=last))
+    return goes_on or not any(step.site in sites and step.number > first for step in between)
 
 
 def _has_cost(round: Round) -> bool:

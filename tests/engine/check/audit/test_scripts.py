@@ -113,7 +113,7 @@ RIGHT = {
     "data centred row by row": dict(before="Z = rng.normal(size=(900, 3))\nfor i in range(900):\n    Z[i] = Z[i] - Z[i].mean()\nX = Z[:6]"),
     "a norm is printed": dict(cost="print(np.linalg.norm(out - Y) / 6)"),
     "a likelihood of squares": dict(cost="fit = -np.sum((out - Y) ** 2) / 2"),
-    "a rate that starts at 0": dict(update="r = 0.002 * min(step, 5); W -= r * X.T @ e; V -= r * h.T @ d"),
+    "a rate that starts at 0": dict(update="lr = 0.002 * min(step, 5); W -= lr * X.T @ e; V -= lr * h.T @ d"),
     "a running mean": dict(before="mean = np.zeros(3)", cost=STEP["cost"] + "; mean += 0.1 * (h.mean(0) - mean)"),
     "Lion": dict(before="m = np.zeros((3, 3))", update="g = X.T @ e; W -= 0.01 * np.sign(0.9 * m + 0.1 * g); m = 0.99 * m + 0.01 * g"),
     "a layer that thaws": dict(update="if step >= 5:\n    W -= 0.01 * X.T @ e\nV -= 0.01 * h.T @ d"),
