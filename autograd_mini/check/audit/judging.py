@@ -12,6 +12,8 @@ from .assumed import standard_costs
 from .case import Case
 from .costs import Cost, is_square, own_costs, stripped
 from .excuses import Excuse, find_excuse, may_be_gain
+from .locating import reads_new_weights
+from .optimizers import RATE_WORDS
 from .overlooked import frozen, overwritten, skipped_entries, stepped_aside, unapplied, update_site
 from .penalties import mismatched_decay
 from .readings import best_reading
@@ -167,7 +169,10 @@ def _has_no_rate(round: Round) -> bool:
         return False
     factors = ancestors([update.change for update in round.updates], Span(first=round.begun))
     constants = {parent for step in factors if step.kind == "multiply" for parent in step.parents}
-    return any(step.name and not step.shape and is_zero(step) for step in constants - round.live)
+    return any(
+        RATE_WORDS.search(step.name) and not step.shape and is_zero(step)
+        for step in constants - round.live
+    )
 
 
 def _is_trivial(case: Case) -> bool:
@@ -237,7 +242,12 @@ def _verdict(case: Case) -> Verdict:
     verdict = Verdict(case, case.rows())
     if not any(truth.any() for truth in case.truths.values()):
         raise Unclear(f"The gradient of {case.cost.title} is zero for every parameter.")
+    early = reads_new_weights(case) if verdict.status == "pass" else set()
     for row, group in zip(verdict.rows, case.round.groups.values(), strict=True):
+        if any(step in early for parameter in group for step in case.gradient_steps(parameter)):
+            row.status = "fail"  # however little a small rate lets that show in the numbers
+            row.findings = ["its gradient comes through weights that were already updated"]
+            case.fit.right.discard(row.name)
         for update in (update for parameter in group for update in parameter.updates):
             if (total := case.intakes[update].never_reset) and row.status == "pass":
                 row.status = "fail"

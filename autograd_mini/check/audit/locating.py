@@ -11,7 +11,7 @@ from ...source import Site
 from .case import Case
 from .landmarks import Landmarks
 from .rounds import Round
-from .tape import Span, Step, ancestors, filled, in_order, recorded
+from .tape import Span, Step, ancestors, descendants, filled, in_order, recorded
 
 # How likely a step is to be the first wrong one, likeliest first.
 READS_NEW_WEIGHTS, FIRST_WRONG, LAST_RIGHT, FOLLOWS_WRONG, IN_OPTIMIZER = range(5)
@@ -152,13 +152,22 @@ def early_update(case: Case, site: Site) -> Step | None:
     return next(filter(None, (_update_seen(case.round, step) for step in readers)), None)
 
 
+def reads_new_weights(case: Case) -> set[Step]:
+    """The steps that come of multiplying by weights which have been updated."""
+    round = case.round
+    products = [step for step in round.needed - case.forward if step.kind in ("dot", "multiply")]
+    of_two = [step for step in products if len(round.live.intersection(step.parents)) == 2]
+    readers = [step for step in of_two if _update_seen(round, step)]
+    return descendants(readers, round.needed)
+
+
 def _update_seen(round: Round, step: Step) -> Step | None:
     """The update whose result `step` calculates with. To index or to move it is not yet that."""
-    if step.kind in ("getitem", "setitem") or step in round.written:
+    if step.kind in ("getitem", "setitem", "transpose") or step in round.written:
         return None
     for part in step.parents:
         whole, reads = part, list[Step]()
-        while whole.kind == "getitem" and whole not in round.written:
+        while whole.kind in ("getitem", "transpose") and whole not in round.written:
             reads.insert(0, whole)
             whole = whole.parents[0]
         if whole not in round.written:
@@ -166,7 +175,7 @@ def _update_seen(round: Round, step: Step) -> Step | None:
         parameter, update = round.written[whole]
         before = parameter.old.value
         for read in reads if whole.shape == parameter.old.shape else ():
-            before = before[filled(read.args[1], recorded)]
+            before = read.function(before, *filled(read.args[1:], recorded))  # type: ignore[misc]
         is_own = any(step is other.total for other in parameter.updates)
         if not is_own and not np.array_equal(before, part.value):
             return update.total

@@ -63,11 +63,17 @@ def _inputs(round: Round, forward: set[Step], step: Step) -> tuple[set[Step] | N
         return None, False
     inputs, bends = set(), step.kind in BENDING
     for parent in step.parents:
+        # Python makes one object of equal literals, such as the 1e-7 of a loss and that of Adam.
+        is_literal = (
+            parent.kind == "input"
+            and not parent.shape
+            and (step.size > 1 or 0 < abs(parent.value) <= GUARD)
+        )
         if parent in round.alone and parent.size == step.size > 1 and step.kind != "multiply":
             continue  # a penalty or decay
         if (
             parent in forward
-            or _is_data(parent, forward)
+            or (_is_data(parent, forward) and not is_literal)
             or (step.kind == "multiply" and _is_fresh(round, parent))
         ):
             return None, False

@@ -118,6 +118,7 @@ RIGHT = {
     "Lion": dict(before="m = np.zeros((3, 3))", update="g = X.T @ e; W -= 0.01 * np.sign(0.9 * m + 0.1 * g); m = 0.99 * m + 0.01 * g"),
     "a layer that thaws": dict(update="if step >= 5:\n    W -= 0.01 * X.T @ e\nV -= 0.01 * h.T @ d"),
     "clipped on the way back": dict(hidden="e = np.clip(d @ V.T, -0.1, 0.1) * (1 - h**2)"),
+    "one literal for a guard and for Adagrad": dict(before="s, eps = 0, 1e-7", forward="h = np.tanh(X @ W + b + 0 * np.clip(X @ W, eps, 1)); out = h @ V", update="g = X.T @ e; s = s + g**2; W -= 0.01 * g / (np.sqrt(s) + eps)"),
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
 WRONG = {
@@ -153,6 +154,7 @@ WRONG = {
     "the sign behind clipping": (dict(update="g = np.clip(X.T @ e, -5, 5); W += 0.01 * g; V -= 0.01 * h.T @ d"), "W -= 0.01 * g"),
     "behind a mask of -inf": (dict(forward="h = np.tanh(X @ W + b); out = h @ V + np.exp(np.where(Y > 2, h, -np.inf) + 1)", hidden="e = d @ V.T * (1 - h**2) / 2"), "e = d @ V.T * (1 - h ** 2)"),
     "a transposed update": (dict(update="g = X.T @ e; W -= 0.01 * g.T; V -= 0.01 * h.T @ d"), "W -= 0.01 * g"),
+    "too early, by too little to measure": (dict(hidden="V -= 1e-11 * h.T @ d; e = d @ V.T * (1 - h**2)", update="W -= 1e-11 * X.T @ e"), "V"),
     "two faults": (dict(hidden="e = d @ V * (1 - h**2)", update=STEP["update"].replace("e.sum", "d.sum")), "V.T"),
 }  # fmt: skip
 
