@@ -97,4 +97,5 @@ def _width(text: str) -> int:
 
 def _wrapped(text: str, indent: str) -> str:
     wrapper = textwrap.TextWrapper(LINE_WIDTH, indent, indent + "  ", break_on_hyphens=False)
-    return "\n".join(map(wrapper.fill, text.split("\n")))
+    lines = text.split("\n")  # those that are indented are code or formulas, and stay whole
+    return "\n".join(indent + line if line[:1] == " " else wrapper.fill(line) for line in lines)

@@ -33,7 +33,6 @@ class Slot:
         self.affected = descendants([visit.result for visit in visits], Span(last=last))
         wrong = [name for name in groups if name not in case.fit.right]
         self.wrong = [name for name in wrong if any(p.new in self.affected for p in groups[name])]
-        self.feeds_all = len(self.wrong) == len(wrong)
         spread = np.linspace(0, len(visits) - 1, 4).astype(int)
         self.samples = list(dict.fromkeys([*range(min(3, len(visits))), *spread]))
         self.seen: dict[object, str] = {}  # the values of the edits so far, and their texts

@@ -8,7 +8,7 @@ little like that, and each is told apart below.
 import ast
 from collections import Counter, defaultdict
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -27,7 +27,6 @@ class Update:
     new: Step  # the whole parameter afterwards: `total`, or the array that it was written into
     is_fed_back: bool = False  # whether U was computed from P
     previous: "Update | None" = None
-    following: list["Update"] = field(default_factory=list)
 
     @property
     def is_whole(self) -> bool:
