@@ -48,7 +48,8 @@ def find_intake(round: Round, forward: set[Step], update: Update) -> Intake:
     if intake.never_reset and intake.step not in intake.never_reset.parents:
         intake.never_reset = None  # a sum of squares, as in Adagrad
     if intake.step is not update.change:
-        if not (sign := _sign(round, intake.step, update.change)):
+        sign = _sign(round, intake.step, update.change)
+        if not sign or _inflates(round, intake.step, update):
             return Intake(update.change)  # no optimizer would do that
         intake.is_plain, intake.sign = False, sign
     elif is_bent and not frontier and update.change not in round.live:
@@ -127,6 +128,16 @@ def _sign(round: Round, intake: Step, change: Step) -> int:
         pushed = Replay(round, {**starts, **norms, intake: intake.value * 0.0 + push})(change)
         signs |= set(np.unique(np.sign(plain(pushed) * push)))
     return int(signs.pop()) if signs in ({1}, {-1}) else 0
+
+
+def _inflates(round: Round, intake: Step, update: Update) -> bool:
+    """Whether larger weights are pushed up more, as by a decay with the wrong sign."""
+    if update.old.shape != update.change.shape or not update.old.shape:
+        return False
+    fixed = {step: step.value for step in (*round.starts, *round.numbers, intake)}
+    usual = plain(Replay(round, fixed)(update.change))
+    larger = plain(Replay(round, {**fixed, update.old: update.old.value + 1e3})(update.change))
+    return bool((update.sign * (larger - usual) > 0).all())
 
 
 def stated_rate(round: Round, forward: set[Step], step: Step) -> float | None:

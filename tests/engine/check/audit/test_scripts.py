@@ -243,6 +243,12 @@ def test_a_deliberate_departure_from_the_gradient_is_not_blamed(audited, lines, 
     assert report.status == "inconclusive" and reason in report.notes[0]
 
 
+@pytest.mark.parametrize("sign", "+-")
+def test_decay_behind_an_optimizer_must_shrink_the_weights(audited, sign):
+    update = f"g = X.T @ e; s = s + g**2; W -= 0.01 * (g / np.sqrt(s + 1e-8) {sign} 0.1 * W)"
+    assert audited(before="s = 0", update=update).ok == (sign == "+")
+
+
 def test_an_odd_cost_that_one_round_confirms_rules_in_the_next(audited):
     cost, error = (
         "print(np.abs(out - Y).sum())",
