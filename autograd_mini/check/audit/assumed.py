@@ -52,7 +52,7 @@ def _dropped_errors(round: Round, errors: list[Error]) -> list[Error]:
 
 def _spoilt_errors(round: Round) -> list[Error]:
     """Comparisons that a fault has cut off from the updates, or has turned into a sum."""
-    last = max(parameter.new.number for parameter in round.parameters)
+    last = round.ended
     unused = [s for s in in_order(round.live - round.needed) if s.number < last and s.name]
     errors = [_error(round, step) for step in unused if step.kind == "subtract"]
     for step in in_order(round.needed - round.starts):

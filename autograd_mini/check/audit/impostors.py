@@ -3,7 +3,7 @@
 from .assumed import standard_costs
 from .costs import own_costs
 from .rounds import Round
-from .tape import Span, Step, ancestors
+from .tape import Span, ancestors
 from .updates import Parameter
 
 
@@ -31,14 +31,10 @@ def _is_state(round: Round, parameter: Parameter) -> bool:
 def _has_no_data(round: Round) -> bool:
     """Whether values change by themselves, with no data: as in `X[i] -= X[i].mean()`, or in a line
     search. A function that is minimised for its own sake does too, but has a cost without data."""
-
-    def inputs(steps: set[Step]) -> set[Step]:
-        return {parent for step in steps - round.starts for parent in step.parents} - round.live
-
-    sources = ancestors(inputs(round.needed), Span())
+    sources = ancestors(round.inputs(round.needed), Span())
     if any(step.size > 1 for step in sources):
         return False
-    costs = [inputs(round.upstream(cost.outputs)) for cost in own_costs(round)]
+    costs = [round.inputs(round.upstream(cost.outputs)) for cost in own_costs(round)]
     arrays = [{step for step in steps if step.size > 1} for steps in costs]
     data = {
         parent

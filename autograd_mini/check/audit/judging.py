@@ -124,9 +124,10 @@ def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
     for cost in own:
         if cost.rules or _work(round.upstream(cost.outputs)) < 3 * _work(round.needed):
             cases.append(best_reading(round, cost))
-            if round.updates and not cases[-1].witnesses and cases[-1].is_off_by_factors:
+            may_flip = cost.sense > 0 and round.updates and not cases[-1].witnesses
+            if may_flip and cases[-1].is_off_by_factors:
                 flipped = best_reading(round, replace(cost, sense=-cost.sense))
-                if flipped.is_right and cost.sense > 0 and may_be_gain(flipped):
+                if flipped.is_right and may_be_gain(flipped):
                     cases[-1] = flipped
             if cases[-1].is_right and cases[-1].witnesses and not _is_trivial(cases[-1]):
                 return _verdict(cases[-1])
@@ -190,7 +191,7 @@ def _evidence(case: Case) -> int:
 
 
 def _reads_arrays(case: Case) -> bool:
-    inputs = {p for s in case.forward - case.round.starts for p in s.parents} - case.round.live
+    inputs = case.round.inputs(case.forward)
     return any(step.size > 1 and not case.round.needed.intersection(step.users) for step in inputs)
 
 

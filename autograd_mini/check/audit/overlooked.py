@@ -98,14 +98,9 @@ def update_site(parameter: Parameter) -> Site | None:
     return parameter.updates[0].total.site if parameter.updates else None
 
 
-def _inputs(case: Case) -> set[Step]:
-    steps = case.forward - case.round.starts
-    return {parent for step in steps for parent in step.parents} - case.round.live
-
-
 def _factors(case: Case) -> set[Step]:
     """The inputs, and the factors of those that are products: W, if `X @ W` has no parameter."""
-    found = _inputs(case)
+    found = case.round.inputs(case.forward)
     for _ in range(3):
         found |= {p for s in found if s.kind in PRODUCTS for p in s.parents}
     return found - case.round.live
@@ -123,7 +118,8 @@ def frozen(case: Case) -> set[Step]:
             for user in users
         )
 
-    found = {step for step in _inputs(case) if step.name and step.shape and is_weight(step)}
+    inputs = case.round.inputs(case.forward)
+    found = {step for step in inputs if step.name and step.shape and is_weight(step)}
     stems = {start.name.rstrip(digits) for start in case.round.starts} - {""}
-    before = ancestors(_inputs(case), Span())
+    before = ancestors(inputs, Span())
     return found | {step for step in before if step.name.rstrip(digits) in stems}

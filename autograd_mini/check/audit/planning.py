@@ -81,7 +81,7 @@ class Plan:
         if not cases or not isinstance(recorder, ScopeRecorder):
             return
         round = cases[0].round
-        span = Span(round.begun, max(parameter.new.number for parameter in round.parameters))
+        span = Span(round.begun, round.ended)
         used = round.needed | ancestors([parameter.new for parameter in round.parameters], span)
         for case in cases:
             case.measure_noise()

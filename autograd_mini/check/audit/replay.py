@@ -186,7 +186,7 @@ def nudged_starts(round: Round) -> dict[Step, Value] | None:
     gradients. Neither survives a second point. Positive weights hide the other side of a ReLU,
     so if there is a point further off that shows it, that one is taken.
     """
-    last = max(parameter.new.number for parameter in round.parameters)
+    last = round.ended
     decisions = [s for s in round.live if not s.shape and not s.is_float and s.number < last]
     one_sided = [steps for steps in _kink_inputs(round) if not _has_both_signs(steps, recorded)]
     for seed, distance in enumerate([*(FAR if one_sided else ()), *NEAR]):

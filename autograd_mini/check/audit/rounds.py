@@ -44,6 +44,15 @@ class Round:
         return min((step.number for step in self._inner), default=0)
 
     @cached_property
+    def ended(self) -> int:
+        """The number of the last step that writes a parameter."""
+        return max(parameter.new.number for parameter in self.parameters)
+
+    def inputs(self, steps: set[Step]) -> set[Step]:
+        """What `steps` read that depends on no parameter."""
+        return {parent for step in steps - self.starts for parent in step.parents} - self.live
+
+    @cached_property
     def written(self) -> dict[Step, tuple[Parameter, Update]]:
         """The new versions of the parameters, and what made each."""
         return {u.new: (parameter, u) for parameter in self.parameters for u in parameter.updates}

@@ -29,7 +29,7 @@ class Slot:
 
     def __init__(self, case: Case, landmarks: Landmarks, site: Site, visits: list[Visit]) -> None:
         self.case, self.landmarks, self.site, self.visits = case, landmarks, site, visits
-        groups, last = case.round.groups, max(p.new.number for p in case.round.parameters)
+        groups, last = case.round.groups, case.round.ended
         self.affected = descendants([visit.result for visit in visits], Span(last=last))
         wrong = [name for name in groups if name not in case.fit.right]
         self.wrong = [name for name in wrong if any(p.new in self.affected for p in groups[name])]

@@ -44,6 +44,10 @@ def test_planted_faults_never_pass_and_fixes_work(name, tmp_path):
         ("one_step", "b1 - rate * delta1", "rate * delta1 - b1"),
         ("lists_of_floats", "rate * deltas[j] * x[i]", "rate * x[i]"),
         ("likelihood", "rate * surprise.sum()", "rate"),
+        ("recurrent_adagrad", "h[t]) * dh", "h[t]) * dc"),
+        ("line_fit", "x * (y -", "x * (d_intercept -"),
+        ("line_fit", "x * (y - (slope * x + intercept", "x * (y - (slope * x + d_slope"),
+        ("one_step", "w1 - rate * delta1 * x", "w1 - rate * x"),
     ],
 )
 def test_a_fault_that_hides_a_parameter_is_no_pass(name, right, wrong, tmp_path):

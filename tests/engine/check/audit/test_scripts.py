@@ -190,22 +190,6 @@ def test_a_parameter_that_moves_by_no_gradient_is_not_overlooked(audited, update
     assert not audited(update=f"W -= 0.01 * X.T @ e; V -= 0.01 * h.T @ d; {update}").ok
 
 
-@pytest.mark.parametrize(
-    "name, old, new",
-    [
-        ("recurrent_adagrad", "h[t]) * dh", "h[t]) * dc"),
-        ("line_fit", "x * (y -", "x * (d_intercept -"),
-        ("line_fit", "x * (y - (slope * x + intercept", "x * (y - (slope * x + d_slope"),
-        ("one_step", "w1 - rate * delta1 * x", "w1 - rate * x"),
-    ],
-)
-def test_a_fault_that_disguises_the_parameters_is_no_pass(name, old, new, tmp_path):
-    text = Path(__file__).with_name("programs").joinpath(f"{name}.py").read_text()
-    assert old in text
-    (tmp_path / "mutant.py").write_text(text.replace(old, new))
-    assert not ag.audit(tmp_path / "mutant.py").ok
-
-
 def test_a_gradient_that_is_applied_a_step_late_is_not_blamed(audited):
     report = audited(before="late = 0", update="W = W - late; late = 0.01 * X.T @ e")
     assert "one step late" in report.notes[0]
