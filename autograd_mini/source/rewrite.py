@@ -4,6 +4,7 @@ import ast
 import builtins
 import functools
 import operator
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import CodeType
@@ -17,6 +18,7 @@ OPERATORS = {
     ast.NotEq: "ne",
 }  # fmt: skip
 COMPUTED_ATTRIBUTES = {"T", "mT", "A", "A1", "I", "real", "flat", "values", "iloc", "loc"}
+BUILT_KEY = re.compile(r"f'[^(]+'|'\w+' \+ str\([^(]+\)")  # no other call, so it can run twice
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class Recorder:
         return iterable
 
     def result(self, site: Site, value: Any) -> Any:
-        """The value of a whole expression that is about to be assigned, returned or collected."""
+        """The value of a whole expression that is about to be assigned, returned or passed on."""
         return value
 
     def assigned(self, site: Site, name: str, value: Any) -> None:
@@ -88,6 +90,13 @@ def _hook(name: str, *args: ast.expr) -> ast.Call:
 
 def _operator(op: ast.AST, prefix: str = "") -> ast.expr:
     return ast.Attribute(_load("__operator__"), f"__{prefix}{OPERATORS[type(op)]}__", ast.Load())
+
+
+def _spelling(target: ast.expr) -> ast.expr:
+    """Code for a target's name. A key that is put together is given whole: `cache['A2']`."""
+    if isinstance(target, ast.Subscript) and BUILT_KEY.fullmatch(key := ast.unparse(target.slice)):
+        return ast.parse(f"{ast.unparse(target.value)!r} + repr([{key}])", mode="eval").body
+    return ast.Constant(ast.unparse(target))
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -159,9 +168,10 @@ class _Rewriter(ast.NodeTransformer):
         return self.report("operate", node, _load("getattr"), *operands)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
-        collects = getattr(node.func, "attr", "") in ("append", "insert")
+        is_whole = self.originals[node] is getattr(self.statement, "value", None)
+        passes_on = is_whole and not ast.unparse(node.func).startswith(("np.", "numpy.", "math."))
         node.func = self.report("callee", node, self.visit(node.func))
-        node.args = [self.result(arg) if collects else self.visit(arg) for arg in node.args]
+        node.args = [self.result(arg) if passes_on else self.visit(arg) for arg in node.args]
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
         return node
 
@@ -209,12 +219,8 @@ class _Rewriter(ast.NodeTransformer):
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
         first, value = targets[0], self.result(node.value)
         if isinstance(first, ast.Attribute | ast.Subscript):  # reading these back might run code
-            name = ast.Constant(ast.unparse(first))
-            held = ast.NamedExpr(ast.Name("__value__", ast.Store()), value)
-            value, after = (
-                held,
-                [ast.Expr(self.report("assigned", first, name, _load("__value__")))],
-            )
+            value = ast.NamedExpr(ast.Name("__value__", ast.Store()), value)
+            after = [ast.Expr(self.report("assigned", first, _spelling(first), _load("__value__")))]
         else:
             after = []
         if len(targets) == 1 and isinstance(first, ast.Tuple | ast.List):

@@ -24,7 +24,7 @@ from .mistakes import Mistake
 from .programs import Call, Program, Script
 from .proving import Draft
 from .repairing import Repair
-from .reporting import AuditReport, failed, passed
+from .reporting import AuditReport, excused, failed, passed
 from .running import Run, unattended
 from .tape import Unclear
 
@@ -85,7 +85,7 @@ def _audited(subject: Program) -> AuditReport:
     except REPLAY_ERRORS:  # the verdict stands without them
         fixes = []
     if verdict.excuse and not fixes:
-        return passed(verdict.doubt(verdict.excuse.reason))
+        return excused(verdict.doubt(verdict.excuse.reason), repair.partial, repair.suspects)
     verdict.notes += notes
     return failed(verdict, fixes, repair.partial, repair.suspects)
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .costs import Cost, stripped, sum_of
-from .replay import Replay, plain
+from .replay import GUARD, Replay, plain
 from .rounds import Round
-from .tape import REARRANGING, Span, Step, Unclear, Value, descendants, in_order, place
+from .tape import ACTIVATING, REARRANGING, Span, Step, Unclear, Value, descendants, in_order, place
 from .truth import Graph
 
 ROBUST = {"sign", "clip", "where", "abs", "maximum", "minimum", "multiply", "divide", "negative"}
@@ -95,9 +95,7 @@ def _error(round: Round, step: Step) -> Error | None:
 def _activated(round: Round, output: Step, comparison: Step) -> Step:
     """`output`, unless the forward pass went on to an activation that is then left unused."""
     later = descendants([output], Span(last=comparison.number - 1)) - {output}
-    if not later.isdisjoint(round.needed) or not any(
-        s.kind in ("exp", "tanh", "expit") for s in later
-    ):
+    if not later.isdisjoint(round.needed) or not any(s.kind in ACTIVATING for s in later):
         return output
     named = [
         step
@@ -200,7 +198,7 @@ def _logit(round: Round, output: Step) -> Callable[[Graph], Value] | None:
 
 def _is_guard(step: Step) -> bool:
     terms = [arg.snapshot if isinstance(arg, Step) else arg for arg in step.args]
-    return any(isinstance(term, float) and 0 < term <= 1e-4 for term in terms[1:])
+    return any(isinstance(term, float) and 0 < term <= GUARD for term in terms[1:])
 
 
 def _sigmoid_sign(round: Round, output: Step, step: Step) -> int:

@@ -66,7 +66,7 @@ class Case:
     def _stated(self, parameter: Parameter) -> float | None:
         if not parameter.updates:
             return None
-        intake = self.intakes[parameter.updates[0]]
+        intake = self.intakes[parameter.updates[-1 if parameter.updates[0].is_late else 0]]
         rate = stated_rate(self.round, self.forward, intake.step)
         return rate if intake.is_plain else rate or 1.0  # an optimizer may apply it later
 
@@ -189,11 +189,13 @@ class Case:
 
     def refitted(self) -> "Case | None":
         """If only factors differ, it is open which gradients are the wrong ones: the other view."""
+        if self.round.returned_cost or not self.is_off_by_factors:
+            return None
         rates = {name: self.own_rate(name, self.given(name, self.replays)) for name in self.truths}
         factors = [
             rate / self.stated[n] for n, rate in rates.items() if rate and n not in self.fit.right
         ]
-        if not self.is_off_by_factors or self.round.returned_cost or max(factors, default=0) <= 0:
+        if max(factors, default=0) <= 0:
             return None
         other, factor = copy.copy(self), next(factor for factor in factors if factor > 0)
         wanted = {name: factor * self.stated[name] for name in rates}

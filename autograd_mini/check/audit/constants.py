@@ -11,6 +11,9 @@ def spelled(number: float, names: dict[str, float], tolerance: float) -> str | N
     for over, under, value in _fractions({k: v for k, v in names.items() if v > 0 and v != 1}):
         if math.isclose(size, value, rel_tol=tolerance):
             return sign + " * ".join([*over, "_"]) + "".join(f" / {name}" for name in under)
+    for name, value in names.items():  # as the scale of attention is
+        if value > 0 and math.isclose(size, value**-0.5, rel_tol=tolerance):
+            return f"{sign}_ / {name} ** 0.5"
     if math.isclose(size, short := float(f"{size:.2g}"), rel_tol=tolerance):
         return f"{sign}{short:g} * _"
     if size and math.isclose(1 / size, whole := round(1 / size), rel_tol=tolerance) and whole < 1e4:

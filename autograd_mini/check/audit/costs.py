@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...source import Site
 from .replay import plain
 from .rounds import Round, fingerprint
 from .tape import REARRANGING, Step, Value, ancestors, descendants, in_order, place
@@ -33,6 +34,7 @@ class Cost:
     sense: int = 1  # -1 for something to increase, such as a likelihood
     has_penalty: bool = False
     is_trusted: bool = True
+    site: Site | None = None  # of the program's own
 
 
 def own_costs(round: Round) -> list[Cost]:
@@ -55,14 +57,13 @@ def own_costs(round: Round) -> list[Cost]:
     smooth = {step for step in round.live if step.is_float} - descendants(results, round.live)
     smooth = descendants(round.starts, smooth)
     numbers = [s for s in smooth - round.needed if s.size == 1 or COST_WORDS.search(s.name)]
-    known = {fingerprint(step) for step in round.needed if step.kind == "subtract"}
-    numbers = [
-        s for s in numbers if s.kind != "subtract" or fingerprint(s) not in known
-    ]  # an error
+    errors = {fingerprint(step) for step in round.needed if step.kind == "subtract"}
+    numbers = [s for s in numbers if s.kind != "subtract" or fingerprint(s) not in errors]
     numbers = [
         s
         for s in numbers
         if s.function
+        and s.site
         and s.kind != "setitem"
         and not isinstance(s.value, list | tuple)
         and np.ndim(s.value) < 3
@@ -70,7 +71,7 @@ def own_costs(round: Round) -> list[Cost]:
     inner = ancestors([parent for step in numbers for parent in step.parents], smooth)
     by_site = defaultdict(list)
     for step in in_order({_reported(round, step) for step in numbers if step not in inner}):
-        by_site[step.site].append(step)
+        by_site[step.site, _caller(step)].append(step)
     costs = [_own_cost(round, steps) for steps in by_site.values()]
     costs += [_own_cost(round, s[:1]) for s in by_site.values() if len(s) == 2]  # train, then test
     parts = costs[: len(by_site)] if len(by_site) <= 3 else []
@@ -87,6 +88,12 @@ def own_costs(round: Round) -> list[Cost]:
     if any(cost.rules and cost.is_named for cost in costs):
         costs = [cost for cost in costs if cost.is_named]
     return sorted(costs, key=lambda cost: (not cost.rules, not cost.is_named))[:4]
+
+
+def _caller(step: Step) -> Site | None:
+    """Where a function's result is first put. One function may give the cost of several things."""
+    scope = step.site and step.site.scope
+    return next((site for _, site in step.aliases if site.scope is not scope), None)
 
 
 def _line_above(round: Round, step: Step) -> Iterator[Step]:
@@ -142,13 +149,15 @@ def _own_cost(round: Round, steps: list[Step]) -> Cost:
     )
     is_same_pass = _is_same_pass(round, upstream)
     is_hinge = is_named and any(step.kind in ("maximum", "max", "where") for step in data_term)
+    origin = _origin(round, last)
     return Cost(
         round,
-        f"the cost on {place(_origin(round, last))}",
+        f"the cost on {place(origin)}",
         steps,
         lambda graph: sum_of([_term(graph, step) for step in steps]),
         family,
         is_own=True,
+        site=origin.site,
         rules=(family != "other" or is_hinge) and is_same_pass,
         is_same_pass=is_same_pass,
         is_named=is_named,

@@ -53,15 +53,19 @@ def edits(
             frame = ast.unparse(_with_gaps(expression, [node for node, _ in chosen]))
             for new in family(part, part_role, words):
                 text = ast.unparse(new) if isinstance(new, ast.expr) else filled_in(new, old)
-                yield frame.replace("§", text if _has_slice(part) else f"({text})")
+                yield frame.replace("§", text if has_slice(part) else f"({text})")
 
 
 def filled_in(template: str, part: str) -> str:
     return f"({part})".join(HOLE.split(template))
 
 
+def parsed(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body
+
+
 def tidy(text: str) -> str:
-    return ast.unparse(ast.parse(text, mode="eval"))
+    return ast.unparse(parsed(text))
 
 
 def symbols(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
@@ -85,6 +89,8 @@ def symbols(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
         yield _with(node, value=_with(node.value, slice=node.slice), slice=node.value.slice)
     elif isinstance(node, ast.Tuple) and role == INDEX:
         yield from (", ".join(map(ast.unparse, order)) for order in _swaps(node.elts))
+        if labels := re.fullmatch(r"\(:, ([^:]+)\)", ast.unparse(node)):  # one entry in each row
+            yield f"range(len({labels[1]})), {labels[1]}"
     elif isinstance(node, ast.Slice):
         yield from ("1:", ":-1", ":")
     elif isinstance(node, ast.BinOp):
@@ -103,7 +109,9 @@ def names(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
     """Another variable or function, a function that was left out, or a missing sum."""
     text = ast.unparse(node)
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
-        yield from words.keys
+        yield from map(repr, words.keys)
+    elif isinstance(node, ast.JoinedStr):
+        yield from (_with(node, values=[ast.Constant(key), *node.values[1:]]) for key in words.keys)
     elif role == INDEX:
         yield from words.indices if not isinstance(node, ast.Tuple | ast.Slice) else ()
     elif role != CALLEE and isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
@@ -159,7 +167,7 @@ def terms(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
         yield from (f"{weight}.T @ _", f"_ @ {weight}.T", f"{weight} @ _", f"_ @ {weight}")
         yield from (f"_ + κ * {weight}", f"κ * {weight}") if role != FACTOR else ()
     if role == WHOLE:
-        yield from (f"_ + κ * {value}" for value in words.backward)
+        yield from (f"_ + κ * {value}" for value in [*words.backward, *words.forward])
         yield from (f"_ * (1 - {value})" for value in words.forward)
         yield from (f"{value} * ({slope})" for value in words.backward for slope in _slopes(words))
         for weight, value in itertools.product(words.weights, words.backward):
@@ -175,11 +183,27 @@ def phrases(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
             yield from (f"_ * ({phrase})", f"_ + ({phrase})", f"_ - ({phrase})")
 
 
+def formulas(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
+    """The whole line anew: one of backpropagation's equations, for a gradient that is right."""
+    for delta in words.gradients if role == WHOLE else ():
+        yield from (f"{delta}.sum({text})" for text in SUMS)
+        for value in words.values:
+            yield from (f"{delta} * {value}", f"_ + {delta} * {value}", *_products(delta, value))
+            yield from (f"np.outer({delta}, {value})", f"np.outer({value}, {delta})")
+        for weight, slope in itertools.product(words.weights, _slopes(words)):
+            yield from (f"({back}) * ({slope})" for back in _products(delta, weight))
+
+
+def _products(delta: str, other: str) -> Iterator[str]:
+    yield from (f"{other}.T @ {delta}", f"{delta} @ {other}.T", f"{delta}.T @ {other}")
+    yield from (f"{other} @ {delta}", f"{delta} @ {other}", f"{other} @ {delta}.T")
+
+
 def _slopes(words: Vocabulary) -> Iterator[str]:
     return (slope.format(value) for slope in [*words.functions, *SLOPES] for value in words.forward)
 
 
-def _has_slice(node: ast.expr) -> bool:
+def has_slice(node: ast.expr) -> bool:
     """Then it cannot stand in round brackets."""
     return any(isinstance(part, ast.Slice) for part in [node, *getattr(node, "elts", ())])
 
@@ -193,6 +217,10 @@ def _parts(node: ast.AST, role: str) -> Iterator[tuple[ast.expr, str]]:
         return  # such as np.c_, over which a function would loop for ever
     if isinstance(node, ast.expr):
         yield node, role
+    if isinstance(node, ast.JoinedStr):  # of its pieces, only those in braces are expressions
+        fields = [piece.value for piece in node.values if isinstance(piece, ast.FormattedValue)]
+        yield from (part for field in fields for part in _parts(field, INDEX))
+        return
     for field, child in ast.iter_fields(node):
         if field == "func":
             inner = CALLEE
@@ -252,7 +280,7 @@ def _other_calls(call: ast.Call) -> Replacements:
         if is_method and len(args) == 1:
             yield _with(call, func=_with(call.func, value=args[0]), args=[call.func.value])
         for text in SUMS if call.func.attr in ("sum", "mean") else ():
-            keywords = ast.parse(f"f({text})", mode="eval").body.keywords  # type: ignore[attr-defined]
+            keywords = parsed(f"f({text})").keywords  # type: ignore[attr-defined]
             yield _with(call, args=args[: not is_method], keywords=keywords)
     yield from args[:2]
 

@@ -27,7 +27,7 @@ def find_excuse(case: Case, others: list[Case], reports_cost: bool) -> Excuse | 
     scopes = {step.site.scope for step in round.needed if step.site}
     if kinds.intersection(SOLVING):
         return Excuse("The update solves equations, as in Newton's method.", True)
-    ruling = [other for other in others if other.cost.rules]
+    ruling = [other for other in others if other.cost.rules and other is not case]
     if (
         round.updates
         and not case.is_off_by_factors

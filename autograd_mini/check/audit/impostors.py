@@ -3,7 +3,7 @@
 from .assumed import standard_costs
 from .costs import own_costs
 from .rounds import Round
-from .tape import Span, ancestors
+from .tape import ACTIVATING, Span, ancestors
 from .updates import Parameter
 
 
@@ -20,9 +20,7 @@ def _is_state(round: Round, parameter: Parameter) -> bool:
     steps, shape = [parameter.old], parameter.old.shape
     for step in steps:
         users = [user for user in step.users if user in round.needed and user not in steps]
-        if any(
-            user.shape != shape or user.kind in ("dot", "exp", "tanh", "expit") for user in users
-        ):
+        if any(user.shape != shape or user.kind in {"dot", *ACTIVATING} for user in users):
             return False
         steps += users
     return True

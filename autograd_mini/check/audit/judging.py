@@ -30,10 +30,9 @@ class Verdict:
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
     number: int = 0  # of the round, from 0
-    rivals: list[Case] = field(
-        default_factory=list
-    )  # other costs that the program may be meant for
+    rivals: list[Case] = field(default_factory=list)  # other costs that it may be meant for
     culprit: Site | None = None  # if the fault is known to be in one statement
+    odd_cost: Site | None = None  # if the gradients are right, but for another cost than this one
     excuse: Excuse | None = None
 
     @property
@@ -218,6 +217,7 @@ def _standard_pass(
             return _verdict(flipped)
     if ruling:
         verdict = _verdict(max(ruling, key=_evidence))
+        verdict.odd_cost = verdict.case.cost.site
         verdict.notes.append(
             f"The gradients are those of {guess.cost.title}. If that is the one you mean, "
             f"then {verdict.case.cost.title} is what has to change."

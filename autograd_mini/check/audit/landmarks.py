@@ -32,13 +32,10 @@ class Landmarks:
         for tensors in zip(*([*g.tensors.values(), *g.uses] for g in graphs), strict=False):
             if all(tensor.grad is not None for tensor in tensors):
                 gradients = [np.asarray(tensor.grad) for tensor in tensors]
-                # To keep a gradient transposed is a convention, unless the shape hides it.
-                turned = (
-                    gradients
-                    if gradients[0].T.shape == gradients[0].shape
-                    else [g.T for g in gradients]
-                )
-                for gradient in map(_joined, [gradients, turned][: 1 + (turned is not gradients)]):
+                forms, first = [gradients], gradients[0]
+                if first.T.shape != first.shape:  # a convention, unless the shape hides it
+                    forms.append([gradient.T for gradient in gradients])
+                for gradient in map(_joined, forms):
                     directions.add(_direction(gradient))
                     values.add(_summary(gradient))
         return directions - {None}, values - {None}

@@ -10,8 +10,9 @@ import numpy as np
 from ...source import Site
 from .case import Case
 from .landmarks import Landmarks
+from .replay import plain
 from .rounds import Round
-from .tape import Span, Step, ancestors, descendants, filled, in_order, recorded
+from .tape import REARRANGING, Span, Step, ancestors, descendants, filled, in_order, recorded
 
 # How likely a step is to be the first wrong one, likeliest first.
 READS_NEW_WEIGHTS, FIRST_WRONG, LAST_RIGHT, FOLLOWS_WRONG, IN_OPTIMIZER = range(5)
@@ -26,21 +27,25 @@ def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
     backward = ancestors([p.new for p in round.parameters], Span(first=begun))
     backward -= ancestors(forward, Span(first=begun))
 
-    def sources(name: str) -> set[Step]:
+    def sources(name: str, within: set[Step]) -> set[Step]:
         """What a parameter's gradient was computed from."""
         steps = [step for p in round.groups[name] for step in case.gradient_steps(p)]
-        return ancestors(steps, backward) & backward
+        return ancestors(steps, within) & backward
 
-    wrong = {name: sources(name) for name in round.groups if name not in case.fit.right}
+    wrong = {name: sources(name, backward) for name in round.groups if name not in case.fit.right}
     blamed = set().union(*wrong.values())
-    cleared = set().union(*(sources(name) for name in case.witnesses))
     values, looks_right = landmarks.values, ancestors(landmarks.true & blamed, backward)
+    effective = backward - {step for step in values if not plain(values[step][-1]).any()}
+    cleared = set().union(*(sources(name, effective) for name in case.witnesses))
     first_wrong = _first_wrong(blamed - looks_right - cleared, landmarks)
     statements = {step.site.statement for step in first_wrong if step.site}
     within = ancestors(
         first_wrong, {s for s in blamed if s.site and s.site.statement in statements}
     )
     last_right = looks_right & landmarks.carrying & {p for step in within for p in step.parents}
+    handed_on = {user for user in looks_right if user.kind in REARRANGING}
+    last_right = ancestors(last_right, handed_on)  # each copy of it could have had the missing step
+    last_right |= landmarks.carrying & {p for s in last_right & handed_on for p in s.parents}
     is_factor, exact = case.is_off_by_factors, set[Step]()
     if is_factor:
         # A wrong factor can be undone on many lines, but not rightly on one that is exact as it is.
@@ -87,10 +92,8 @@ def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
         """A helper that also serves the forward pass or a right update is less likely; so is a
         statement that feeds only some of the wrong updates. Of the rest, the first to run."""
         best, when = min(entry[:2] for entry in found[statement])
-        if (
-            best in (LAST_RIGHT, LOOKS_RIGHT) and not is_factor
-        ):  # the last right value may lack its slope
-            when = -when
+        if best in (LAST_RIGHT, LOOKS_RIGHT) and not is_factor:
+            when = -when  # the last right value may lack its slope
         steps = {entry[2] for entry in found[statement]}
         is_shared = best > READS_NEW_WEIGHTS and any(
             e[0] in (FEEDS_RIGHT, LOOKS_RIGHT)
@@ -133,7 +136,7 @@ def _first_wrong(unexplained: set[Step], landmarks: Landmarks) -> set[Step]:
     return ancestors(carrying - tainted, unexplained - carrying) or unexplained
 
 
-def find_aliases(case: Case) -> list[Site]:
+def find_aliases(case: Case) -> set[Site]:
     """Statements of the backward pass that hand a value on, as `db = delta`, but leave no step."""
     round = case.round
     steps = round.needed - round.starts
@@ -141,7 +144,27 @@ def find_aliases(case: Case) -> list[Site]:
     reads += [(p.new, math.inf) for p in round.parameters if not p.updates]
     begun = min((s.number for s in steps - case.forward if s not in round.alone), default=0)
     first = min(begun, max(step.number for step in case.forward & round.needed or round.starts))
-    return [site for step, until in reads for when, site in step.aliases if first <= when < until]
+    found = {site for step, until in reads for when, site in step.aliases if first <= when < until}
+    return found - {
+        site for start in round.starts for _, site in start.aliases if is_argument(site)
+    }
+
+
+def is_argument(site: Site) -> bool:
+    call = getattr(site.statement, "value", None)
+    return isinstance(call, ast.Call) and site.node in call.args
+
+
+def slope_helpers(case: Case, landmarks: Landmarks) -> set[ast.stmt]:
+    """Statements such as `return a * (1 - a)`, which read neither a gradient nor any data."""
+    live, steps = case.round.live, [(s.site, s) for s in case.round.needed if s.site]
+    others = {
+        site.statement
+        for site, step in steps
+        if step in landmarks.carrying or not live.issuperset(step.parents)
+    }
+    statements = {site.statement for site, _ in steps} - others
+    return {statement for statement in statements if isinstance(statement, ast.Return)}
 
 
 def early_update(case: Case, site: Site) -> Step | None:

@@ -59,10 +59,14 @@ Fix = list[Change]  # changes that belong together
 def reassigned(site: Site, operator: str) -> Change:
     """The statement with `operator`, such as `+=`, in the place of its own."""
     statement = site.statement
-    target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target  # type: ignore[attr-defined]
-    (start, end), left = _span(site.text, statement), _span(site.text, target)[1]
+    (start, end), left = _span(site.text, statement), _span(site.text, target_of(statement))[1]
     rest = re.sub(r"[-+*/]?=", operator, site.text[left:end], count=1)
     return Change(site, statement, site.text[start:left] + rest)
+
+
+def target_of(statement: ast.stmt) -> ast.expr:
+    """What an assignment of any kind assigns to."""
+    return statement.targets[0] if isinstance(statement, ast.Assign) else statement.target  # type: ignore[attr-defined]
 
 
 def _span(text: str, node: ast.AST) -> tuple[int, int]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .replay import GUARD, Replay, plain
-from .rounds import Round
+from .rounds import Round, is_zero
 from .tape import REARRANGING, Step, Value, ancestors, filled, recorded
 from .updates import Update
 
@@ -32,6 +32,8 @@ class Intake:
 
 def find_intake(round: Round, forward: set[Step], update: Update) -> Intake:
     """Walk up from the change for as long as the steps treat each entry alone, and use no data."""
+    if update.is_late and update.change not in round.live:
+        return Intake(update.change, is_plain=False, sign=0)  # the gradient of the round before
     intake, frontier, is_bent = Intake(update.change), {update.change}, False
     while frontier:
         step = max(frontier, key=lambda s: s.number)
@@ -78,6 +80,8 @@ def _inputs(round: Round, forward: set[Step], step: Step) -> tuple[set[Step] | N
             or (step.kind == "multiply" and _is_fresh(round, parent))
         ):
             return None, False
+        if parent not in round.live and _starts_a_sum(parent, step):
+            continue
         if parent not in round.live:  # a constant, or what the optimizer remembers
             is_tiny = not parent.shape and 0 < abs(parent.value) <= GUARD
             bends |= step.kind in ("add", "subtract") and not is_tiny or parent.size > 1
@@ -87,6 +91,11 @@ def _inputs(round: Round, forward: set[Step], step: Step) -> tuple[set[Step] | N
         else:
             inputs.add(parent)
     return inputs, bends or (len(inputs) > 1 and step.kind in ("multiply", "divide"))
+
+
+def _starts_a_sum(term: Step, total: Step) -> bool:
+    """As the zeros do in `dW += …`. Those of a momentum are first multiplied by its decay."""
+    return total.kind in ("add", "subtract") and term.kind != "multiply" and is_zero(term)
 
 
 def _is_data(step: Step, forward: set[Step]) -> bool:

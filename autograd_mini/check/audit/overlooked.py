@@ -22,7 +22,8 @@ def overwritten(first: Case, later: Case) -> Step | None:
     sites = [site for site in map(update_site, first.round.parameters) if site]
     scopes, updating = {site.scope for site in sites}, {site.statement for site in sites}
     reported = {s for cost in own_costs(later.round) for s in later.round.upstream(cost.outputs)}
-    arrays = {p for step in reported - later.round.starts for p in step.parents if p.size > 1}
+    readings = [s for s in reported - later.round.starts if s.kind != "setitem"]  # not a history
+    arrays = {parent for step in readings for parent in step.parents if parent.size > 1}
     for step in in_order((_factors(later) | arrays) - later.round.live):
         readers, whole = used.intersection(step.users), stripped(step)
         if step in made and (readers or step in arrays):

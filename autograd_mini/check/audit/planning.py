@@ -6,10 +6,11 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from ...source import Site
 from . import edits
 from .case import Case
 from .landmarks import Landmarks
-from .locating import early_update, find_aliases, find_suspects
+from .locating import early_update, find_aliases, find_suspects, is_argument, slope_helpers
 from .mistakes import Change, Fix, reassigned, with_expression
 from .proving import Draft
 from .restructuring import reassignments, restructurings, sign_changes
@@ -25,11 +26,12 @@ FAMILIES = {
     edits.factors: 1.2,
     edits.terms: 2.2,
     edits.phrases: 2.4,
+    edits.formulas: 3.2,
 }
 RERUN = 2.3  # for a change that the tape cannot try; more if the program is slow to start
 UNLIKELY = 2.0  # for an edit whose own value is no true gradient
 OTHER_VIEW = 0.3  # for another cost, or for the other gradients being the wrong ones
-MOST_STATEMENTS, MOST_RESTRUCTURED = 30, 6
+MOST_STATEMENTS, MOST_RESTRUCTURED, MOST_REWRITTEN = 30, 6, 2
 MOST_EQUALS = 6  # fixes from one family at one place
 
 
@@ -46,9 +48,17 @@ Task = Iterator[Candidate | None]  # None for each trial that fails, so that tim
 class Plan:
     def __init__(self, draft: Draft, seconds_to_run: float) -> None:
         self.draft, self.case = draft, draft.verdict.case
-        self.suspects = find_suspects(self.case, Landmarks(self.case))
-        tasks = [*self._reruns(RERUN + min(2.5, 8 * seconds_to_run)), *self._edits()]
+        self.landmarks = Landmarks(self.case)
+        self.tried: set[object] = set()
+        self.suspects = find_suspects(self.case, self.landmarks)
+        tasks = [*self._edits(), *self._reruns(RERUN + min(2.5, 8 * seconds_to_run))]
         self.tasks = sorted(tasks, key=lambda pair: pair[0])
+
+    def likeliest(self) -> list[Site]:
+        """The suspects if no edit fits. A slope function is short, so one would have fitted it."""
+        helpers, known = slope_helpers(self.landmarks.case, self.landmarks), self.draft.verdict
+        ranked = sorted(self.suspects, key=lambda site: site.statement in helpers)
+        return [*filter(None, [known.culprit, known.odd_cost]), *ranked]
 
     def _reruns(self, cost: float) -> Iterator[tuple[float, Task]]:
         case, intakes = self.case, self.case.intakes.values()
@@ -63,22 +73,37 @@ class Plan:
             yield size + _rank_cost(case, rank), self._by_running(restructurings(case, site))
 
     def _edits(self) -> Iterator[tuple[float, Task]]:
-        for cost, slot in self._slots():
+        excuse = self.draft.verdict.excuse
+        for cost, rank, slot in self._slots():
             for family, size in FAMILIES.items():
+                # A new line could make up for an earlier one, or replace what was meant.
+                if family is edits.formulas and (rank >= MOST_REWRITTEN or excuse):
+                    continue
                 if slot.case.is_off_by_factors:
                     size = 0.2 if family is edits.factors else 1.3 * size
                 unlikely: list[str] = []  # the first task fills it for the second
                 yield cost + size, self._on_tape(slot, slot.sifted(family, unlikely))
                 yield cost + size + UNLIKELY, self._on_tape(slot, unlikely)
 
-    def _slots(self) -> Iterator[tuple[float, Slot]]:
+    def _slots(self) -> Iterator[tuple[float, int, Slot]]:
         """Run again, this time keeping the variables at each suspect."""
         other = self.case.refitted()
-        sites = [*self.suspects[:MOST_STATEMENTS], *find_aliases(self.case)]
+        aliases = find_aliases(self.case)
+        sites = [*self.suspects[:MOST_STATEMENTS], *(a for a in aliases if not is_argument(a))]
         sites += find_suspects(other, Landmarks(other))[:MOST_STATEMENTS] if other else []
         lines = {(site.file, site.line) for site in sites}
-        recorder, cases = self.draft.cases([], functools.partial(ScopeRecorder, statements=lines))
-        if not cases or not isinstance(recorder, ScopeRecorder):
+
+        @functools.cache
+        def is_wanted(site: Site) -> bool:
+            is_named = isinstance(site.node, ast.Name | ast.Attribute | ast.Subscript)
+            if is_named and is_argument(site):
+                return site in aliases  # and so no parameter, which must stay the object that it is
+            return (site.file, site.line) in lines
+
+        recorder, cases = self.draft.cases(
+            [], functools.partial(ScopeRecorder, is_wanted=is_wanted)
+        )
+        if not cases or cases[0].is_right or not isinstance(recorder, ScopeRecorder):
             return
         round = cases[0].round
         span = Span(round.begun, round.ended)
@@ -89,23 +114,20 @@ class Plan:
             landmarks = Landmarks(case)
             suspects = find_suspects(case, landmarks)
             if case is cases[0]:
-                self.suspects, extra = suspects, 0.0  # these include what only hands a value on
+                self.suspects, self.landmarks = suspects, landmarks  # with what only hands on
+                extra = 0.0
             else:
                 extra = OTHER_VIEW * (3 if cases[0].fit.right and not case.fit.right else 1)
             ranks = {site.statement: rank for rank, site in enumerate(suspects)}
+            unlikely = slope_helpers(case, landmarks) if case.is_off_by_factors else set()
             for site, all_visits in recorder.visits.items():
                 visits = [v for v in all_visits if v.result in span or v.result in used]
                 results = {visit.result for visit in visits}
                 if results & used and not results & case.forward:
                     slot = Slot(case, landmarks, site, visits)
                     rank = ranks.get(site.statement, MOST_STATEMENTS)
-                    is_slope = (
-                        isinstance(site.statement, ast.Return) and not results & landmarks.carrying
-                    )
-                    cost = (
-                        _rank_cost(case, rank) + extra + 0.6 * (is_slope and case.is_off_by_factors)
-                    )
-                    yield from [(cost, slot)] if slot.wrong else ()
+                    cost = _rank_cost(case, rank) + extra + 0.6 * (site.statement in unlikely)
+                    yield from [(cost, rank, slot)] if slot.wrong else ()
 
     def _is_sensible(self, fix: Fix) -> bool:
         excuse = self.draft.verdict.excuse
@@ -113,6 +135,9 @@ class Plan:
 
     def _by_running(self, fixes: Iterable[Fix]) -> Task:
         for fix in filter(self._is_sensible, fixes):
+            if (key := tuple((change.statement, change.new) for change in fix)) in self.tried:
+                continue  # suspects in one loop share the changes to its header
+            self.tried.add(key)
             missing, cost = self.draft.missing_with(fix), 1.5 if fix[1:] else oddness(fix[0])
             yield None if missing is None else Candidate(cost, fix, missing)
 

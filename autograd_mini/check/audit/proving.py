@@ -1,5 +1,6 @@
 """Runs the program again, with changes to its source, and judges it as before."""
 
+import math
 from collections.abc import Callable
 
 from .assumed import standard_costs
@@ -18,9 +19,9 @@ class Draft:
 
     def __init__(self, program: Program, edited: dict[str, str], verdict: Verdict, seconds: float):
         self.program, self.edited, self.verdict = program, edited, verdict
-        parameters = verdict.case.round.parameters
-        end = max(parameter.new.number for parameter in parameters)
-        self.like = Like(len(parameters), end, seconds, verdict.number)
+        round = verdict.case.round
+        end = round.within.last if round.within.last < math.inf else round.ended
+        self.like = Like(len(round.parameters), int(end), seconds, verdict.number)
 
     def cases(
         self, fix: Fix, recorder: Callable[..., TapeRecorder] = TapeRecorder

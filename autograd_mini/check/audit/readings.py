@@ -18,13 +18,7 @@ def best_reading(round: Round, cost: Cost) -> Case:
     cases: list[Case] = []
     for reading in _readings(round, cost):
         case = Case(round, cost, reading)
-        is_scaled = (
-            not case.is_right
-            and len(case.replays) > 1
-            and case.is_off_by_factors
-            and _is_clearly_scaled(case)
-        )
-        if is_scaled and not cases:
+        if not cases and _is_clearly_scaled(case):
             return case  # each direction is exact, which no other reading could improve on
         if not case.is_far_off():
             case.measure_noise()
@@ -38,6 +32,8 @@ def best_reading(round: Round, cost: Cost) -> Case:
 
 
 def _is_clearly_scaled(case: Case) -> bool:
+    if case.is_right or len(case.replays) < 2 or not case.is_off_by_factors:
+        return False
     wrong = case.truths.keys() - case.fit.right
     rates = {name: case.own_rate(name, case.given(name, case.replays)) or 0 for name in wrong}
     return all(abs(rates[name] / case.fit.rates[name] - 1) > 0.01 for name in wrong)

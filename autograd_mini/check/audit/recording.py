@@ -21,6 +21,7 @@ from .tracking import NUMBERS, WHOLE_NUMBERS, Tracker, is_array, is_numeric, is_
 Function = Callable[..., Any]
 # Calls into these packages can be made again without harm, to replay them.
 PURE = {"numpy", "scipy", "math", "statistics", "_operator", "builtins", "pandas", "autograd_mini"}
+IMPURE = "random", "optimize", "integrate", ".io", "load", "save", "read", "from", "rvs", "empty"
 NUMERIC_BUILTINS = {"abs", "bool", "float", "int", "max", "min", "pow", "round", "sum"}
 LOOPING_BUILTINS = {"enumerate", "iter", "list", "map", "reversed", "sorted", "tuple", "zip"}
 REDUCING = {"fsum", "max", "min", "prod", "sum"}
@@ -61,9 +62,7 @@ class TapeRecorder(Recorder):
         self.tracker, self.on_progress = Tracker(), on_progress
         self.paused = False
         self.visited: set[Site] = set()  # of late
-        self.skipped: Container[
-            Site
-        ] = ()  # the places in a long loop, until whose end it is paused
+        self.skipped: Container[Site] = ()  # the places of a long loop, which it sits out
         self.minimized: list[Step] = []  # the start, cost and gradient that SciPy was to work from
 
     def proceed(self) -> None:
@@ -130,9 +129,7 @@ class TapeRecorder(Recorder):
     def _operand(self, site: Site, item: Value, node: ast.expr, parents: list[Step]) -> Value:
         if type(node) is ast.Constant:
             return item
-        if type(item) is int or isinstance(
-            item, np.integer
-        ):  # a variable such as `b = 0` may be a parameter, or a label
+        if type(item) is int or isinstance(item, np.integer):  # `b = 0` may be a parameter
             parents.append(self.tracker.step_of(item))
             return parents[-1]
         return self.tracker.refer(item, parents, site)
@@ -399,19 +396,7 @@ def _is_pure(function: object) -> bool:
     owner = getattr(function, "__self__", None)
     module = getattr(function, "__module__", None) or type(owner).__module__
     name = getattr(function, "__name__", "")
-    impure = (
-        "random",
-        "optimize",
-        "integrate",
-        ".io",
-        "load",
-        "save",
-        "read",
-        "from",
-        "rvs",
-        "empty",
-    )
-    return module.partition(".")[0] in PURE and not any(part in module + name for part in impure)
+    return module.partition(".")[0] in PURE and not any(part in module + name for part in IMPURE)
 
 
 def _shortened(item: Value) -> Value:

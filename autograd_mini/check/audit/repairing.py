@@ -35,7 +35,7 @@ class Repair:
     def fixes(self, draft: Draft, changes: int = 1) -> list[Fix]:
         """Proven fixes on different lines, likeliest first. A mere gain is built upon."""
         plan = Plan(draft, self.seconds_to_run)
-        self.suspects = self.suspects or plan.suspects
+        self.suspects = self.suspects or plan.likeliest()
         for found in self._batches(plan):
             found.sort(key=lambda candidate: (candidate.missing, candidate.cost))
             complete = [candidate.fix for candidate in found if not candidate.missing]
@@ -75,6 +75,8 @@ class Repair:
         after = draft.changed(fix)
         if after and after.mends(draft):
             return [fix]
+        if after and after.verdict.status != "fail" and after.verdict.case.is_right:
+            self.partial = self.partial or fix  # right, but for a cost that is in doubt
         if not (after and after.improves(draft)) or changes >= MOST_CHANGES:
             return []
         self.partial = self.partial or fix

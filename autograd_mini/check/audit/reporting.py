@@ -47,6 +47,17 @@ def passed(verdict: Verdict) -> AuditReport:
     return AuditReport(title, verdict.rows, verdict.notes, case=case)
 
 
+def excused(verdict: Verdict, partial: Fix, suspects: list[Site]) -> AuditReport:
+    """The updates differ from the gradient, but maybe on purpose."""
+    report = passed(verdict)
+    found = [change.mistake() for change in partial or _unchanged(suspects[:2])]
+    report.mistakes = [replace(mistake, fix=None) for mistake in found]
+    if found:
+        report.notes.append("If that is not meant, the likeliest place for a fault is:")
+        report.notes += map(_suggested, found)
+    return report
+
+
 def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site]) -> AuditReport:
     case, rows = verdict.case, verdict.rows
     wrong = sum(row.status == "fail" for row in rows)
@@ -65,11 +76,10 @@ def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site
     if partial and not fixes:
         found = [change.mistake() for change in partial]
         mistakes = [replace(mistake, fix=None) for mistake in found]
-        notes += [_described(mistake, "").replace("  right:", " better:") for mistake in found]
+        notes += map(_suggested, found)
         notes.append("That makes more of them right, but not all: there is a further fault.")
     elif not fixes:
-        suspects = suspects[:3]
-        mistakes = [Change(s, s.statement, "").mistake() for s in suspects]
+        mistakes = [change.mistake() for change in _unchanged(suspects[:3])]
         notes += [_unmended(case, suspects[0], mistakes[0])] if suspects else []
         if mistakes[1:]:
             notes.append(
@@ -78,6 +88,16 @@ def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site
     if not case.cost.is_own:
         notes.append("The program computes no cost from these samples, so that one is assumed.")
     return AuditReport(title, rows, [*notes, *verdict.notes], mistakes, case)
+
+
+def _unchanged(sites: list[Site]) -> list[Change]:
+    return [Change(site, site.statement, "") for site in sites]
+
+
+def _suggested(mistake: Mistake) -> str:
+    """A change that is not proven."""
+    lines = [mistake.place, _code("yours", mistake.source)]
+    return "\n".join(lines + [_code("better", mistake.fix)] if mistake.fix else lines)
 
 
 def _claim(case: Case, is_one: bool, is_denied: bool) -> str:
@@ -97,7 +117,7 @@ def _described(mistake: Mistake, lead: str) -> str:
 
 
 def _code(label: str, source: str) -> str:
-    return f"  {label}:  {textwrap.indent(source, ' ' * 10).lstrip()}"
+    return f"{label:>7}:  {textwrap.indent(source, ' ' * 10).lstrip()}"
 
 
 def _unmended(case: Case, suspect: Site, mistake: Mistake) -> str:

@@ -3,15 +3,19 @@
 import ast
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from ...source import Site
 from .case import Case
-from .edits import INDEX, edits, symbols, tidy
+from .edits import INDEX, edits, has_slice, names, symbols, tidy
 from .locating import early_update
-from .mistakes import Change, Fix, reassigned, source_of, with_expression
+from .mistakes import Change, Fix, reassigned, source_of, target_of, with_expression
 from .vocabulary import Vocabulary
+
+MOST_INDICES = 6
 
 
 def restructurings(case: Case, site: Site) -> Iterator[Fix]:
@@ -20,6 +24,7 @@ def restructurings(case: Case, site: Site) -> Iterator[Fix]:
     if (update := early_update(case, site)) and update.site:
         yield from _with_old_weights(site, update.site)
     yield from _unbuffered(site)
+    yield from _retargeted(site)
     forward = {step.site.statement for step in case.forward - case.round.starts if step.site}
     for statement, node in _steering(site, forward):
         if statement in forward or any(isinstance(part, ast.Slice) for part in ast.walk(node)):
@@ -80,7 +85,7 @@ def _with_old_weights(reader: Site, update: Site) -> Iterator[Fix]:
     """Keep a copy from before the update, and let the reader use that."""
     if not isinstance(update.statement, ast.Assign | ast.AugAssign):
         return
-    weights = _target(update.statement)
+    weights = target_of(update.statement)
     while isinstance(weights, ast.Subscript):
         weights = weights.value
     name = getattr(weights, "attr", None) or ast.unparse(weights)
@@ -118,23 +123,44 @@ def _before(site: Site) -> Iterator[ast.stmt]:
             yield from [
                 s
                 for s in earlier
-                if isinstance(s, ast.Assign) and ast.unparse(_target(s)).isidentifier()
+                if isinstance(s, ast.Assign) and ast.unparse(target_of(s)).isidentifier()
             ][-1:]
 
 
+def _written_part(site: Site) -> ast.Subscript | None:
+    is_assignment = isinstance(site.statement, ast.Assign | ast.AugAssign)
+    target = target_of(site.statement) if is_assignment else None
+    return target if isinstance(target, ast.Subscript) else None
+
+
 def _unbuffered(site: Site) -> Iterator[Fix]:
-    statement = site.statement
-    if isinstance(statement, ast.Assign | ast.AugAssign) and isinstance(
-        target := _target(statement), ast.Subscript
-    ):
+    statement, target = site.statement, _written_part(site)
+    if target and not has_slice(target.slice):
         name = "subtract" if isinstance(getattr(statement, "op", None), ast.Sub) else "add"
         module = "np" if "np." in site.text else "numpy"
-        parts = ", ".join(map(ast.unparse, (target.value, target.slice, statement.value)))
-        if not any(
-            isinstance(node, ast.Slice) for node in getattr(target.slice, "elts", [target.slice])
-        ):
-            remark = "Between brackets, an index that is repeated counts only once."
-            yield [Change(site, statement, f"{module}.{name}.at({parts})", remark)]
+        parts = ", ".join(map(ast.unparse, (target.value, target.slice, statement.value)))  # type: ignore[attr-defined]
+        remark = "Between brackets, an index that is repeated counts only once."
+        yield [Change(site, statement, f"{module}.{name}.at({parts})", remark)]
+
+
+def _retargeted(site: Site) -> Iterator[Fix]:
+    """Another index for the entries that are written to. Names that are seldom read come first."""
+    target = _written_part(site)
+    if not target or not isinstance(site.statement, ast.AugAssign):
+        return
+    nodes = list(ast.walk(site.scope))
+    sources = [n.slice for n in nodes if isinstance(n, ast.Subscript)]
+    sources += [n.target for n in nodes if isinstance(n, ast.For)]
+    found = [n.id for source in sources for n in ast.walk(source) if isinstance(n, ast.Name)]
+    found += [n.arg for n in nodes if isinstance(n, ast.arg) and n.arg != "self"]
+    uses = Counter(n.id for n in nodes if isinstance(n, ast.Name))
+    words = Vocabulary(indices=sorted(dict.fromkeys(found), key=uses.__getitem__)[:MOST_INDICES])
+    array = ast.unparse(target.value)
+    for family in (symbols, names):
+        for index in edits(target.slice, family, words, INDEX):
+            index = index if ":" not in index else index.strip("()")
+            with suppress(SyntaxError):
+                yield [with_expression(site, target, tidy(f"{array}[{index}]"))]
 
 
 def _aliases(site: Site) -> list[ast.Assign]:
@@ -159,10 +185,9 @@ def _reorderings(site: Site) -> Iterator[Fix]:
         pair = first, second
         if site.statement in pair and all(isinstance(s, ast.Assign | ast.AugAssign) for s in pair):
             texts = [source_of(site.text, statement) for statement in pair]
-            if ast.unparse(_target(first)) in texts[1] or ast.unparse(_target(second)) in texts[0]:
+            if (
+                ast.unparse(target_of(first)) in texts[1]
+                or ast.unparse(target_of(second)) in texts[0]
+            ):
                 remark = "That is, swap these two statements."
                 yield [Change(site, first, texts[1]), Change(site, second, texts[0], remark)]
-
-
-def _target(statement: ast.Assign | ast.AugAssign) -> ast.expr:
-    return statement.targets[0] if isinstance(statement, ast.Assign) else statement.target

@@ -53,9 +53,7 @@ def returned_round(
             "layer, write a function that also computes a cost from its output."
         )
     parameters = [Parameter(inputs[s], s, pairs[s], []) for s in inputs if s in pairs]
-    return Round(
-        parameters, Span(), cost if cost in outputs else None
-    )  # one that is stored may be a part
+    return Round(parameters, Span(), cost if cost in outputs else None)  # if stored, maybe a part
 
 
 def _is_smooth(step: Step, round: Round) -> bool:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .tape import Span, Step, Value, ancestors, descendants, in_order
+from .tape import ACTIVATING, Span, Step, Value, ancestors, descendants, in_order
 from .updates import Chain, Parameter, Update
 
 
@@ -25,7 +25,7 @@ class Round:
         cost: Step | None = None,
         trained: Container[Step] = (),
     ) -> None:
-        self.trained = trained
+        self.within, self.trained = within, trained
         self.names: Mapping[Step, str] = {}  # how the user would spell a value
         self.parameters, self.returned_cost = parameters, cost
         self.starts = {parameter.old for parameter in parameters}
@@ -100,6 +100,9 @@ def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[U
     A round may update a parameter piece by piece. The next begins when an update is repeated
     with something that was computed from the new values.
     """
+    if chains[0][0].is_late:  # a round then takes two updates, of which the second is its own
+        starts = range(0, min(map(len, chains)) - 1, 2)
+        return [{k: chain[n : n + 2] for k, chain in enumerate(chains)} for n in starts]
     at = {update.total: (k, update) for k, chain in enumerate(chains) for update in chain}
     rounds: list[dict[int, list[Update]]] = [{}]
     changed: dict[Step, Value] = {}  # a new version, or a row of it -> what it was at first
@@ -136,11 +139,7 @@ def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[U
         else:
             renewed.add(step)
             is_error = step.kind == "subtract" and step.site in compared
-            if (
-                is_error
-                or step.kind in ("exp", "tanh", "expit")
-                or not reactivated.isdisjoint(step.parents)
-            ):
+            if is_error or step.kind in ACTIVATING or not reactivated.isdisjoint(step.parents):
                 reactivated.add(step)
     return rounds
 

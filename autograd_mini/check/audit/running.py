@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import io
+import itertools
 import os
 import re
 import sys
@@ -50,7 +51,7 @@ class Like(NamedTuple):
     """What an earlier run has shown, so that this one need not go on as long."""
 
     parameters: int
-    steps: int  # by which that round had ended
+    steps: int  # by which the next round had ended, which shows that this one is a round
     seconds: float  # after which to give up
     round: int  # the one that failed
     first_rounds: int = 0  # how many to record besides
@@ -116,7 +117,7 @@ class Run:
         except Unclear as problem:  # which the program itself must not catch
             self.problem, self.rounds = str(problem), {}
             self._stop()
-        if self.like and not self.rounds and tracker.count > 8 * (self.like.steps + LEAST[0]):
+        if self.like and not self.rounds and tracker.count > 4 * self.like.steps + 8 * LEAST[0]:
             self._stop()  # a change has done away with the training
         if self.rounds and (is_late or _beyond(size, MOST) or self._has_enough(size)):
             self._stop()
@@ -152,7 +153,7 @@ class Run:
             round = self.rounds.get(self.like.round)
             if not round or len(self.rounds) < self.like.first_rounds:
                 return bool(round) and _beyond(size, (PATIENCE[0], MOST[1] // 4))
-            is_overdue = self.recorder.tracker.count > 2 * self.like.steps + LEAST[0]
+            is_overdue = self.recorder.tracker.count > self.like.steps + LEAST[0]
             return is_overdue or len(round.parameters) >= self.like.parameters
         if len(self.rounds) < ROUNDS:  # large rounds: make do with fewer
             return len(self.rounds) > 1 and _beyond(size, (PATIENCE[0], MOST[1] // 4))
@@ -202,13 +203,14 @@ class Run:
         is_reshaped = any(c[0].old.size != c[0].new.size for c in self.chains)
         first = int(bool(self.has_skipped or is_blurred and not is_reshaped) and len(found) > 1)
         rounds, trained = {}, descendants([chain[0].old for chain in self.chains], Span())
+        names = self._chain_names()
         wanted = [*range(first, first + ROUNDS), *later]
         if self.like:
             wanted = [*wanted[: self.like.first_rounds], self.like.round]
         for k in wanted:
             if k < len(found) - (not is_complete):
                 parameters = [
-                    Parameter(self._name(chain), updates[0].old, updates[-1].settled, updates)
+                    Parameter(names[chain], updates[0].old, updates[-1].settled, updates)
                     for chain, updates in sorted(found[k].items())
                 ]
                 parameters.sort(key=lambda p: min(user.number for user in p.old.users))
@@ -241,15 +243,20 @@ class Run:
         for space in [self.program.roots, *reversed(spaces)] if self.chains else ():
             self.names = self.spellings(space) | self.names
 
-    def _name(self, position: int) -> str:
-        chain = self.chains[position]
+    def _chain_names(self) -> list[str]:
+        sites = [chain[0].total.site for chain in self.chains]
+        totals, counters = Counter(sites), {site: itertools.count(1) for site in sites}
+        numbers = [next(counters[site]) * (totals[site] > 1) for site in sites]
+        return list(map(self._name, self.chains, numbers))
+
+    def _name(self, chain: Chain, number: int) -> str:
+        """`number` tells apart the parameters of one line that have no spelling of their own."""
         versions: list[Value] = [step for u in chain for step in (*u.path, u.new)]
         for step in reversed(versions):
             if step in self.names:
                 return self.names[step]
         name = next((step.name for step in reversed(versions) if step.name), "parameter")
-        twins = [c for c in self.chains if c[0].total.site is chain[0].total.site]
-        return f"{name} #{twins.index(chain) + 1}" if len(twins) > 1 else name
+        return f"{name} #{number}" if number else name
 
 
 def _beyond(size: tuple[int, int], limit: tuple[int, int]) -> bool:

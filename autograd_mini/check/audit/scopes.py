@@ -6,9 +6,9 @@ import functools
 import inspect
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import FunctionType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 
 from ...source import Site
 from .reachable import has_own_attributes
@@ -18,6 +18,7 @@ from .tracking import is_array, is_numeric, is_table
 
 LONGEST = 300  # entries of a list that is kept; a longer one is data, which does not change
 DEEPEST = 6
+COMPREHENSIONS = "<listcomp>", "<dictcomp>", "<genexpr>"
 
 
 @dataclass
@@ -44,16 +45,16 @@ class Frozen:
 
 
 class ScopeRecorder(TapeRecorder):
-    """Notes a Visit whenever one of the `statements` (a file and a line) works out a value."""
+    """Notes a Visit whenever a site that `is_wanted` works out a value."""
 
-    def __init__(self, on_progress: Callable[[], None], statements: Container[tuple[str, int]]):
+    def __init__(self, on_progress: Callable[[], None], is_wanted: Callable[[Site], bool]):
         super().__init__(on_progress)
-        self.statements = statements
+        self.is_wanted = is_wanted
         self.visits: dict[Site, list[Visit]] = defaultdict(list)
 
     def result(self, site: Site, value: Value) -> Value:
         value = super().result(site, value)
-        if self.paused or (site.file, site.line) not in self.statements:
+        if self.paused or not self.is_wanted(site):
             return value
         is_entry = isinstance(getattr(site.statement, "targets", [None])[0], ast.Subscript)
         value = float(value) if type(value) is int and is_entry else value  # so that it has a step
@@ -68,7 +69,7 @@ class ScopeRecorder(TapeRecorder):
         }
         variables = {
             name: self._frozen(item, kept, 0)
-            for name, item in (space | dict(frame.f_locals)).items()
+            for name, item in (space | _locals(frame)).items()
             if name[:2] != "__"
         }
         step = self.tracker.step_of(value, site)
@@ -93,6 +94,14 @@ class ScopeRecorder(TapeRecorder):
             attributes = {k: self._frozen(v, kept, depth + 1) for k, v in vars(item).items()}
             kept[id(item)] = Frozen(item, attributes)
         return kept[id(item)]
+
+
+def _locals(frame: FrameType) -> dict[str, Value]:
+    """A comprehension may have a frame of its own, which holds only the variables that it reads."""
+    outer = frame.f_back if frame.f_code.co_name in COMPREHENSIONS else None
+    while outer and frame.f_code not in outer.f_code.co_consts:
+        outer = outer.f_back
+    return (_locals(outer) if outer else {}) | dict(frame.f_locals)
 
 
 def thawed(item: Value, value_of: Callable[[Step], Value], depth: int = 0) -> Value:
@@ -123,7 +132,8 @@ class _Thawed:
 
 
 def _is_short(item: Value) -> bool:
-    return type(item) in (list, tuple, dict) and len(item) <= LONGEST
+    is_plain = type(item) in (list, tuple, dict) or hasattr(type(item), "_make")  # a named tuple
+    return is_plain and len(item) <= LONGEST
 
 
 def _is_object(item: Value) -> bool:
@@ -134,7 +144,7 @@ def _is_object(item: Value) -> bool:
 def _rebuilt(item: Value, change: Callable[[Value], Value]) -> Value:
     if type(item) is dict:
         return {key: change(member) for key, member in item.items()}
-    return type(item)(map(change, item))
+    return getattr(item, "_make", type(item))(map(change, item))
 
 
 @functools.lru_cache(maxsize=256)

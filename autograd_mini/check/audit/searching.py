@@ -13,7 +13,7 @@ import numpy as np
 from ...source import Site
 from .case import Case
 from .constants import spelled
-from .edits import Family, edits, filled_in
+from .edits import Family, edits, filled_in, parsed
 from .guards import guarded, unguarded
 from .landmarks import Landmarks
 from .replay import Replay, plain
@@ -41,7 +41,7 @@ class Slot:
 
     @cached_property
     def words(self) -> Vocabulary:
-        return vocabulary(self.case, self.site, self.visits[0])
+        return vocabulary(self.case, self.site, self.visits[0], self.landmarks.true)
 
     @cached_property
     def probe(self) -> str:
@@ -67,9 +67,7 @@ class Slot:
                 else:
                     unlikely.append(text)
                     yield None
-            except (
-                Exception
-            ):  # most edits make no sense, and the user's functions may raise anything
+            except Exception:  # most edits make no sense, and a user's code may raise anything
                 yield None
 
     def tried(self, text: str, may_scale: bool = True) -> tuple[int, str]:
@@ -230,15 +228,11 @@ def _with_constant(text: str, template: str) -> str:
     class Filler(ast.NodeTransformer):
         def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
             if isinstance(node.op, ast.Mult) and ast.unparse(node.left) == "κ":
-                return _parsed(filled_in(template, ast.unparse(node.right)))
+                return parsed(filled_in(template, ast.unparse(node.right)))
             return self.generic_visit(node)
 
         def visit_Name(self, node: ast.Name) -> ast.AST:
             alone = filled_in(template, "1").replace(" * (1)", "")
-            return _parsed(alone) if node.id == "κ" else node
+            return parsed(alone) if node.id == "κ" else node
 
-    return ast.unparse(Filler().visit(_parsed(text)))
-
-
-def _parsed(text: str) -> ast.expr:
-    return ast.parse(text, mode="eval").body
+    return ast.unparse(Filler().visit(parsed(text)))

@@ -23,6 +23,7 @@ REARRANGING = {
     "flatten", "float", "float32", "float64", "getitem", "item", "matrix", "ravel", "reshape",
     "squeeze", "tolist", "transpose",
 }  # fmt: skip
+ACTIVATING = {"exp", "tanh", "expit"}
 JOINING = {"concatenate", "stack", "hstack", "vstack", "dstack", "column_stack"}
 
 

@@ -176,7 +176,12 @@ def _is_dense(array: np.ndarray) -> bool:
 
 
 def _same(snapshot: Value, array: np.ndarray) -> bool:
-    return snapshot.shape == array.shape and snapshot.tobytes() == array.tobytes()
+    if snapshot.shape != array.shape:
+        return False
+    # Bytes are the quicker for a small array, and they also find NaN equal to NaN.
+    return (
+        array.size > 1000 and (snapshot == array).all()
+    ) or snapshot.tobytes() == array.tobytes()
 
 
 def _index_in(owner: np.ndarray, view: np.ndarray) -> tuple[Value, ...] | None:

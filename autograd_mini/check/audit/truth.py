@@ -78,10 +78,8 @@ class Graph:
 
     def _tensor(self, step: Step) -> Value:
         expected = self.replay(step)
-        if exponent := _exponent_of_sigmoid(step):
-            is_negated = (
-                exponent.kind == "negative"
-            )  # as one step it cannot overflow, and reads well
+        if exponent := _exponent_of_sigmoid(step):  # as one step it cannot overflow, and reads well
+            is_negated = exponent.kind == "negative"
             result = sigmoid(self(exponent.parents[0]) if is_negated else -self(exponent))
         elif step.function in OPERATORS and isinstance(expected, float):
             result = step.function(*self.replay.arguments(step, self)[0])
@@ -102,10 +100,7 @@ class Graph:
         args, options = self.replay.arguments(step, value_of)
         kind, function, ties = step.kind, step.function, self.replay.reading.ties
         assert function is not None
-        if kind in ("max", "min") and function in (
-            max,
-            min,
-        ):  # Python's own take the first of a tie
+        if function is max or function is min:  # Python's own take the first of a tie
             members = args if len(args) > 1 else args[0]
             if len(args) != 2 or ties == "shared":
                 return function(members, key=lambda x: x.data if isinstance(x, Tensor) else x)
@@ -195,7 +190,7 @@ class Graph:
 
 
 def is_target(step: Step) -> bool:
-    return "target" in step.name.lower()
+    return "target" in step.name.lower().partition("[")[0]
 
 
 def _data(steps: set[Step], live: set[Step]) -> set[Step]:

@@ -6,16 +6,20 @@ little like that, and each is told apart below.
 """
 
 import ast
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from .tape import JOINING, REARRANGING, Span, Step, Unclear, Value, ancestors, descendants, place
+from .tape import JOINING, REARRANGING, Span, Step, Value, ancestors, descendants
 
 TURNING = {"flatten", "ravel", "reshape", "transpose"}
+MAY_JOIN = JOINING | {"append", "c_", "r_", "array", "asarray"}
 MOST_HOPS = 12  # between one update of a parameter and the next, not counting writes
+MOST_LATE = 100  # arrays to look at for updates that lag
 
 
 @dataclass(eq=False)
@@ -26,6 +30,7 @@ class Update:
     path: list[Step]  # P, and then what it was copied, scaled or sliced from
     new: Step  # the whole parameter afterwards: `total`, or the array that it was written into
     is_fed_back: bool = False  # whether U was computed from P
+    is_late: bool = False  # whether U was computed from the P before that
     previous: "Update | None" = None
 
     @property
@@ -47,7 +52,7 @@ class Update:
             step = step.users[0]
         return step
 
-    @property
+    @cached_property
     def old(self) -> Step:
         """The version of the parameter that the forward pass read."""
         return next((step for step in reversed(self.path) if len(step.users) > 1), self.path[-1])
@@ -78,9 +83,7 @@ def find_chains(tape: list[Step], has_ended: bool, ignored: Container[object] = 
             between.append(earlier)
             earlier = earlier.previous
     candidates = _chains([update for update in updates if update.total.site in sites])
-    chains = _without_impostors(candidates)
-    if not chains:
-        _refuse_delay(candidates)
+    chains = _without_impostors(candidates) or _lagging(candidates)
     if has_ended and not chains:
         chains = _only_step(updates)
         found = Counter(update.total.site for chain in chains for update in chain)
@@ -90,18 +93,18 @@ def find_chains(tape: list[Step], has_ended: bool, ignored: Container[object] = 
     return chains
 
 
-def _refuse_delay(chains: list[Chain]) -> None:
-    for chain in [chain for chain in chains if len(chain) > 3 and chain[0].old.shape][:20]:
+def _lagging(chains: list[Chain]) -> list[Chain]:
+    """Parameters that get each gradient one step late."""
+    found = []
+    for chain in [chain for chain in chains if len(chain) > 3 and chain[0].old.shape][:MOST_LATE]:
         start, late = chain[1].old, chain[2]
-        if (
-            late.is_whole
-            and not late.is_fed_back
-            and start in ancestors([late.change], Span(start.number))
-        ):
-            raise Unclear(
-                f"The update on {place(late.total)} applies each gradient one step late, "
-                "to weights other than those it was computed for. The audit cannot follow that."
-            )
+        sources = ancestors([late.change], Span(start.number))
+        if late.is_whole and not late.is_fed_back and start in sources:
+            found.append(chain)
+    velocities = {step for chain in found for update in chain for step in _terms(update.change)}
+    for update in itertools.chain(*found):
+        update.is_late = True
+    return [chain for chain in found if chain[0].total not in velocities]
 
 
 def _source(step: Step) -> Step | None:
@@ -132,7 +135,7 @@ def _additions(tape: list[Step]) -> list[Update]:
     """Each sum and difference, as if it were an update."""
     made: dict[Step, list[Update]] = {}
     for step in tape:
-        if parts := _joined_updates(step, made):
+        if step.kind in MAY_JOIN and (parts := _joined_updates(step, made)):
             made[step] = parts
         elif step.kind == "setitem" and isinstance(new := step.args[2], Step):
             new = _reshaped_from(new)
@@ -173,8 +176,11 @@ def _reshaped_from(step: Step) -> Step:
 
 
 def _is_join(step: Step) -> bool:
-    is_list = step.kind in ("array", "asarray") and step.args and type(step.args[0]) is not Step
-    return bool(step.parents and (is_list or step.kind in (*JOINING, "append", "c_", "r_")))
+    if step.kind not in MAY_JOIN or not step.parents:
+        return False
+    return step.kind not in ("array", "asarray") or bool(
+        step.args and type(step.args[0]) is not Step
+    )
 
 
 def _joined_updates(join: Step, made: dict[Step, list[Update]]) -> list[Update]:
@@ -209,8 +215,14 @@ def _written_back(write: Step, update: Update) -> Step | None:
         if array in update.path:
             return array
     reads = [step for step in update.path[:-1] if step.kind == "getitem"]
-    same = [s.args[0] for s in reads if repr(s.args[1]) == repr(write.args[1])]
+    same = [s.args[0] for s in reads if _is_same_index(s.args[1], write.args[1])]
     return next((array for array in same if array.shape == target.shape), None)
+
+
+def _is_same_index(a: Value, b: Value) -> bool:
+    if isinstance(a, tuple | list):
+        return type(a) is type(b) and len(a) == len(b) and all(map(_is_same_index, a, b))
+    return np.array_equal(a, b)
 
 
 def _side(update: Update) -> int:
@@ -272,7 +284,7 @@ def _without_impostors(chains: list[Chain]) -> list[Chain]:
     if any(_side(chain[0]) == 1 for chain in sure):  # P comes first, unless it never does
         other = {c[0].total.site for c in sure if _side(c[0]) == 1}
         chains = [c for c in chains if _side(c[0]) == 1 or c[0].total.site not in other]
-        sure = [chain for chain in sure if chain in chains]
+        sure = [c for c in sure if _side(c[0]) == 1 or c[0].total.site not in other]
     sure = [chain for chain in sure if not _starts_as_int(chain)] or sure  # every 0 is one object
     derived = descendants([user for chain in sure for user in chain[0].old.users], Span())
     sure = [chain for chain in sure if chain[0].old not in derived]
@@ -281,16 +293,17 @@ def _without_impostors(chains: list[Chain]) -> list[Chain]:
     ends = [c[1].total.number for c in sure if c[0].is_whole and c[1].total not in early]
 
     latest = max((chain[0].total.number for chain in sure), default=0)  # as when a layer thaws
+    certain = {chain[0] for chain in sure}
 
     def is_used(chain: Chain) -> bool:
         """Its new value goes into later updates, even if a fault keeps it out of its own."""
         is_ongoing = len(chain) > 3 and chain[0].total.number < latest < chain[-1].total.number
-        if chain in sure and (is_ongoing or not chain[0].is_whole):
+        if chain[0] in certain and (is_ongoing or not chain[0].is_whole):
             return True
         if _starts_as_int(chain):
             first, last = chain[0].total.number, chain[-1].total.number
             lasts = any(first < u.total.number < last for c in sure for u in c[:3])  # unlike a sum
-            is_input = first < min(ends, default=np.inf) and (lasts or chain in sure)
+            is_input = first < min(ends, default=np.inf) and (lasts or chain[0] in certain)
         else:
             is_input = _is_read(chain[0], early)
         # `W + step + momentum` is two updates, of which only the first follows a forward pass.

@@ -5,7 +5,7 @@ import copy
 import inspect
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -27,6 +27,7 @@ class Vocabulary:
     values: list[str] = field(default_factory=list)  # that the round computed or read
     forward: list[str] = field(default_factory=list)  # those of the forward pass
     backward: list[str] = field(default_factory=list)
+    gradients: list[str] = field(default_factory=list)  # those that are true, but for a factor
     weights: list[str] = field(default_factory=list)
     numbers: dict[str, float] = field(default_factory=dict)  # such as `m`, `lam` or `X.shape[0]`
     indices: list[str] = field(default_factory=list)
@@ -46,7 +47,7 @@ class Vocabulary:
         return isinstance(node, ast.Constant) or ast.unparse(node) in self.numbers
 
 
-def vocabulary(case: Case, site: Site, visit: Visit) -> Vocabulary:
+def vocabulary(case: Case, site: Site, visit: Visit, true: Container[Step]) -> Vocabulary:
     round, source, words = case.round, ast.unparse(site.scope), Vocabulary()
     computed = case.forward - round.starts
     inputs = {parent for step in computed for parent in step.parents}
@@ -58,7 +59,7 @@ def vocabulary(case: Case, site: Site, visit: Visit) -> Vocabulary:
     variables = dict(sorted(visit.variables.items(), key=lambda item: item[0] not in used))
     indices = _indices(site.scope, variables)
     words.indices = [text for text, index in indices.items() if isinstance(index, int | str)]
-    words.keys = list(dict.fromkeys(re.findall(r"""\[f?('\w+'|"\w+")""", site.text)))
+    words.keys = list(dict.fromkeys(re.findall(r"""\[f?['"](\w+)""", site.text)))
     shapes, data, entries, formulas = {}, [], [], []
     for name, item, is_near in itertools.islice(_spellings(variables, indices), MOST_SPELLINGS):
         while isinstance(item, Step) and item.function is copy.copy:  # made for the search alone
@@ -76,6 +77,7 @@ def vocabulary(case: Case, site: Site, visit: Visit) -> Vocabulary:
                 words.weights += [text] * (item in round.alone)
                 words.forward += [text] * (item in computed and item not in round.alone)
                 words.backward += [text] * (item in round.live and item not in case.forward)
+                words.gradients += [text] * (item in true)
                 data += [text] * (item not in round.live)
             words.undoing += _undoing(case, name, item)
         elif isinstance(item, Step) and item.shape and is_near and name in source:

@@ -71,6 +71,7 @@ ALWAYS_ON = dict(  # in the first rounds, no input of the ReLU is negative
     forward="z = X @ W + b; h = np.maximum(z, 0); out = h @ V",
     update="W -= 1e-4 * X.T @ e; V -= 1e-4 * h.T @ d; b -= 1e-4 * e.sum(0)",
 )
+NO_SHORT_FIX = dict(forward="h = np.arctan(X @ W + b); out = h @ V", hidden="e = np.cos(d + h) / 7")
 RIGHT = {
     "a ReLU that is always on": dict(ALWAYS_ON, hidden="e = d @ V.T * (z > 0)"),
     "two rates": dict(update="W -= 0.1 * X.T @ e; V -= 0.01 * h.T @ d; b -= 0.5 * e.sum(0)"),
@@ -119,6 +120,10 @@ RIGHT = {
     "a layer that thaws": dict(update="if step >= 5:\n    W -= 0.01 * X.T @ e\nV -= 0.01 * h.T @ d"),
     "clipped on the way back": dict(hidden="e = np.clip(d @ V.T, -0.1, 0.1) * (1 - h**2)"),
     "one literal for a guard and for Adagrad": dict(before="s, eps = 0, 1e-7", forward="h = np.tanh(X @ W + b + 0 * np.clip(X @ W, eps, 1)); out = h @ V", update="g = X.T @ e; s = s + g**2; W -= 0.01 * g / (np.sqrt(s) + eps)"),
+    "a gradient that is applied a step late": dict(before="late = 0", update="W = W - late; late = 0.01 * X.T @ e + 0.5 * late"),
+    "two rates, a step late": dict(before="u = v = 0", update="W = W - u; V = V - v; u = 0.01 * X.T @ e; v = 0.03 * h.T @ d"),
+    "a history of costs in an array": dict(before="history = np.ones(300)", cost="history[step] = np.sum((out - Y) ** 2); print(history[step])"),
+    "one function for two costs": dict(before="def cost(x):\n    return np.sum((np.tanh(x @ W + b) @ V - Y) ** 4)", cost="other = cost(2 * X); third = cost(3 * X); loss = cost(X)", error="d = (out - Y) ** 3"),
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
 WRONG = {
@@ -155,6 +160,12 @@ WRONG = {
     "behind a mask of -inf": (dict(forward="h = np.tanh(X @ W + b); out = h @ V + np.exp(np.where(Y > 2, h, -np.inf) + 1)", hidden="e = d @ V.T * (1 - h**2) / 2"), "e = d @ V.T * (1 - h ** 2)"),
     "a transposed update": (dict(update="g = X.T @ e; W -= 0.01 * g.T; V -= 0.01 * h.T @ d"), "W -= 0.01 * g"),
     "too early, by too little to measure": (dict(hidden="V -= 1e-11 * h.T @ d; e = d @ V.T * (1 - h**2)", update="W -= 1e-11 * X.T @ e"), "V"),
+    "a gradient that is applied a step late": (dict(before="late = 0", hidden="e = d @ V * (1 - h**2)", update="W = W - late; late = 0.01 * X.T @ e"), "V.T"),
+    "a key in an f-string": (dict(before="k = 1", forward="z = X @ W + b; h = np.tanh(z); out = h @ V; cache = {}; cache[f'Z{k}'] = z; cache[f'A{k}'] = h", hidden="e = d @ V.T * (1 - cache[f'Z{k}'] ** 2)"), "1 - cache[f'A{k}']"),
+    "another argument": (dict(before="def train(delta):\n    W[:] -= 0.01 * X.T @ delta", hidden="back = d @ V.T; e = back * (1 - h**2)", update="train(back); V -= 0.01 * h.T @ d"), "train(e)"),
+    "all rows for each label": (dict(before="y = np.array([0, 1, 2, 2, 1, 0])", forward="h = np.tanh(X @ W + b); p = np.exp(h @ V); p = p / p.sum(1, keepdims=True)", cost="loss = -np.log(p[np.arange(6), y]).sum()", error="d = p.copy(); d[:, y] -= 1"), "d[range(len(y)), y] -= 1"),
+    "two slips in one line": (dict(hidden="e = out @ V * h"), "d @ V.T * (1 - h ** 2)"),
+    "a count for one sum that starts at zero": (dict(update="db = np.zeros(3); db += e.sum(0); W -= 0.01 * X.T @ e; V -= 0.01 * h.T @ d; b -= 0.01 * db / 6"), "0.01 * db"),
     "two faults": (dict(hidden="e = d @ V * (1 - h**2)", update=STEP["update"].replace("e.sum", "d.sum")), "V.T"),
 }  # fmt: skip
 
@@ -190,9 +201,15 @@ def test_a_parameter_that_moves_by_no_gradient_is_not_overlooked(audited, update
     assert not audited(update=f"W -= 0.01 * X.T @ e; V -= 0.01 * h.T @ d; {update}").ok
 
 
-def test_a_gradient_that_is_applied_a_step_late_is_not_blamed(audited):
-    report = audited(before="late = 0", update="W = W - late; late = 0.01 * X.T @ e")
-    assert "one step late" in report.notes[0]
+def test_a_doubt_still_points_at_a_line(audited):
+    report = audited(before="M = rng.random((3, 3)) < 0.5", update="g = X.T @ e; W -= 0.01 * g * M")
+    assert report.status == "inconclusive"
+    assert (report.mistakes[0].line, report.mistakes[0].fix) == (13, None)
+
+
+def test_a_cost_that_the_gradients_do_not_belong_to_is_the_first_suspect(audited):
+    report = audited(cost="loss = np.sum((out[:, :, None] - Y[:, None]) ** 2)")
+    assert (report.status, report.mistakes[0].line) == ("fail", 9)
 
 
 @pytest.mark.parametrize("call", ["minimize(both, w, jac=True)", "fmin_cg(cost, w, slope)"])
@@ -258,7 +275,7 @@ def test_a_penalty_that_is_switched_off_gets_a_note(audited):
 
 
 def test_a_change_that_only_helps_is_not_called_a_fix(audited):
-    report = audited(error="d = out + Y", hidden="e = np.cos(d + h) / 7")
+    report = audited(**NO_SHORT_FIX, error="d = out + Y")
     assert (report.mistakes[0].line, report.mistakes[0].fix) == (10, None)
     assert "better:  d = out - Y" in repr(report)
 
@@ -278,7 +295,7 @@ def test_a_frozen_bias_gets_a_note(audited):
 
 
 def test_without_an_edit_that_fits_the_line_and_the_true_formula_are_given(audited):
-    report = audited(hidden="e = np.cos(d + h) / 7")
+    report = audited(**NO_SHORT_FIX)
     assert (report.mistakes[0].line, report.mistakes[0].fix) == (11, None)
     assert "∂loss/∂h" in repr(report)
 
