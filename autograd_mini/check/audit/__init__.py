@@ -11,7 +11,7 @@ locating    ranks the suspects, by which values are true gradients (landmarks)
 planning    lists what to try. Edits to an expression (edits, vocabulary, constants) are tried on
             the tape (searching, scopes, guards), and others by a new run (restructuring)
 repairing   goes through that list, picks the likeliest that works (style), and proves it (proving)
-reporting   says so (mistakes)
+reporting   says so (mistakes), and what was not reached (coverage)
 """
 
 import os
@@ -19,6 +19,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from .coverage import unreached
 from .judging import ROUNDS, judge_rounds
 from .mistakes import Mistake
 from .programs import Call, Program, Script
@@ -78,6 +79,7 @@ def _audited(subject: Program) -> AuditReport:
         if notes and len(run.rounds) < ROUNDS:
             return passed(verdict.doubt(run.crash))
         verdict.notes += notes  # as when a report at the end fails, long after the training began
+        verdict.notes += unreached(verdict.case, run.reached)
         return passed(verdict)
     repair = Repair(run.seconds, time.thread_time() - started)
     try:

@@ -79,12 +79,8 @@ def own_costs(round: Round) -> list[Cost]:
         costs.append(_own_cost(round, [step for cost in parts for step in cost.outputs]))
         costs[-1].title, costs[-1].rules = f"{costs[-1].title} plus the other terms", False
     # A data term that is printed beside the total is only a part of the cost.
-    wholes = [(c, round.upstream(c.outputs)) for c in costs if c.has_penalty and c.rules]
-    costs = [
-        cost
-        for cost in costs
-        if cost.has_penalty or not any(_core(round, cost.outputs[0]) in up for _, up in wholes)
-    ]
+    wholes = [cost for cost in costs if cost.has_penalty and cost.rules]
+    costs = [c for c in costs if c.has_penalty or not any(_is_part(c, whole) for whole in wholes)]
     if any(cost.rules and cost.is_named for cost in costs):
         costs = [cost for cost in costs if cost.is_named]
     return sorted(costs, key=lambda cost: (not cost.rules, not cost.is_named))[:4]
@@ -106,8 +102,12 @@ def _line_above(round: Round, step: Step) -> Iterator[Step]:
         yield step
 
 
-def _core(round: Round, step: Step) -> Step:
-    return list(_line_above(round, step))[-1]
+def _is_part(part: Cost, whole: Cost) -> bool:
+    """Whether `whole` is made from it, or from the terms that it sums."""
+    round = part.round
+    core = list(_line_above(round, part.outputs[0]))[-1]
+    sources = {core} | (set(core.parents) & round.live - round.needed)
+    return not sources.isdisjoint(round.upstream(whole.outputs))
 
 
 def _reported(round: Round, last: Step) -> Step:

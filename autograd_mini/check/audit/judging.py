@@ -13,13 +13,13 @@ from .case import Case
 from .costs import Cost, is_square, own_costs, stripped
 from .excuses import Excuse, find_excuse, may_be_gain
 from .locating import reads_new_weights
-from .optimizers import RATE_WORDS
 from .overlooked import frozen, overwritten, skipped_entries, stepped_aside, unapplied, update_site
 from .penalties import mismatched_decay
 from .readings import best_reading
 from .replay import plain, verify
 from .rounds import Round, is_zero, trait
 from .tape import Span, Step, Unclear, ancestors, in_order, place
+from .updates import RATE_WORDS
 
 ROUNDS = 3  # to judge, besides a later one in which the program computes its cost
 

@@ -1,6 +1,5 @@
 """Looks behind an update for the gradient: past the rate, momentum, Adam, clipping and decay."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from .replay import GUARD, Replay, plain
 from .rounds import Round, is_zero
 from .tape import REARRANGING, Step, Value, ancestors, filled, recorded
-from .updates import Update
+from .updates import RATE_WORDS, Update
 
 LINEAR = {"add", "subtract", "multiply", "divide", "negative", *REARRANGING} - {"getitem"}
 BENDING = {
@@ -17,7 +16,6 @@ BENDING = {
 }  # fmt: skip
 PRODUCTS = {"multiply", "divide", "negative", "dot", "outer", "sum", "scatter", *REARRANGING}
 SCALING = {"multiply", "divide", "negative", "sign", *REARRANGING}
-RATE_WORDS = re.compile(r"lr|rate|eta|alpha|step", re.IGNORECASE)
 
 
 @dataclass

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ...source import Site
 from . import edits
 from .case import Case
@@ -58,7 +60,8 @@ class Plan:
         """The suspects if no edit fits. A slope function is short, so one would have fitted it."""
         helpers, known = slope_helpers(self.landmarks.case, self.landmarks), self.draft.verdict
         ranked = sorted(self.suspects, key=lambda site: site.statement in helpers)
-        return [*filter(None, [known.culprit, known.odd_cost]), *ranked]
+        sites = [*filter(None, [known.culprit, known.odd_cost]), *ranked]
+        return list({site.statement: site for site in sites}.values())
 
     def _reruns(self, cost: float) -> Iterator[tuple[float, Task]]:
         case, intakes = self.case, self.case.intakes.values()
@@ -119,14 +122,15 @@ class Plan:
             else:
                 extra = OTHER_VIEW * (3 if cases[0].fit.right and not case.fit.right else 1)
             ranks = {site.statement: rank for rank, site in enumerate(suspects)}
-            unlikely = slope_helpers(case, landmarks) if case.is_off_by_factors else set()
+            slopes = slope_helpers(case, landmarks) if case.is_off_by_factors else set()
             for site, all_visits in recorder.visits.items():
                 visits = [v for v in all_visits if v.result in span or v.result in used]
                 results = {visit.result for visit in visits}
                 if results & used and not results & case.forward:
                     slot = Slot(case, landmarks, site, visits)
                     rank = ranks.get(site.statement, MOST_STATEMENTS)
-                    cost = _rank_cost(case, rank) + extra + 0.6 * (site.statement in unlikely)
+                    is_usual = site.statement in slopes and np.max(visits[0].result.value) > 0
+                    cost = _rank_cost(case, rank) + extra + 0.6 * is_usual
                     yield from [(cost, rank, slot)] if slot.wrong else ()
 
     def _is_sensible(self, fix: Fix) -> bool:

@@ -13,6 +13,7 @@ from .case import Case
 from .edits import INDEX, edits, has_slice, names, symbols, tidy
 from .locating import early_update
 from .mistakes import Change, Fix, reassigned, source_of, target_of, with_expression
+from .style import stored_names
 from .vocabulary import Vocabulary
 
 MOST_INDICES = 6
@@ -43,11 +44,13 @@ def _steering(site: Site, forward: set[ast.stmt]) -> Iterator[tuple[ast.stmt, as
         if isinstance(alias.value, ast.Subscript):
             yield alias, alias.value.slice
     blocks = [node for node in ast.walk(site.scope) if isinstance(node, ast.For | ast.If)]
+    assigned = stored_names(site.scope)
     for block in [b for b in blocks if site.statement in ast.walk(b)][:-4:-1]:
         header = block.iter if isinstance(block, ast.For) else block.test
-        is_open = (
-            isinstance(block, ast.For) or not isinstance(header, ast.Name)
-        ) and "trunc" not in ast.unparse(header).lower()
+        # To change a test of a setting, such as `if momentum > 0`, only switches code off.
+        varies = any(getattr(node, "id", None) in assigned for node in ast.walk(header))
+        is_open = isinstance(block, ast.For) or (varies and not isinstance(header, ast.Name))
+        is_open &= "trunc" not in ast.unparse(header).lower()
         if is_open and forward.isdisjoint(ast.walk(block)):
             yield block, header.slice if isinstance(header, ast.Subscript) else header
 

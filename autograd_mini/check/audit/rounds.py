@@ -117,9 +117,8 @@ def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[U
             k, update = at[step]
             earlier = rounds[-1].get(k, [])
             is_repeated = any(u.total.site is step.site for u in earlier[:3])
-            is_next = is_repeated and (
-                update.change in renewed or (update.is_whole and step.size == 1)
-            )
+            was_used = step.size == 1 or not renewed.isdisjoint(update.old.users)
+            is_next = is_repeated and (update.change in renewed or (update.is_whole and was_used))
             if is_next or update.change in reactivated:
                 rounds.append({})
                 changed, renewed, reactivated = {}, set(), set()

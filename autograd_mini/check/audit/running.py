@@ -72,6 +72,7 @@ class Run:
         self.names: dict[Step, str] = {}
         self.chains: list[Chain] = []
         self.ignored: set[Site | None] = set()  # lines that look like updates, but train nothing
+        self.reached: set[Site] = set()
         self.is_stopped, self.crash = False, ""
         self.has_skipped, self.overflows, self.skip_until = False, 0, 0.0
         self.next_look, self.started = (100, 8 << 20) if like else LEAST, time.monotonic()
@@ -90,6 +91,7 @@ class Run:
             self._finish(None)
         finally:
             restore()
+        self.reached |= self.recorder.visited
         self.seconds = time.monotonic() - self.started
 
     def _watch(self) -> None:
@@ -129,6 +131,7 @@ class Run:
         if _beyond(size, MOST) or (is_idle and not self.chains):
             self.overflows += _beyond(size, MOST)
             self._skip_loop()
+        self.reached |= self.recorder.visited
         self.recorder.visited = set()
 
     def _skip_loop(self) -> None:

@@ -22,11 +22,7 @@ def oddness(change: Change) -> float:
     before, after = change.statement, ast.parse(change.new).body[0]
     old, new = _skeleton(before), _skeleton(after)
     elsewhere = _reads(change.site.scope) - _reads(before)
-    stored = {
-        n.id
-        for n in ast.walk(change.site.scope)
-        if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-    }
+    stored = stored_names(change.site.scope)
     stored |= {node.arg for node in ast.walk(change.site.scope) if isinstance(node, ast.arg)}
     used = [
         len(stored & _reads(statement).keys() - elsewhere.keys()) for statement in (before, after)
@@ -43,6 +39,7 @@ def oddness(change: Change) -> float:
         set(re.findall(r"(?<![\w.'])[^\W\d]\w*\b(?![(.=])", texts[1]))
         - set(TOKEN.findall(_source(change.site.scope)))
     )  # from outside
+    size += 0.5 * (new.count("USub") > old.count("USub"))  # a sign is flipped oftener than lost
     size += len(POINTLESS.findall(texts[1])) > len(POINTLESS.findall(texts[0]))
     return size + 0.6 * (bool(others[old]) - bool(others[new])) + 0.8 * (used[0] - used[1])
 
@@ -60,6 +57,11 @@ def is_sensible(fix: Fix, may_remove: bool) -> bool:
         if not may_remove and kept != old:
             return False
     return True
+
+
+def stored_names(scope: ast.AST) -> set[str]:
+    names = (node for node in ast.walk(scope) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
 def _reads(tree: ast.AST) -> Counter[str]:

@@ -7,6 +7,7 @@ little like that, and each is told apart below.
 
 import ast
 import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from .tape import JOINING, REARRANGING, Span, Step, Value, ancestors, descendant
 TURNING = {"flatten", "ravel", "reshape", "transpose"}
 MAY_JOIN = JOINING | {"append", "c_", "r_", "array", "asarray"}
 MOST_HOPS = 12  # between one update of a parameter and the next, not counting writes
+RATE_WORDS = re.compile(r"lr|rate|eta|alpha|step", re.IGNORECASE)
+LEAST_BLIND = 20
 MOST_LATE = 100  # arrays to look at for updates that lag
 
 
@@ -83,7 +86,7 @@ def find_chains(tape: list[Step], has_ended: bool, ignored: Container[object] = 
             between.append(earlier)
             earlier = earlier.previous
     candidates = _chains([update for update in updates if update.total.site in sites])
-    chains = _without_impostors(candidates) or _lagging(candidates)
+    chains = _without_impostors(candidates) or _lagging(candidates) or _blind(candidates)
     if has_ended and not chains:
         chains = _only_step(updates)
         found = Counter(update.total.site for chain in chains for update in chain)
@@ -105,6 +108,16 @@ def _lagging(chains: list[Chain]) -> list[Chain]:
     for update in itertools.chain(*found):
         update.is_late = True
     return [chain for chain in found if chain[0].total not in velocities]
+
+
+def _blind(chains: list[Chain]) -> list[Chain]:
+    """Weights that are stepped at some rate, time and again, by something that ignores them."""
+
+    def is_trained(update: Update) -> bool:
+        has_rate = any(RATE_WORDS.search(s.name) for s in (update.change, *update.change.parents))
+        return has_rate and update.is_whole and any(u.kind == "dot" for u in update.old.users)
+
+    return [chain for chain in chains if len(chain) > LEAST_BLIND and is_trained(chain[1])]
 
 
 def _source(step: Step) -> Step | None:

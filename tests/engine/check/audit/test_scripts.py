@@ -166,6 +166,9 @@ WRONG = {
     "all rows for each label": (dict(before="y = np.array([0, 1, 2, 2, 1, 0])", forward="h = np.tanh(X @ W + b); p = np.exp(h @ V); p = p / p.sum(1, keepdims=True)", cost="loss = -np.log(p[np.arange(6), y]).sum()", error="d = p.copy(); d[:, y] -= 1"), "d[range(len(y)), y] -= 1"),
     "two slips in one line": (dict(hidden="e = out @ V * h"), "d @ V.T * (1 - h ** 2)"),
     "a count for one sum that starts at zero": (dict(update="db = np.zeros(3); db += e.sum(0); W -= 0.01 * X.T @ e; V -= 0.01 * h.T @ d; b -= 0.01 * db / 6"), "0.01 * db"),
+    "a rate and no gradient": (dict(before="rate = 0.01", update="dW = X.T @ e; W -= rate; V -= rate * h.T @ d"), "rate * dW"),
+    "a penalty that is left out of a second report": (dict(cost="terms = (out - Y) ** 2 / 2; data = terms.sum(); loss = data + 0.2 * np.sum(W**2); mean_loss = terms.mean()", update="dW = X.T @ e; W -= 0.01 * dW"), "0.4 * W"),
+    "the scale of attention": (dict(forward="h = np.tanh(X @ W / 3**0.5 + b); out = h @ V"), "** 0.5"),
     "two faults": (dict(hidden="e = d @ V * (1 - h**2)", update=STEP["update"].replace("e.sum", "d.sum")), "V.T"),
 }  # fmt: skip
 
@@ -287,6 +290,13 @@ def test_pandas_data(audited):
     lines = dict(before=before, cost="loss = ((out - Y) ** 2).sum().sum()", update=update)
     assert audited(**lines)
     assert audited(**lines, hidden="e = d @ V * (1 - h**2)").status == "fail"
+
+
+def test_a_pass_names_the_updates_that_it_did_not_reach(audited):
+    later = "rate = 0.01\ndef second_model(dW):\n    return W - rate * dW\nprint(2 * rate)"
+    report = audited(before=later, update="W -= rate * X.T @ e")
+    assert report and report.notes[-1].endswith("not checked: line 7 of train.py.")
+    assert not audited().notes
 
 
 def test_a_frozen_bias_gets_a_note(audited):
