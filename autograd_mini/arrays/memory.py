@@ -7,6 +7,7 @@ would stay in memory. Diagrams and the search for a NaN call `restore` to recomp
 
 import dis
 import functools
+import gc
 from collections.abc import Container, Iterable
 from types import CodeType
 from typing import NoReturn
@@ -30,6 +31,24 @@ LARGEST_KEPT, LARGEST_KEPT_VERSION = 8192, 256
 # far. Each walk would then fault its arrays in anew, which can cost more than its arithmetic.
 # Freeing one large block, which is never touched, makes it keep up to 32 MB for reuse.
 np.empty(2**24, np.uint8)
+
+
+class seldom_collecting:
+    """Makes Python look for garbage less often, while a graph or a tape grows.
+
+    Each look goes through the new Nodes and frees none, which can double the time of a long loop.
+    """
+
+    RARE = 100_000  # new objects between looks; Python's own figure is 2,000 or less
+
+    def __enter__(self) -> None:
+        self.usual = gc.get_threshold()[0]
+        if 0 < self.usual < self.RARE:  # else it is off, or an outer block or another thread is in
+            gc.set_threshold(self.RARE)
+
+    def __exit__(self, *error: object) -> None:
+        if 0 < self.usual < self.RARE == gc.get_threshold()[0]:
+            gc.set_threshold(self.usual)
 
 
 class Forgotten:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..arrays.memory import seldom_collecting
 from ..core.op import Array
 from ..trace import Program
 from . import source
@@ -35,5 +36,6 @@ def build(program: Program, backend: str) -> Runner:
         from .native import NativeProgram, is_supported
 
         if is_supported(program):
-            return NativeProgram(program)
+            with seldom_collecting():
+                return NativeProgram(program)
     return source.build(program)

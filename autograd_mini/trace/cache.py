@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, TypeVar
 
+from ..arrays.memory import seldom_collecting
 from ..arrays.operators import Function
 from ..arrays.tree import Tree
 from ..ops.views import View
@@ -63,7 +64,7 @@ class TraceCache(Wrapper):
             traced = Traced(obstacle=env.obstacle or "it may test whether two arrays are one")
             results = self.function(*call.args, **call.options)
         else:
-            with locked(call):
+            with locked(call), seldom_collecting():
                 witness = Witness(self.function, call, env)
                 traced = witness.traced(self.unrolls_loops)
             results, call.change = witness.results, env.change()

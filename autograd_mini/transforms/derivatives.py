@@ -134,19 +134,24 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     @functools.wraps(f, updated=())
     def value_and_gradient(*args: Tree, **options: Tree) -> tuple[Tree, Tree]:
         function, chosen = select(f, argnums, args, options)
-        recorded = Recording(function, chosen, has_aux, is_for_one_walk=True)
-        value = recorded.value
-        if getattr(value, "size", None) != 1:
-            found = f"shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
-            raise ValueError(
-                f"grad needs a function with a scalar result, but got {found}: sum it, pass "
-                "has_aux=True for further results, or use jacobian or elementwise_grad"
-            )
-        seeds = {recorded.roots[0]: ones_like(bare(value))}
-        gradient = unflatten(recorded.arguments, recorded.walk(seeds))
-        return (value, recorded.aux) if has_aux else value, gradient
+        with memory.seldom_collecting():
+            return _value_and_gradient(function, chosen, has_aux)
 
     return value_and_gradient
+
+
+def _value_and_gradient(f: Function, x: Tree, has_aux: bool) -> tuple[Tree, Tree]:
+    recorded = Recording(f, x, has_aux, is_for_one_walk=True)
+    value = recorded.value
+    if getattr(value, "size", None) != 1:
+        found = f"shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
+        raise ValueError(
+            f"grad needs a function with a scalar result, but got {found}: sum it, pass "
+            "has_aux=True for further results, or use jacobian or elementwise_grad"
+        )
+    seeds = {recorded.roots[0]: ones_like(bare(value))}
+    gradient = unflatten(recorded.arguments, recorded.walk(seeds))
+    return (value, recorded.aux) if has_aux else value, gradient
 
 
 def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..arrays.memory import seldom_collecting
 from ..arrays.operators import Function
 from ..arrays.tree import Tree, unflatten
 from ..core.graph import history
@@ -30,25 +31,27 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     @functools.wraps(f, updated=())
     def derivatives(*args: Tree, **options: Tree) -> Tree:
         function, chosen = select(f, argnums, args, options)
-        recorded = Recording(function, chosen)
-        shapes = [shape for shape, _ in recorded.inputs.values()]
-        is_tall = sum(out.size for out in recorded.outputs) > TALL * sum(map(math.prod, shapes))
-        if is_tall and not recorded.has_own_ops():  # a user's rule need not be linear
-            columns = _blocks(recorded.transposed())
-            blocks = [
-                [
-                    _input_last(column[k], len(shape))
-                    for column, shape in zip(columns, shapes, strict=True)
-                ]
-                for k in range(len(recorded.outputs))
-            ]
-        else:
-            blocks = _blocks(recorded)
-        return unflatten(
-            recorded.results, [unflatten(recorded.arguments, block) for block in blocks]
-        )
+        with seldom_collecting():
+            return _jacobian(Recording(function, chosen))
 
     return derivatives
+
+
+def _jacobian(recorded: Recording) -> Tree:
+    shapes = [shape for shape, _ in recorded.inputs.values()]
+    is_tall = sum(out.size for out in recorded.outputs) > TALL * sum(map(math.prod, shapes))
+    if is_tall and not recorded.has_own_ops():  # a user's rule need not be linear
+        columns = _blocks(recorded.transposed())
+        blocks = [
+            [
+                _input_last(column[k], len(shape))
+                for column, shape in zip(columns, shapes, strict=True)
+            ]
+            for k in range(len(recorded.outputs))
+        ]
+    else:
+        blocks = _blocks(recorded)
+    return unflatten(recorded.results, [unflatten(recorded.arguments, block) for block in blocks])
 
 
 def hessian(f: Function, argnums: Argnums = 0) -> Function:

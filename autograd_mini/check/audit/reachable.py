@@ -2,6 +2,7 @@
 
 import functools
 import random
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -13,17 +14,17 @@ from .tracking import is_numeric, is_table
 
 
 def reachable(roots: Mapping[str, object], longest: float = np.inf) -> Iterator[tuple[str, Any]]:
-    """Each object under `roots`, with how a user would spell it. Long lists are not entered."""
-    seen, stack = set(), list(roots.items())[::-1]
-    while stack:
-        name, item = stack.pop()
+    """Each object under `roots`, with its shortest spelling. Long lists are not entered."""
+    seen, queue = set(), deque(roots.items())
+    while queue:
+        name, item = queue.popleft()
         if not isinstance(item, float | int):
             if id(item) in seen:
                 continue
             seen.add(id(item))
         yield name, item
         if not isinstance(item, list | tuple | dict) or len(item) <= longest:
-            stack += reversed(_members(name, item))
+            queue += _members(name, item)
 
 
 def _members(name: str, item: Any) -> list[tuple[str, object]]:

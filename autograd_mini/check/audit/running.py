@@ -1,7 +1,6 @@
 """Runs a program under the recorder, and stops it once it has trained for a few rounds."""
 
 import contextlib
-import gc
 import io
 import itertools
 import os
@@ -18,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...arrays.memory import seldom_collecting
 from ...source import Session, Site, is_users
 from .costs import own_costs
 from .impostors import untrained
@@ -302,8 +302,6 @@ def unattended() -> Iterator[None]:
     """No output, no windows and no waiting for input."""
     stdin, backend = sys.stdin, os.environ.get("MPLBACKEND")
     sys.stdin, os.environ["MPLBACKEND"] = io.StringIO(), "agg"
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100_000)  # the tape only grows, so frequent collections find nothing
     try:
         with (
             open(os.devnull, "w", encoding="utf-8") as nowhere,
@@ -311,11 +309,11 @@ def unattended() -> Iterator[None]:
             contextlib.redirect_stderr(nowhere),
             warnings.catch_warnings(),
             np.errstate(all="ignore"),
+            seldom_collecting(),
         ):
             warnings.simplefilter("ignore")
             yield
     finally:
         sys.stdin = stdin
-        gc.set_threshold(*thresholds)
         os.environ.pop("MPLBACKEND")
         os.environ.update({"MPLBACKEND": backend} if backend else {})

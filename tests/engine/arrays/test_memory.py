@@ -1,3 +1,4 @@
+import gc
 import tracemalloc
 import warnings
 
@@ -95,3 +96,16 @@ def test_a_trace_gets_back_what_it_forgot_when_it_meets_a_nan(backend):
         warnings.simplefilter("error")
         found = [compiled(x) for _ in range(3)]
     np.testing.assert_allclose(found, [np.where(x > 0, abs(2 * x) ** -0.5, 2)] * 3, rtol=1e-12)
+
+
+def test_the_garbage_collector_is_left_as_it_was():
+    usual, seen = gc.get_threshold(), []
+
+    def f(x):
+        seen.append(gc.get_threshold()[0])
+        return ag.grad(np.sin)(x) * x if len(seen) == 1 else None
+
+    ag.grad(f)(1.0)
+    with pytest.raises(TypeError):
+        ag.grad(f)(1.0)
+    assert min(seen) > usual[0] and gc.get_threshold() == usual
