@@ -45,6 +45,7 @@ def own_costs(round: Round) -> list[Cost]:
         return [cost]
     results = {u.total for u in round.updates} | {u.change for u in round.updates}
     scaled = [p for u in round.updates if u.change.kind == "multiply" for p in u.change.parents]
+    scaled += [p.parents[0] for p in scaled if p.kind == "negative"]  # as in a line search
     results |= {
         p
         for p in scaled

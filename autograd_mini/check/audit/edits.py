@@ -169,6 +169,7 @@ def terms(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
     if role == WHOLE:
         yield from (f"_ + κ * {value}" for value in [*words.backward, *words.forward])
         yield from (f"_ * (1 - {value})" for value in words.forward)
+        yield from (f"_ - {label}" for label in words.numbers)
         yield from (f"{value} * ({slope})" for value in words.backward for slope in _slopes(words))
         for weight, value in itertools.product(words.weights, words.backward):
             for term in (f"{weight}.T @ {value}", f"{value} @ {weight}.T", f"{weight} * {value}"):

@@ -13,11 +13,19 @@ from .case import Case
 from .costs import Cost, is_square, own_costs, stripped
 from .excuses import Excuse, find_excuse, may_be_gain
 from .locating import reads_new_weights
-from .overlooked import frozen, overwritten, skipped_entries, stepped_aside, unapplied, update_site
+from .overlooked import (
+    frozen,
+    overwritten,
+    skipped_entries,
+    stepped_aside,
+    unapplied,
+    update_site,
+    without_rate,
+)
 from .penalties import mismatched_decay
 from .readings import best_reading
 from .replay import plain, verify
-from .rounds import Round, is_zero, trait
+from .rounds import Round, group_name, is_zero, trait
 from .tape import Span, Step, Unclear, ancestors, in_order, place
 from .updates import RATE_WORDS
 
@@ -32,6 +40,7 @@ class Verdict:
     number: int = 0  # of the round, from 0
     rivals: list[Case] = field(default_factory=list)  # other costs that it may be meant for
     culprit: Site | None = None  # if the fault is known to be in one statement
+    rate: str = ""  # the name of the learning rate, if that is what the culprit lacks
     odd_cost: Site | None = None  # if the gradients are right, but for another cost than this one
     excuse: Excuse | None = None
 
@@ -323,6 +332,14 @@ def _across_rounds(verdict: Verdict, cases: list[Case]) -> Verdict:
         verdict.rows.append(Row(step.name or place(step), step.shape, 0, None, "fail", [finding]))
         verdict.culprit = step.site
         verdict.excuse = Excuse(f"The value on {place(step)} is trained in an unknown way.")
+        return verdict
+    if lacking := without_rate(cases[-1]):
+        update, verdict.rate = lacking
+        name = cases[-1].round.written[update.new][0].name
+        finding = f"its update lacks the learning rate, `{verdict.rate}`"
+        for row in (row for row in verdict.rows if row.name in (name, group_name(name))):
+            row.status, row.findings = "fail", [finding]
+        verdict.culprit = update.total.site
         return verdict
     first = min(cases, key=lambda case: min(start.number for start in case.round.starts))
     if len(cases) > 1 and (

@@ -6,9 +6,10 @@ from string import digits
 from ...source import Site
 from .case import Case
 from .costs import own_costs, stripped
+from .optimizers import stated_rate
 from .rounds import group_name
 from .tape import REARRANGING, Span, Step, ancestors, descendants, in_order
-from .updates import Parameter
+from .updates import RATE_WORDS, Parameter, Update
 
 PRODUCTS = ("multiply", "dot", "negative", "sum")  # a sum of products is a dot product by hand
 
@@ -87,6 +88,24 @@ def unapplied(case: Case) -> Step | None:
     results = descendants([parameter.new for parameter in round.parameters], Span())
     ends = descendants(rates, Span(without=results)) & round.live
     return next((step for step in in_order(ends) if step.name and not step.users), None)
+
+
+def without_rate(case: Case) -> tuple[Update, str] | None:
+    """Behind an optimizer sizes are not compared. But if some updates name a rate, all must."""
+    round, rates = case.round, dict[Update, str | None]()
+    if all(intake.is_plain for intake in case.intakes.values()):
+        return None
+    for update in (update for update in round.updates if case.intakes[update].sign):
+        steps = round.upstream([update.change]) - case.forward
+        inputs = {p for step in round.inputs(steps) for p in (step, *step.parents) if not p.shape}
+        named = [step.name for step in in_order(inputs) if RATE_WORDS.search(step.name)]
+        ends = update.change, case.intakes[update].step
+        is_scaled = any(stated_rate(round, case.forward, step) for step in ends)
+        rates[update] = named[-1] if named else "" if is_scaled else None
+        if case.intakes[update].is_plain and rates[update] is None:
+            return None  # its size was compared, and so it has a rate in some other form
+    name = next(filter(None, rates.values()), None)
+    return next(((update, name) for update in rates if name and rates[update] is None), None)
 
 
 def skipped_entries(case: Case) -> list[str]:

@@ -15,7 +15,7 @@ from .landmarks import Landmarks
 from .locating import early_update, find_aliases, find_suspects, is_argument, slope_helpers
 from .mistakes import Change, Fix, reassigned, with_expression
 from .proving import Draft
-from .restructuring import reassignments, restructurings, sign_changes
+from .restructuring import reassignments, restructurings, sign_changes, with_rate
 from .scopes import ScopeRecorder
 from .searching import Slot
 from .style import is_sensible, oddness
@@ -66,8 +66,12 @@ class Plan:
     def _reruns(self, cost: float) -> Iterator[tuple[float, Task]]:
         case, intakes = self.case, self.case.intakes.values()
         totals = [intake.never_reset.site for intake in intakes if intake.never_reset]
-        for site in dict.fromkeys(filter(None, [self.draft.verdict.culprit, *totals])):
-            yield 0, self._by_running(reassignments(site))
+        known = self.draft.verdict
+        for site in dict.fromkeys(filter(None, [known.culprit, *totals])):
+            fixes = with_rate(site, known.rate) if known.rate else reassignments(site)
+            yield 0, self._by_running(fixes)
+        if case.is_right:  # the fault is in no gradient
+            return
         has_optimizer = not all(intake.is_plain for intake in intakes)
         for rank, site in enumerate(self.suspects[:MOST_RESTRUCTURED]):
             if has_optimizer and case.is_off_by_factors:

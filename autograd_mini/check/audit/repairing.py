@@ -12,7 +12,7 @@ from .proving import Draft
 
 # The search may take this many times as long as the verdict did, within these bounds in seconds.
 # They count this thread's own time, so that a busy machine finds the same fixes.
-PATIENCE, LEAST_SECONDS, MOST_SECONDS = 15, 1.5, 10
+PATIENCE, LEAST_SECONDS, MOST_SECONDS = 20, 1.4, 10
 MOST_CHANGES = 6  # in one fix
 MOST_FIXES = 3
 WINDOW = 1.7  # how much dearer an alternative to a fix may be
@@ -21,8 +21,8 @@ WINDOW = 1.7  # how much dearer an alternative to a fix may be
 class Repair:
     def __init__(self, seconds_to_run: float, seconds_to_judge: float) -> None:
         self.seconds_to_run = seconds_to_run
-        self.seconds = min(LEAST_SECONDS + PATIENCE * seconds_to_judge, MOST_SECONDS)
-        start = time.thread_time() + 3 * seconds_to_run
+        self.seconds = min(max(LEAST_SECONDS, PATIENCE * seconds_to_judge), MOST_SECONDS)
+        start = time.thread_time() + 2 * seconds_to_run
         self.deadline, self.latest = start + self.seconds, start + MOST_SECONDS
         # Should no fix be found: the likeliest statements, and the first change that helped.
         self.suspects: list[Site] = []

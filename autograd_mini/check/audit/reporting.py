@@ -50,7 +50,7 @@ def passed(verdict: Verdict) -> AuditReport:
 def excused(verdict: Verdict, partial: Fix, suspects: list[Site]) -> AuditReport:
     """The updates differ from the gradient, but maybe on purpose."""
     report = passed(verdict)
-    found = [change.mistake() for change in partial or _unchanged(suspects[:2])]
+    found = [change.mistake() for change in partial] or _mistakes_at(suspects[:2])
     report.mistakes = [replace(mistake, fix=None) for mistake in found]
     if found:
         report.notes.append("If that is not meant, the likeliest place for a fault is:")
@@ -77,9 +77,12 @@ def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site
         found = [change.mistake() for change in partial]
         mistakes = [replace(mistake, fix=None) for mistake in found]
         notes += map(_suggested, found)
-        notes.append("That makes more of them right, but not all: there is a further fault.")
+        further = [m for m in _mistakes_at(suspects[:1]) if m.place not in [f.place for f in found]]
+        mistakes += further
+        see = "".join(f" See also {mistake.place}." for mistake in further)
+        notes.append(f"That makes more of them right, but not all: there is a further fault.{see}")
     elif not fixes:
-        mistakes = [change.mistake() for change in _unchanged(suspects[:3])]
+        mistakes = _mistakes_at(suspects[:3])
         notes += [_unmended(case, suspects[0], mistakes[0])] if suspects else []
         if mistakes[1:]:
             notes.append(
@@ -90,8 +93,8 @@ def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site
     return AuditReport(title, rows, [*notes, *verdict.notes], mistakes, case)
 
 
-def _unchanged(sites: list[Site]) -> list[Change]:
-    return [Change(site, site.statement, "") for site in sites]
+def _mistakes_at(sites: list[Site]) -> list[Mistake]:
+    return [Change(site, site.statement, "").mistake() for site in sites]
 
 
 def _suggested(mistake: Mistake) -> str:

@@ -61,6 +61,12 @@ def reassignments(site: Site) -> Iterator[Fix]:
         yield from ([reassigned(site, operator)] for operator in ("=", "-=", "+="))
 
 
+def with_rate(site: Site, rate: str) -> Iterator[Fix]:
+    """`site` is an update, `W -= step` or `W - step`."""
+    step = site.node.value if isinstance(site.node, ast.AugAssign) else site.node.right
+    yield [with_expression(site, step, tidy(f"{rate} * ({ast.unparse(step)})"))]
+
+
 def sign_changes(site: Site) -> Iterator[Fix]:
     """For an optimizer's statement, since the tape replays plain descent in its place."""
     statement, flipped = site.statement, {ast.Add: ast.Sub, ast.Sub: ast.Add}

@@ -49,6 +49,8 @@ _source = functools.lru_cache(maxsize=64)(ast.unparse)
 
 def is_sensible(fix: Fix, may_remove: bool) -> bool:
     """False if it only switches code off, as by `x - x`, or removes what it may not."""
+    if all(change.new == change.source for change in fix):
+        return False
     for change in fix:
         before, after = change.source, change.new
         if len(SWITCHED_OFF.findall(after)) > len(SWITCHED_OFF.findall(before)):

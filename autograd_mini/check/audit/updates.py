@@ -20,7 +20,7 @@ from .tape import JOINING, REARRANGING, Span, Step, Value, ancestors, descendant
 TURNING = {"flatten", "ravel", "reshape", "transpose"}
 MAY_JOIN = JOINING | {"append", "c_", "r_", "array", "asarray"}
 MOST_HOPS = 12  # between one update of a parameter and the next, not counting writes
-RATE_WORDS = re.compile(r"lr|rate|eta|alpha|step", re.IGNORECASE)
+RATE_WORDS = re.compile(r"lr|rate|(?<![bh])eta|alpha|step", re.IGNORECASE)
 LEAST_BLIND = 20
 MOST_LATE = 100  # arrays to look at for updates that lag
 

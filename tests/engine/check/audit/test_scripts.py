@@ -124,6 +124,7 @@ RIGHT = {
     "two rates, a step late": dict(before="u = v = 0", update="W = W - u; V = V - v; u = 0.01 * X.T @ e; v = 0.03 * h.T @ d"),
     "a history of costs in an array": dict(before="history = np.ones(300)", cost="history[step] = np.sum((out - Y) ** 2); print(history[step])"),
     "one function for two costs": dict(before="def cost(x):\n    return np.sum((np.tanh(x @ W + b) @ V - Y) ** 4)", cost="other = cost(2 * X); third = cost(3 * X); loss = cost(X)", error="d = (out - Y) ** 3"),
+    "a line search": dict(before="def cost(w):\n    return np.sum((np.tanh(X @ w + b) @ V - Y) ** 2)", cost="down = -(X.T @ ((out - Y) @ V.T * (1 - h**2)))" + "".join(f"; loss{k} = cost(W + 0.00{k} * down)" for k in range(1, 6)), hidden="pass", update="W += 0.001 * (1 + (loss2 < loss1)) * down"),
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
 WRONG = {
@@ -169,6 +170,8 @@ WRONG = {
     "a rate and no gradient": (dict(before="rate = 0.01", update="dW = X.T @ e; W -= rate; V -= rate * h.T @ d"), "rate * dW"),
     "a penalty that is left out of a second report": (dict(cost="terms = (out - Y) ** 2 / 2; data = terms.sum(); loss = data + 0.2 * np.sum(W**2); mean_loss = terms.mean()", update="dW = X.T @ e; W -= 0.01 * dW"), "0.4 * W"),
     "the scale of attention": (dict(forward="h = np.tanh(X @ W / 3**0.5 + b); out = h @ V"), "** 0.5"),
+    "no rate for one, behind clipping": (dict(before="rate = 0.01", update="g, f = np.clip(X.T @ e, -1, 1), np.clip(h.T @ d, -1, 1); W -= rate * g; V -= f"), "V -= rate * f"),
+    "no rate for one, behind momentum": (dict(before="lr, beta, u, v = 0.01, 0.9, 0, 0", update="u = beta * u + X.T @ e; v = beta * v + h.T @ d; W = W - u; V = V - lr * v"), "W = W - lr * u"),
     "two faults": (dict(hidden="e = d @ V * (1 - h**2)", update=STEP["update"].replace("e.sum", "d.sum")), "V.T"),
 }  # fmt: skip
 
