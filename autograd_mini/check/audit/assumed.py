@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,7 +35,8 @@ def standard_costs(round: Round) -> list[Cost]:
     for errors in by_site.values():
         if errors[0].step.kind == "setitem":  # of a loop over labels, only the end counts
             errors = [e for e in errors if not any(u.kind == "setitem" for u in e.step.users)]
-        costs += _costs_of(round, errors) if errors else []
+        for cost in _costs_of(round, errors) if errors else ():
+            costs.append(replace(cost, site=errors[0].step.site))
     return costs
 
 

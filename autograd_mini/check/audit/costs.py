@@ -34,7 +34,7 @@ class Cost:
     sense: int = 1  # -1 for something to increase, such as a likelihood
     has_penalty: bool = False
     is_trusted: bool = True
-    site: Site | None = None  # of the program's own
+    site: Site | None = None
 
 
 def own_costs(round: Round) -> list[Cost]:

@@ -112,8 +112,11 @@ def names(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
         yield from map(repr, words.keys)
     elif isinstance(node, ast.JoinedStr):
         yield from (_with(node, values=[ast.Constant(key), *node.values[1:]]) for key in words.keys)
+    elif isinstance(node, ast.Slice):
+        counts = [name for name, number in words.numbers.items() if number % 1 == 0]
+        yield from (form.format(n) for n in counts for form in ("{0}:", ":{0}", "{0}:-{0}"))
     elif role == INDEX:
-        yield from words.indices if not isinstance(node, ast.Tuple | ast.Slice) else ()
+        yield from words.indices if not isinstance(node, ast.Tuple) else ()
     elif role != CALLEE and isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
         is_number = text in words.numbers or "shape" in text
         others = [*words.numbers, *words.values] if is_number else [*words.values, *words.numbers]

@@ -1,5 +1,6 @@
 """Decides which cost a program's updates are held against, and what that shows."""
 
+import ast
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -41,7 +42,9 @@ class Verdict:
     rivals: list[Case] = field(default_factory=list)  # other costs that it may be meant for
     culprit: Site | None = None  # if the fault is known to be in one statement
     rate: str = ""  # the name of the learning rate, if that is what the culprit lacks
-    odd_cost: Site | None = None  # if the gradients are right, but for another cost than this one
+    two_costs: tuple[
+        Site | None, ...
+    ] = ()  # this one, and another that the gradients are right for
     excuse: Excuse | None = None
 
     @property
@@ -226,7 +229,7 @@ def _standard_pass(
             return _verdict(flipped)
     if ruling:
         verdict = _verdict(max(ruling, key=_evidence))
-        verdict.odd_cost = verdict.case.cost.site
+        verdict.two_costs = verdict.case.cost.site, guess.cost.site
         verdict.notes.append(
             f"The gradients are those of {guess.cost.title}. If that is the one you mean, "
             f"then {verdict.case.cost.title} is what has to change."
@@ -236,6 +239,7 @@ def _standard_pass(
     if not guess.cost.is_trusted:
         return verdict.doubt("All else is right, but only a cost can show whether that slope is.")
     odd = [case.cost for case in own if case.cost.is_named and case.cost.family == "other"]
+    odd = [cost for cost in odd if not _is_only_printed(cost)]
     if odd and not reported:
         return verdict.doubt(f"The updates follow {guess.cost.title}, but not {odd[0].title}.")
     penalised = next((cost for cost in reported if cost.has_penalty), None)
@@ -244,6 +248,11 @@ def _standard_pass(
             f"The update of {name} does not match the penalty in {penalised.title}."
         )
     return verdict
+
+
+def _is_only_printed(cost: Cost) -> bool:
+    """As the mean absolute error often is, for people to read."""
+    return cost.site is not None and ast.unparse(cost.site.statement).startswith("print(")
 
 
 def _verdict(case: Case) -> Verdict:

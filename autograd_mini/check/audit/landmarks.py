@@ -1,5 +1,6 @@
 """Recognises the values of a hand-written backward pass that are true gradients of something."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -24,11 +25,12 @@ class Landmarks:
         self.case = case
 
     @cached_property
-    def _marks(self) -> tuple[set[Mark], set[Mark]]:
+    def _scales(self) -> dict[Mark, set[float]]:
+        """For each direction that a true gradient has, their signed sizes."""
         graphs = [_GraphOfUses(replay, self.case.cost.outputs) for replay in self.case.replays]
         for graph in graphs:
             self.case.differentiate(graph)
-        directions, values = set(), set()
+        scales = defaultdict(set)
         for tensors in zip(*([*g.tensors.values(), *g.uses] for g in graphs), strict=False):
             if all(tensor.grad is not None for tensor in tensors):
                 gradients = [np.asarray(tensor.grad) for tensor in tensors]
@@ -36,9 +38,8 @@ class Landmarks:
                 if first.T.shape != first.shape:  # a convention, unless the shape hides it
                     forms.append([gradient.T for gradient in gradients])
                 for gradient in map(_joined, forms):
-                    directions.add(_direction(gradient))
-                    values.add(_summary(gradient))
-        return directions - {None}, values - {None}
+                    scales[_direction(gradient)].add(_scale(gradient))
+        return {direction: sizes for direction, sizes in scales.items() if direction}
 
     @cached_property
     def values(self) -> dict[Step, list[Value]]:
@@ -63,11 +64,28 @@ class Landmarks:
         """The steps that are computed from a gradient, unlike a slope or a cached input."""
         return descendants(self.true, self.case.round.needed)
 
-    def has_direction(self, values: Sequence[Value]) -> bool:
-        return _direction(_joined(values)) in self._marks[0]
+    @cached_property
+    def factors(self) -> dict[Step, set[str]]:
+        """For each of the true steps, by what factors it differs from true gradients."""
+        joined = {step: _joined(self.values[step]) for step in self.true}
+        return {
+            step: {rounded(_scale(array) / size) for size in self._scales[_direction(array)]}
+            for step, array in joined.items()
+        }
 
-    def has_value(self, values: Sequence[Value], factor: float) -> bool:
-        return _summary(_joined(values) / factor) in self._marks[1]
+    @cached_property
+    def rescaled(self) -> set[Step]:
+        """The true steps whose factor is another than that of the gradients they are made from."""
+        inherited, found = dict[Step, set[str]](), set()
+        for step in in_order(self.carrying):
+            earlier = set().union(*(inherited.get(parent, ()) for parent in step.parents))
+            inherited[step] = self.factors.get(step, earlier)
+            if earlier and earlier.isdisjoint(inherited[step]):
+                found.add(step)
+        return found
+
+    def has_direction(self, values: Sequence[Value]) -> bool:
+        return _direction(_joined(values)) in self._scales
 
 
 class _GraphOfUses(Graph):
@@ -98,6 +116,14 @@ def _summary(array: np.ndarray) -> Mark:
 
 def _direction(array: np.ndarray) -> Mark:
     """Equal for arrays that are multiples of each other, as any two single numbers are."""
-    if np.count_nonzero(array) < 2 or not 0 < (size := np.abs(array).max()) < np.inf:
+    if np.count_nonzero(array) < 2 or not 0 < np.abs(array).max() < np.inf:
         return None
-    return _summary(array / np.copysign(size, array.sum()))
+    return _summary(array / _scale(array))
+
+
+def _scale(array: np.ndarray) -> float:
+    return float(np.copysign(np.abs(array).max(initial=0), array.sum()))
+
+
+def rounded(factor: float) -> str:
+    return f"{factor:.5g}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...source import Site
 from .case import Case
-from .landmarks import Landmarks
+from .landmarks import Landmarks, rounded
 from .replay import plain
 from .rounds import Round
 from .tape import REARRANGING, Span, Step, ancestors, descendants, filled, in_order, recorded
@@ -51,10 +51,12 @@ def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
         # A wrong factor can be undone on many lines, but not rightly on one that is exact as it is.
         # Programs that work with `target - output` carry every gradient with the other sign.
         by_factor = [
-            {step for step in values if landmarks.has_value(values[step], factor)}
+            {step for step, factors in landmarks.factors.items() if rounded(factor) in factors}
             for factor in dict.fromkeys((1, -1, case.fit.factor, -case.fit.factor))
         ]
         exact = ancestors(max(by_factor, key=lambda steps: len(steps & cleared)), backward)
+    else:  # terms that each have the right direction, but not one factor, add up to a wrong one
+        first_wrong |= landmarks.rescaled & ancestors(first_wrong, backward) - cleared
     ends = {step for name in wrong for p in round.groups[name] for step in case.gradient_steps(p)}
     updating = ancestors([p.new for name in wrong for p in round.groups[name]], backward)
     early = {step for step in blamed if _update_seen(round, step)}
@@ -72,7 +74,7 @@ def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
             return IS_EXACT
         if step in round.alone or step not in round.live:
             return LAST_RIGHT if is_factor else LOOKS_RIGHT
-        if step in looks_right:
+        if step in looks_right and step not in first_wrong:
             return LAST_RIGHT if is_factor or step in last_right or step in ends else LOOKS_RIGHT
         return (
             FIRST_WRONG

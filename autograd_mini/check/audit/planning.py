@@ -60,7 +60,7 @@ class Plan:
         """The suspects if no edit fits. A slope function is short, so one would have fitted it."""
         helpers, known = slope_helpers(self.landmarks.case, self.landmarks), self.draft.verdict
         ranked = sorted(self.suspects, key=lambda site: site.statement in helpers)
-        sites = [*filter(None, [known.culprit, known.odd_cost]), *ranked]
+        sites = [*filter(None, [known.culprit, *known.two_costs]), *ranked]
         return list({site.statement: site for site in sites}.values())
 
     def _reruns(self, cost: float) -> Iterator[tuple[float, Task]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from .assumed import standard_costs
 from .case import Case
-from .costs import own_costs
+from .costs import Cost, own_costs
 from .judging import ROUNDS, Verdict, judge_rounds
 from .mistakes import Fix, applied
 from .programs import Program
@@ -30,9 +30,9 @@ class Draft:
         try:
             run = Run(self.program, applied(fix, self.edited), recorder, self.like)
             round = run.rounds[self.verdict.number]
-            costs = {c.title: c for c in [*own_costs(round), *standard_costs(round)][::-1]}
-            olds = [c for c in (self.verdict.case, *self.verdict.rivals) if c.cost.title in costs]
-            cases = [Case(round, costs[old.cost.title], old.reading) for old in olds]
+            costs = [*own_costs(round), *standard_costs(round)]
+            olds = [old for old in (self.verdict.case, *self.verdict.rivals) if _like(old, costs)]
+            cases = [Case(round, _like(old, costs)[0], old.reading) for old in olds]
             for case, old in zip(cases, olds, strict=True):
                 if len(old.fit.right) > len(case.fit.right) or not case.is_far_off():
                     case.measure_noise()
@@ -69,3 +69,12 @@ class Draft:
     def improves(self, earlier: "Draft") -> bool:
         now, before = (sum(row.status == "pass" for row in d.verdict.rows) for d in (self, earlier))
         return self.verdict.status == "fail" and now > before
+
+
+def _like(old: Case, costs: list[Cost]) -> list[Cost]:
+    """The same cost in another run. A ruling one may be found a line further on or back."""
+    same = [cost for cost in costs if cost.title == old.cost.title]
+    kind = True, old.cost.family, old.cost.has_penalty
+    return same or [
+        c for c in costs if old.cost.rules and (c.rules, c.family, c.has_penalty) == kind
+    ]

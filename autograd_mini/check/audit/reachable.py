@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...source import is_users
-from .tracking import is_numeric, is_table
+from .tracking import holds_arrays, is_numeric, is_table
 
 
 def reachable(roots: Mapping[str, object], longest: float = np.inf) -> Iterator[tuple[str, Any]]:
@@ -30,7 +30,7 @@ def reachable(roots: Mapping[str, object], longest: float = np.inf) -> Iterator[
 def _members(name: str, item: Any) -> list[tuple[str, object]]:
     if isinstance(item, dict):
         return [(f"{name}[{key!r}]", member) for key, member in item.items()]
-    if isinstance(item, list | tuple):
+    if isinstance(item, list | tuple) or holds_arrays(item):
         return [(f"{name}[{k}]", member) for k, member in enumerate(item)]
     if isinstance(item, MethodType):
         return [("self", item.__self__), (name, item.__func__)]

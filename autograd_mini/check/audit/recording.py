@@ -16,7 +16,16 @@ import numpy as np
 from ...source import Recorder, Site, followed, is_users
 from .minimizers import first_evaluation, is_minimizer
 from .tape import Step, Value, kind_of, scatter
-from .tracking import NUMBERS, WHOLE_NUMBERS, Tracker, is_array, is_numeric, is_same_view, is_table
+from .tracking import (
+    NUMBERS,
+    WHOLE_NUMBERS,
+    Tracker,
+    holds_arrays,
+    is_array,
+    is_numeric,
+    is_same_view,
+    is_table,
+)
 
 Function = Callable[..., Any]
 # Calls into these packages can be made again without harm, to replay them.
@@ -99,6 +108,9 @@ class TapeRecorder(Recorder):
             name = operands[1]
             return self._call(site, name, operator.attrgetter(name), (first,), {})
         plain = IN_PLACE.get(function, function)
+        if holds_arrays(first) or holds_arrays(operands[-1]):
+            each = np.frompyfunc(functools.partial(self.operate, site, plain), len(operands), 1)
+            return each(*operands, out=None if plain is function else first)
         if plain is operator.mul and type(first) is list and type(operands[1]) is int:
             # `[0.0] * n` would hold one object for n variables
             return (
@@ -136,6 +148,7 @@ class TapeRecorder(Recorder):
 
     def indexed(self, site: Site, container: Value) -> Value:
         tracked = isinstance(container, INDEXED) or id(container) in self.tracker.known
+        tracked = tracked and not holds_arrays(container)
         return _Indexed(self, site, container) if tracked and not self.paused else container
 
     def get(self, site: Site, array: Value, index: Value) -> Value:
@@ -320,7 +333,9 @@ class TapeRecorder(Recorder):
         elif is_numeric(result):
             if id(result) not in tracker.known:
                 tracker.bind(result, tracker.note(*notes, result))
-        elif not parents or result is None or isinstance(result, str | type):
+        elif (
+            not parents or result is None or isinstance(result, str | type) or holds_arrays(result)
+        ):
             pass
         elif isinstance(result, WHOLE_NUMBERS):
             # A decision, such as the test of an `if`. Python shares these objects.

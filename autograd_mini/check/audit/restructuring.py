@@ -155,21 +155,21 @@ def _unbuffered(site: Site) -> Iterator[Fix]:
 def _retargeted(site: Site) -> Iterator[Fix]:
     """Another index for the entries that are written to. Names that are seldom read come first."""
     target = _written_part(site)
-    if not target or not isinstance(site.statement, ast.AugAssign):
+    if not target:
         return
     nodes = list(ast.walk(site.scope))
-    sources = [n.slice for n in nodes if isinstance(n, ast.Subscript)]
-    sources += [n.target for n in nodes if isinstance(n, ast.For)]
-    found = [n.id for source in sources for n in ast.walk(source) if isinstance(n, ast.Name)]
+    slices = [n.slice for n in nodes if isinstance(n, ast.Subscript)]
+    found = [n.id for index in slices for n in ast.walk(index) if isinstance(n, ast.Name)]
     found += [n.arg for n in nodes if isinstance(n, ast.arg) and n.arg != "self"]
     uses = Counter(n.id for n in nodes if isinstance(n, ast.Name))
     words = Vocabulary(indices=sorted(dict.fromkeys(found), key=uses.__getitem__)[:MOST_INDICES])
-    array = ast.unparse(target.value)
+    array, source = ast.unparse(target.value), ast.unparse(site.statement)
     for family in (symbols, names):
         for index in edits(target.slice, family, words, INDEX):
             index = index if ":" not in index else index.strip("()")
             with suppress(SyntaxError):
-                yield [with_expression(site, target, tidy(f"{array}[{index}]"))]
+                new = source.replace(ast.unparse(target), tidy(f"{array}[{index}]"))
+                yield [Change(site, site.statement, new)]
 
 
 def _aliases(site: Site) -> list[ast.Assign]:

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import FrameType, FunctionType, ModuleType
 
+import numpy as np
+
 from ...source import Site
 from .reachable import has_own_attributes
 from .recording import TapeRecorder
@@ -82,9 +84,11 @@ class ScopeRecorder(TapeRecorder):
         return value
 
     def _frozen(self, item: Value, kept: dict[int, Value], depth: int) -> Value:
+        known = self.tracker.known.get(id(item))
+        if known and type(item) is np.ndarray and item.base is None:
+            return known[1]  # only a view can be out of date
         if is_numeric(item):
-            is_known = id(item) in self.tracker.known
-            return self.tracker.step_of(item, verify=False) if is_known else item
+            return self.tracker.step_of(item, verify=False) if known else item
         if id(item) in kept or depth > DEEPEST:
             return kept.get(id(item), item)
         kept[id(item)] = item  # in case it holds itself

@@ -22,6 +22,12 @@ def is_array(item: object) -> bool:
     return isinstance(item, np.ndarray) and item.dtype.kind in "fiub"
 
 
+def holds_arrays(item: object) -> bool:
+    """Whether it is an array of objects that serves as a list, such as of each layer's weights."""
+    is_list = type(item) is np.ndarray and item.dtype.hasobject and item.ndim == 1 and item.size
+    return bool(is_list) and is_array(item[0])  # type: ignore[index]
+
+
 def is_table(item: object) -> bool:
     """Whether it is a pandas Series or DataFrame."""
     return hasattr(type(item), "iloc")

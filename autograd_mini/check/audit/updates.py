@@ -302,6 +302,8 @@ def _without_impostors(chains: list[Chain]) -> list[Chain]:
     derived = descendants([user for chain in sure for user in chain[0].old.users], Span())
     sure = [chain for chain in sure if chain[0].old not in derived]
     early = ancestors([chain[0].change for chain in sure], Span())
+    # Beside weights that start as a list, and so show only later, a number starts later too.
+    chains = [c[1:] if c[2:] and _starts_as_int(c) and c[0].total in early else c for c in chains]
     later = ancestors([update.change for chain in sure for update in chain], Span()) - early
     ends = [c[1].total.number for c in sure if c[0].is_whole and c[1].total not in early]
 

@@ -71,6 +71,11 @@ ALWAYS_ON = dict(  # in the first rounds, no input of the ReLU is negative
     forward="z = X @ W + b; h = np.maximum(z, 0); out = h @ V",
     update="W -= 1e-4 * X.T @ e; V -= 1e-4 * h.T @ d; b -= 1e-4 * e.sum(0)",
 )
+OBJECTS = dict(
+    before="P = np.array([W, np.zeros(1)], dtype=object)",
+    forward="W, b = P; " + STEP["forward"],
+    update="P -= 0.01 * np.array([X.T @ e, e.sum(keepdims=True)[0]], dtype=object)",
+)
 NO_SHORT_FIX = dict(forward="h = np.arctan(X @ W + b); out = h @ V", hidden="e = np.cos(d + h) / 7")
 RIGHT = {
     "a ReLU that is always on": dict(ALWAYS_ON, hidden="e = d @ V.T * (z > 0)"),
@@ -125,6 +130,9 @@ RIGHT = {
     "a history of costs in an array": dict(before="history = np.ones(300)", cost="history[step] = np.sum((out - Y) ** 2); print(history[step])"),
     "one function for two costs": dict(before="def cost(x):\n    return np.sum((np.tanh(x @ W + b) @ V - Y) ** 4)", cost="other = cost(2 * X); third = cost(3 * X); loss = cost(X)", error="d = (out - Y) ** 3"),
     "a line search": dict(before="def cost(w):\n    return np.sum((np.tanh(X @ w + b) @ V - Y) ** 2)", cost="down = -(X.T @ ((out - Y) @ V.T * (1 - h**2)))" + "".join(f"; loss{k} = cost(W + 0.00{k} * down)" for k in range(1, 6)), hidden="pass", update="W += 0.001 * (1 + (loss2 < loss1)) * down"),
+    "an array of objects": OBJECTS,
+    "the absolute error is printed as a loss": dict(cost="print('loss', np.abs(out - Y).mean())"),
+    "weights that start as a list": dict(before="w, c = [0] * 3, 0", forward="out = np.dot(X, w) + c", cost="pass", error="d = out - Y[:, 0]", hidden="pass", update="w = w - 0.01 * X.T @ d; c = c - 0.01 * d.sum()"),
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
 WRONG = {
@@ -172,6 +180,10 @@ WRONG = {
     "the scale of attention": (dict(forward="h = np.tanh(X @ W / 3**0.5 + b); out = h @ V"), "** 0.5"),
     "no rate for one, behind clipping": (dict(before="rate = 0.01", update="g, f = np.clip(X.T @ e, -1, 1), np.clip(h.T @ d, -1, 1); W -= rate * g; V -= f"), "V -= rate * f"),
     "no rate for one, behind momentum": (dict(before="lr, beta, u, v = 0.01, 0.9, 0, 0", update="u = beta * u + X.T @ e; v = beta * v + h.T @ d; W = W - u; V = V - lr * v"), "W = W - lr * u"),
+    "a sign in one of two branches": (dict(forward="h = np.tanh(X @ W + b); s = np.sin(h); u = h @ V; out = s + u", hidden="ds = d * -np.cos(h); du = d @ V.T; dh = ds + du; e = dh * (1 - h**2)"), "ds = d * np.cos(h)"),
+    "the other end of a slice": (dict(before="n = 3; V = rng.normal(size=(6, 3))", forward="h = np.tanh(X @ W + b); both = np.hstack([X, h]); out = both @ V", hidden="back = d @ V.T; e = back[:, :n] * (1 - h**2)", update="W -= 0.01 * X.T @ e"), "back[:, n:]"),
+    "an array of objects": (dict(OBJECTS, hidden="e = d @ V * (1 - h**2)"), "V.T"),
+    "a cost under another name": (dict(before="smooth = 0.0\ndef passes(h, out):\n    total_loss = np.sum((out - Y) ** 2)\n    return total_loss, (out - Y) @ V * (1 - h**2)", cost="loss, e = passes(h, out); smooth = 0.99 * smooth + 0.01 * loss", hidden="pass", update="W -= 0.01 * X.T @ e"), "V.T"),
     "two faults": (dict(hidden="e = d @ V * (1 - h**2)", update=STEP["update"].replace("e.sum", "d.sum")), "V.T"),
 }  # fmt: skip
 
