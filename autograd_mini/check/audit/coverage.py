@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...source import Site
 from .case import Case
-from .updates import RATE_WORDS
+from .tape import RATE_WORDS
 
 PRODUCT = re.compile(r" [*@] |(dot|matmul|multiply|outer|einsum)\(")
 MOST_LINES = 8

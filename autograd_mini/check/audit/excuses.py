@@ -42,6 +42,8 @@ def find_excuse(case: Case, others: list[Case], reports_cost: bool) -> Excuse | 
         )
     if any("truncat" in ast.unparse(scope).lower() for scope in scopes):
         return Excuse("The backward pass seems to be truncated on purpose.")
+    if any(step.is_margin_test and not step.shape for step in round.needed):
+        return Excuse("The update branches on a margin, in a form that the audit does not know.")
     if not cost.is_own and len(cost.outputs) > 2 and not round.needed.issuperset(cost.outputs):
         return Excuse("The gradients of some samples are computed, but never applied.")
     if not cost.rules and not case.witnesses and (cost.is_own or not reports_cost):

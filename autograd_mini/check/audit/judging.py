@@ -27,8 +27,7 @@ from .penalties import mismatched_decay
 from .readings import best_reading
 from .replay import plain, verify
 from .rounds import Round, group_name, is_zero, trait
-from .tape import Span, Step, Unclear, ancestors, in_order, place
-from .updates import RATE_WORDS
+from .tape import RATE_WORDS, Span, Step, Unclear, ancestors, in_order, place
 
 ROUNDS = 3  # to judge, besides a later one in which the program computes its cost
 

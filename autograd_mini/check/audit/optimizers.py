@@ -6,8 +6,8 @@ import numpy as np
 
 from .replay import GUARD, Replay, plain
 from .rounds import Round, is_zero
-from .tape import REARRANGING, Step, Value, ancestors, filled, recorded
-from .updates import RATE_WORDS, Update
+from .tape import RATE_WORDS, REARRANGING, Step, Value, ancestors, filled, recorded
+from .updates import Update
 
 LINEAR = {"add", "subtract", "multiply", "divide", "negative", *REARRANGING} - {"getitem"}
 BENDING = {
@@ -63,7 +63,7 @@ def _inputs(round: Round, forward: set[Step], step: Step) -> tuple[set[Step] | N
     if step in forward or not (is_view or step.kind in LINEAR | BENDING):
         return None, False
     inputs, bends = set(), step.kind in BENDING
-    for parent in step.parents:
+    for parent in (parent for parent in step.parents if not parent.is_margin_test):
         # Python makes one object of equal literals, such as the 1e-7 of a loss and that of Adam.
         is_literal = (
             parent.kind == "input"
@@ -200,17 +200,14 @@ def decay_terms(round: Round, forward: set[Step]) -> dict[Step, tuple[float, Ste
         for version in {parameter.old, *(update.new for update in parameter.updates)}:
             near = [version]
             for step in near:
-                near += [
-                    user
-                    for user in step.users
-                    if user in own
-                    and user not in forward
-                    and user.kind in SCALING
-                    and all(
-                        p is step or (p.size == 1 and p not in round.live) for p in user.parents
-                    )
-                ]
+                users = [user for user in step.users if user in own and user not in forward]
+                near += [user for user in users if _only_scales(round, user, step)]
                 is_term = any(u.kind in ("add", "subtract") and u in own for u in step.users)
                 if is_term and step is not version and step.kind in ("multiply", "divide"):
                     found[step] = float(step in kept), next(p for p in step.parents if p in near)
     return found
+
+
+def _only_scales(round: Round, step: Step, value: Step) -> bool:
+    others = [p for p in step.parents if p is not value and not p.is_margin_test]
+    return step.kind in SCALING and all(p.size == 1 and p not in round.live for p in others)

@@ -8,8 +8,8 @@ from .case import Case
 from .costs import own_costs, stripped
 from .optimizers import stated_rate
 from .rounds import group_name
-from .tape import REARRANGING, Span, Step, ancestors, descendants, in_order
-from .updates import RATE_WORDS, Parameter, Update
+from .tape import RATE_WORDS, REARRANGING, Span, Step, ancestors, descendants, in_order
+from .updates import Parameter, Update
 
 PRODUCTS = ("multiply", "dot", "negative", "sum")  # a sum of products is a dot product by hand
 

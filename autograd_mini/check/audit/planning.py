@@ -129,6 +129,7 @@ class Plan:
             slopes = slope_helpers(case, landmarks) if case.is_off_by_factors else set()
             for site, all_visits in recorder.visits.items():
                 visits = [v for v in all_visits if v.result in span or v.result in used]
+                visits = [visit for visit in visits if visit.result not in round.starts]
                 results = {visit.result for visit in visits}
                 if results & used and not results & case.forward:
                     slot = Slot(case, landmarks, site, visits)

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...source import Recorder, Site, followed, is_users
 from .minimizers import first_evaluation, is_minimizer
-from .tape import Step, Value, kind_of, scatter
+from .tape import COMPARING, RATE_WORDS, Step, Value, kind_of, scatter
 from .tracking import (
     NUMBERS,
     WHOLE_NUMBERS,
@@ -72,6 +72,7 @@ class TapeRecorder(Recorder):
         self.paused = False
         self.visited: set[Site] = set()  # of late
         self.skipped: Container[Site] = ()  # the places of a long loop, which it sits out
+        self.margin_test: Step | None = None  # the latest
         self.minimized: list[Step] = []  # the start, cost and gradient that SciPy was to work from
 
     def proceed(self) -> None:
@@ -136,7 +137,13 @@ class TapeRecorder(Recorder):
             return result
         if not all(map(_is_plain, operands)):  # the operator was a method of the user's
             return result
-        return self._keep(site, kind, plain, args, {}, parents, result)
+        # A hinge's gradient depends on the weights only through an `if`, which no operand shows.
+        if self.margin_test and kind == "multiply" and _is_update_step(site):
+            parents.append(self.margin_test)
+        result = self._keep(site, kind, plain, args, {}, parents, result)
+        if kind in COMPARING and np.ndim(result) == 0 and self.tracker.tape[-1].is_margin_test:
+            self.margin_test = self.tracker.tape[-1]
+        return result
 
     def _operand(self, site: Site, item: Value, node: ast.expr, parents: list[Step]) -> Value:
         if type(node) is ast.Constant:
@@ -388,6 +395,15 @@ def _operand_nodes(node: Any) -> tuple[ast.expr, ...]:
     if isinstance(node, ast.AugAssign):
         return node.target, node.value
     return (node.left, node.comparators[0]) if isinstance(node, ast.Compare) else (node.operand,)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_update_step(site: Site) -> bool:
+    """Whether it is the `rate * …` of `P -= rate * …` or `P = P - rate * …`."""
+    value = getattr(site.statement, "value", None)
+    step = value if isinstance(site.statement, ast.AugAssign) else getattr(value, "right", None)
+    is_step = site.node is step
+    return is_step and bool(RATE_WORDS.search(ast.unparse(site.node)))
 
 
 def _is_plain(item: object) -> bool:

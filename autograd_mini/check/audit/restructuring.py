@@ -3,7 +3,6 @@
 import ast
 import itertools
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -153,16 +152,17 @@ def _unbuffered(site: Site) -> Iterator[Fix]:
 
 
 def _retargeted(site: Site) -> Iterator[Fix]:
-    """Another index for the entries that are written to. Names that are seldom read come first."""
+    """Another index for the entries that are written to. An unused argument comes first."""
     target = _written_part(site)
     if not target:
         return
-    nodes = list(ast.walk(site.scope))
-    slices = [n.slice for n in nodes if isinstance(n, ast.Subscript)]
-    found = [n.id for index in slices for n in ast.walk(index) if isinstance(n, ast.Name)]
-    found += [n.arg for n in nodes if isinstance(n, ast.arg) and n.arg != "self"]
-    uses = Counter(n.id for n in nodes if isinstance(n, ast.Name))
-    words = Vocabulary(indices=sorted(dict.fromkeys(found), key=uses.__getitem__)[:MOST_INDICES])
+    nodes, line = list(ast.walk(site.scope)), site.line
+    slices = [node.slice for node in nodes if isinstance(node, ast.Subscript)]
+    slices.sort(key=lambda index: abs(index.lineno - line))
+    read = {node.id for node in nodes if isinstance(node, ast.Name)}
+    found = [node.arg for node in nodes if isinstance(node, ast.arg) and node.arg not in read]
+    found += [node.id for index in slices for node in ast.walk(index) if isinstance(node, ast.Name)]
+    words = Vocabulary(indices=list(dict.fromkeys(found))[:MOST_INDICES])
     array, source = ast.unparse(target.value), ast.unparse(site.statement)
     for family in (symbols, names):
         for index in edits(target.slice, family, words, INDEX):

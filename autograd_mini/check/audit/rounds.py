@@ -70,7 +70,8 @@ class Round:
         """Steps made of one parameter and constant numbers, such as `λ * W`; and that parameter."""
         found = {start: start for start in self.starts}
         for step in in_order(self._inner):
-            sources = {found.get(p) for p in step.parents if p in self.live or p.size > 1}
+            parents = [parent for parent in step.parents if not parent.is_margin_test]
+            sources = {found.get(p) for p in parents if p in self.live or p.size > 1}
             if len(sources) == 1 and (source := sources.pop()):
                 found[step] = source
         return found
@@ -138,7 +139,8 @@ def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[U
         else:
             renewed.add(step)
             is_error = step.kind == "subtract" and step.site in compared
-            if is_error or step.kind in ACTIVATING or not reactivated.isdisjoint(step.parents):
+            is_forward = is_error or step.kind in ACTIVATING or step.is_margin_test
+            if is_forward or not reactivated.isdisjoint(step.parents):
                 reactivated.add(step)
     return rounds
 
@@ -160,6 +162,8 @@ def _as_before(step: Step, changed: dict[Step, Value]) -> Value:
 
 def trait(step: Step) -> tuple[object, ...]:
     """New for a step that does something new: in another branch, or on a smaller last batch."""
+    if step.is_margin_test and not step.shape:  # each outcome, for each label
+        return step.site, step.value, *(np.sign(p.value).sum() for p in step.args[0].parents)
     indices = (
         [p.value for p in step.parents[1:] if p.shape and not p.is_float]
         if step.kind == "getitem"

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +24,8 @@ REARRANGING = {
     "flatten", "float", "float32", "float64", "getitem", "item", "matrix", "ravel", "reshape",
     "squeeze", "tolist", "transpose",
 }  # fmt: skip
+COMPARING = {"lt", "le", "gt", "ge"}
+RATE_WORDS = re.compile(r"lr|rate|(?<![bh])eta|alpha|step", re.IGNORECASE)
 ACTIVATING = {"exp", "tanh", "expit"}
 JOINING = {"concatenate", "stack", "hstack", "vstack", "dstack", "column_stack"}
 
@@ -79,6 +82,15 @@ class Step:
             return False
         kinds = [user.kind if user.args and user.args[0] is self else "" for user in self.users]
         return kinds.count("setitem") == 1 and {"setitem", "getitem"}.issuperset(kinds)
+
+    @property
+    def is_margin_test(self) -> bool:
+        """Whether it reads `y * score < 1`, or the opposite, with labels y of ±1."""
+        bound = self.args[1] if self.kind in COMPARING else None
+        if type(bound) not in (int, float) or bound != 1:
+            return False
+        factors = self.args[0].parents if getattr(self.args[0], "kind", "") == "multiply" else ()
+        return any(np.all(np.abs(factor.value) == 1) for factor in factors)
 
     @property
     def is_float(self) -> bool:

@@ -7,7 +7,6 @@ little like that, and each is told apart below.
 
 import ast
 import itertools
-import re
 from collections import Counter, defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
@@ -15,12 +14,11 @@ from functools import cached_property
 
 import numpy as np
 
-from .tape import JOINING, REARRANGING, Span, Step, Value, ancestors, descendants
+from .tape import JOINING, RATE_WORDS, REARRANGING, Span, Step, Value, ancestors, descendants
 
 TURNING = {"flatten", "ravel", "reshape", "transpose"}
 MAY_JOIN = JOINING | {"append", "c_", "r_", "array", "asarray"}
 MOST_HOPS = 12  # between one update of a parameter and the next, not counting writes
-RATE_WORDS = re.compile(r"lr|rate|(?<![bh])eta|alpha|step", re.IGNORECASE)
 LEAST_BLIND = 20
 MOST_LATE = 100  # arrays to look at for updates that lag
 

@@ -76,6 +76,14 @@ OBJECTS = dict(
     forward="W, b = P; " + STEP["forward"],
     update="P -= 0.01 * np.array([X.T @ e, e.sum(keepdims=True)[0]], dtype=object)",
 )
+MARGIN = dict(
+    before="w, c, lr, y = np.zeros(3), 0, 0.5, np.where(X[:, 0] > 0, 1, -1)",
+    forward="i = step % 6; score = X[i] @ w + c",
+    cost="pass",
+    error="pass",
+    hidden="pass",
+    update="if y[i] * score >= 1:\n    w -= lr * 0.1 * w\nelse:\n    w -= lr * (0.1 * w - y[i] * X[i])\n    c += lr * y[i]",
+)
 NO_SHORT_FIX = dict(forward="h = np.arctan(X @ W + b); out = h @ V", hidden="e = np.cos(d + h) / 7")
 RIGHT = {
     "a ReLU that is always on": dict(ALWAYS_ON, hidden="e = d @ V.T * (z > 0)"),
@@ -133,6 +141,8 @@ RIGHT = {
     "an array of objects": OBJECTS,
     "the absolute error is printed as a loss": dict(cost="print('loss', np.abs(out - Y).mean())"),
     "weights that start as a list": dict(before="w, c = [0] * 3, 0", forward="out = np.dot(X, w) + c", cost="pass", error="d = out - Y[:, 0]", hidden="pass", update="w = w - 0.01 * X.T @ d; c = c - 0.01 * d.sum()"),
+    "a margin, and no cost": MARGIN,
+    "a margin, and its cost": dict(MARGIN, cost="loss = max(0, 1 - y[i] * score) + 0.05 * w @ w"),
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
 WRONG = {
@@ -184,6 +194,8 @@ WRONG = {
     "the other end of a slice": (dict(before="n = 3; V = rng.normal(size=(6, 3))", forward="h = np.tanh(X @ W + b); both = np.hstack([X, h]); out = both @ V", hidden="back = d @ V.T; e = back[:, :n] * (1 - h**2)", update="W -= 0.01 * X.T @ e"), "back[:, n:]"),
     "an array of objects": (dict(OBJECTS, hidden="e = d @ V * (1 - h**2)"), "V.T"),
     "a cost under another name": (dict(before="smooth = 0.0\ndef passes(h, out):\n    total_loss = np.sum((out - Y) ** 2)\n    return total_loss, (out - Y) @ V * (1 - h**2)", cost="loss, e = passes(h, out); smooth = 0.99 * smooth + 0.01 * loss", hidden="pass", update="W -= 0.01 * X.T @ e"), "V.T"),
+    "the sign of a number that starts as 0": (dict(before="w, c = np.zeros(3), 0", forward="out = X @ w + c", error="d = out - Y[:, 0]", cost="pass", hidden="dc = d.sum()", update="w = w - 0.01 * X.T @ d; c = c + 0.01 * dc; zero = 0"), "c = c - 0.01 * dc"),
+    "the sign of a margin's bias": (dict(MARGIN, update=MARGIN["update"].replace("c +=", "c -=")), "c += lr * y[i]"),
     "two faults": (dict(hidden="e = d @ V * (1 - h**2)", update=STEP["update"].replace("e.sum", "d.sum")), "V.T"),
 }  # fmt: skip
 
