@@ -37,6 +37,7 @@ class Session:
 
     def __init__(self, recorder: Recorder, edited: Mapping[str, str] | None = None) -> None:
         self.recorder, self.edited = recorder, edited or {}
+        self.texts: set[str] = set()  # of all files that were rewritten
         self._files: set[str] = set()
         self._swapped: dict[FunctionType, CodeType] = {}
         self._imported: dict[str, ModuleSpec] = {}
@@ -60,7 +61,8 @@ class Session:
 
     def compile(self, text: str, file: str) -> CodeType:
         self._files.add(file)
-        return rewritten(self.edited.get(file, text), file)
+        self.texts.add(text := self.edited.get(file, text))
+        return rewritten(text, file)
 
     def follow(self, function: Any) -> Any:
         """Rewrite all functions from the file, or notebook cell, that defines this callable."""

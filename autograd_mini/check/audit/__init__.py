@@ -1,6 +1,7 @@
 """Audits a program's hand-written backpropagation, as it is.
 
-running     runs it (programs), rewritten by `autograd_mini.source`, for a few rounds of training
+running     runs it (programs), rewritten by `autograd_mini.source`, for a few rounds of training,
+            and again for each further model (sequels)
 recording   notes each operation on a tape (tape, tracking, minimizers)
 updates     finds the parameters, and `rounds` the rounds (impostors; returned, for gradients)
 costs       finds what the program is meant to reduce, and `assumed` what it may be if it has none
@@ -27,6 +28,7 @@ from .proving import Draft
 from .repairing import Repair
 from .reporting import AuditReport, excused, failed, passed
 from .running import Run, unattended
+from .sequels import SECONDS, Sequel, has_further_updates
 from .tape import Unclear
 
 __all__ = ["AuditReport", "Mistake", "audit"]
@@ -79,8 +81,16 @@ def _audited(subject: Program) -> AuditReport:
         if notes and len(run.rounds) < ROUNDS:
             return passed(verdict.doubt(run.crash))
         verdict.notes += notes  # as when a report at the end fails, long after the training began
-        verdict.notes += unreached(verdict.case, run.reached)
-        return passed(verdict)
+        report, later = passed(verdict), _later_model(subject, run)
+        if later is not None and later.status == "fail":
+            later.notes.append(f"The script trains another model before that: {report.title}.")
+            return later
+        if later is not None and later.ok:
+            report.rows += later.rows
+            report.notes += [f"The script then trains another model: {later.title}.", *later.notes]
+        else:
+            report.notes += unreached(verdict.case, run.reached)
+        return report
     repair = Repair(run.seconds, time.thread_time() - started)
     try:
         fixes = repair.fixes(Draft(subject, {}, verdict, 3 + 5 * run.seconds))
@@ -89,7 +99,19 @@ def _audited(subject: Program) -> AuditReport:
     if verdict.excuse and not fixes:
         return excused(verdict.doubt(verdict.excuse.reason), repair.partial, repair.suspects)
     verdict.notes += notes
-    return failed(verdict, fixes, repair.partial, repair.suspects)
+    return failed(verdict, fixes, repair)
+
+
+def _later_model(subject: Program, run: Run) -> AuditReport | None:
+    if not (isinstance(subject, Script) and run.is_stopped and run.chains):
+        return None
+    if not (has_further_updates(run.texts, run.reached)):
+        return None
+    sites = {update.total.site for chain in run.chains for update in chain}
+    audited = {(site.file, site.line) for site in sites if site}
+    audited |= subject.sequel.audited if subject.sequel else set()
+    sequel = Sequel(audited, SECONDS + 2 * run.seconds)
+    return _audited(Script(subject.path, subject.argv, sequel))
 
 
 def _program(program: object, args: tuple[object, ...], options: dict[str, object]) -> Program:

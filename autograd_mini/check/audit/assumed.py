@@ -107,13 +107,14 @@ def _error(round: Round, step: Step) -> Error | None:
 
 def _activated(round: Round, output: Step, comparison: Step) -> Step:
     """`output`, unless the forward pass went on to an activation that is then left unused."""
-    later = descendants([output], Span(last=comparison.number - 1)) - {output}
+    source = output.parents[0] if output.kind == "copy" else output
+    later = descendants([source], Span(last=comparison.number - 1)) - {source, output}
     if not later.isdisjoint(round.needed) or not any(s.kind in ACTIVATING for s in later):
         return output
     named = [
         step
         for step in in_order(later)
-        if step.name and step.shape == output.shape and not step.users
+        if step.name and step.shape == output.shape and all(u.kind == "copy" for u in step.users)
     ]
     return named[-1] if named else output
 

@@ -192,7 +192,8 @@ def formulas(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
     for delta in words.gradients if role == WHOLE else ():
         yield from (f"{delta}.sum({text})" for text in SUMS)
         for value in words.values:
-            yield from (f"{delta} * {value}", f"_ + {delta} * {value}", *_products(delta, value))
+            yield from (f"{delta} * {value}", f"_ + {delta} * {value}", f"_ + {delta} @ {value}")
+            yield from _products(delta, value)
             yield from (f"np.outer({delta}, {value})", f"np.outer({value}, {delta})")
         for weight, slope in itertools.product(words.weights, _slopes(words)):
             yield from (f"({back}) * ({slope})" for back in _products(delta, weight))

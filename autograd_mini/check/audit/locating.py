@@ -158,15 +158,14 @@ def is_argument(site: Site) -> bool:
 
 
 def slope_helpers(case: Case, landmarks: Landmarks) -> set[ast.stmt]:
-    """Statements such as `return a * (1 - a)`, which read neither a gradient nor any data."""
+    """The statements of functions such as `a * (1 - a)`, which read no gradient and no data."""
     live, steps = case.round.live, [(s.site, s) for s in case.round.needed if s.site]
     others = {
-        site.statement
+        site.scope
         for site, step in steps
         if step in landmarks.carrying or not live.issuperset(step.parents)
     }
-    statements = {site.statement for site, _ in steps} - others
-    return {statement for statement in statements if isinstance(statement, ast.Return)}
+    return {site.statement for site, _ in steps if site.scope not in others}
 
 
 def early_update(case: Case, site: Site) -> Step | None:

@@ -56,10 +56,14 @@ class Plan:
         tasks = [*self._edits(), *self._reruns(RERUN + min(2.5, 8 * seconds_to_run))]
         self.tasks = sorted(tasks, key=lambda pair: pair[0])
 
+    @functools.cached_property
+    def helpers(self) -> set[ast.stmt]:
+        return slope_helpers(self.landmarks.case, self.landmarks)
+
     def likeliest(self) -> list[Site]:
         """The suspects if no edit fits. A slope function is short, so one would have fitted it."""
-        helpers, known = slope_helpers(self.landmarks.case, self.landmarks), self.draft.verdict
-        ranked = sorted(self.suspects, key=lambda site: site.statement in helpers)
+        known = self.draft.verdict
+        ranked = sorted(self.suspects, key=lambda site: site.statement in self.helpers)
         sites = [*filter(None, [known.culprit, *known.two_costs]), *ranked]
         return list({site.statement: site for site in sites}.values())
 

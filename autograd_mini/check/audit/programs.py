@@ -11,6 +11,7 @@ from .costs import stripped
 from .judging import ROUNDS
 from .reachable import checkpoint, reachable
 from .returned import returned_round
+from .sequels import Sequel
 from .tape import JOINING, REARRANGING, Step, Unclear
 from .updates import find_chains
 
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
 
 
 class Script:
-    def __init__(self, path: Path, argv: Sequence[str]) -> None:
-        self.path, self.argv = path, argv
+    def __init__(self, path: Path, argv: Sequence[str], sequel: Sequel | None = None) -> None:
+        self.path, self.argv, self.sequel = path, argv, sequel
         self.roots: dict[str, object] = {}
 
     def run(self, session: Session, run: "Run") -> None:
@@ -33,6 +34,8 @@ class Script:
 
 
 class Call:
+    sequel = None
+
     def __init__(self, function: Callable[..., Any], args: tuple, options: dict[str, Any]) -> None:
         self.function = function
         self.bound = inspect.signature(function).bind(*args, **options)

@@ -15,6 +15,7 @@ import numpy as np
 
 from ...source import Recorder, Site, followed, is_users
 from .minimizers import first_evaluation, is_minimizer
+from .sequels import Sequel
 from .tape import COMPARING, RATE_WORDS, Step, Value, kind_of, scatter
 from .tracking import (
     NUMBERS,
@@ -45,6 +46,10 @@ IN_PLACE = {
 }
 
 
+class Stop(BaseException):
+    """Ends the user's program. No `except Exception` catches it."""
+
+
 @dataclass(frozen=True)
 class Method:
     name: str
@@ -72,6 +77,7 @@ class TapeRecorder(Recorder):
         self.paused = False
         self.visited: set[Site] = set()  # of late
         self.skipped: Container[Site] = ()  # the places of a long loop, which it sits out
+        self.sequel: Sequel | None = None
         self.margin_test: Step | None = None  # the latest
         self.minimized: list[Step] = []  # the start, cost and gradient that SciPy was to work from
 
@@ -95,6 +101,9 @@ class TapeRecorder(Recorder):
 
     def _visit(self, site: Site) -> None:
         self.visited.add(site)
+        if self.sequel and (site.file, site.line) in self.sequel.audited:
+            self.sequel.updates += 1
+            self.tracker.forget()
         if self.skipped and site not in self.skipped:
             self.paused, self.skipped = False, ()
 
@@ -186,6 +195,7 @@ class TapeRecorder(Recorder):
         self.tracker.wrote(array, self.tracker.note_write(site, old, args[0], args[1], parents))
 
     def iterated(self, site: Site, iterable: Value) -> Value:
+        iterable = self.sequel.shortened(site, iterable) if self.sequel else iterable
         if self.paused:
             return iterable
         if is_array(iterable) and iterable.ndim:
@@ -198,7 +208,12 @@ class TapeRecorder(Recorder):
     def callee(self, site: Site, function: Any) -> Any:
         self._visit(site)
         code = getattr(getattr(function, "__func__", function), "__code__", None)
-        if self.paused or (code and is_users(code.co_filename)):
+        is_own = (code and is_users(code.co_filename)) or (self.sequel and _is_own(function))
+        if self.sequel and not is_own and self.sequel.may_store(function):
+            if not getattr(function, "__name__", "").startswith("save"):
+                raise Stop
+            return lambda *args, **options: None
+        if self.paused or is_own:
             return function
         name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
         if isinstance(function, functools.partial):

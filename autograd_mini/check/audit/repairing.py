@@ -27,6 +27,7 @@ class Repair:
         # Should no fix be found: the likeliest statements, and the first change that helped.
         self.suspects: list[Site] = []
         self.partial: Fix = []
+        self.is_in_helper = False  # then its caller may as well have passed it the wrong value
 
     @property
     def is_late(self) -> bool:
@@ -41,12 +42,14 @@ class Repair:
             complete = [candidate.fix for candidate in found if not candidate.missing]
             proven: list[Fix] = []
             for fix in complete or [found[0].fix]:
-                if all(fix[0].statement is not other[0].statement for other in proven):
+                place = _place(fix, plan)
+                if all(place is not _place(other, plan) for other in proven):
                     proven += self._completed(draft, fix, MOST_CHANGES if proven else changes)
                 enough = 1 if changes > 1 else 2 if self.is_late else MOST_FIXES
                 if len(proven) >= enough or (self.is_late and not proven):
                     break
             if proven:
+                self.is_in_helper = len(proven) == 1 and proven[0][0].statement in plan.helpers
                 return proven
         return []
 
@@ -82,6 +85,11 @@ class Repair:
         self.partial = self.partial or fix
         self.deadline = min(self.deadline + self.seconds / 2, self.latest)  # each gain buys time
         return [_merged(fix, rest) for rest in self.fixes(after, changes + 1)]
+
+
+def _place(fix: Fix, plan: Plan) -> object:
+    """Two fixes for one statement, or for one slope function, say the same."""
+    return fix[0].site.scope if fix[0].statement in plan.helpers else fix[0].statement
 
 
 def _merged(first: Fix, later: Fix) -> Fix:

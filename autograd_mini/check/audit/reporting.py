@@ -14,6 +14,7 @@ from .case import Case
 from .judging import Verdict
 from .locating import early_update
 from .mistakes import Change, Fix, Mistake
+from .repairing import Repair
 from .replay import Reading, Replay
 from .tape import place
 from .truth import Graph
@@ -58,8 +59,8 @@ def excused(verdict: Verdict, partial: Fix, suspects: list[Site]) -> AuditReport
     return report
 
 
-def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site]) -> AuditReport:
-    case, rows = verdict.case, verdict.rows
+def failed(verdict: Verdict, fixes: list[Fix], repair: Repair) -> AuditReport:
+    case, rows, partial, suspects = verdict.case, verdict.rows, repair.partial, repair.suspects
     wrong = sum(row.status == "fail" for row in rows)
     amount = f"{wrong} of {len(rows)}" if rows[1:] else "the"
     title = f"{amount} {_claim(case, not rows[1:], True)}"
@@ -73,6 +74,9 @@ def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site
         these = "this change" if len(fix) == 1 else f"these {len(fix)} changes"
         outcome = {1: "it is", 2: "both are"}.get(len(rows), f"all {len(rows)} are")
         notes.append(f"Run again with {these}, {outcome} right.")
+    if repair.is_in_helper and len(mistakes) == 1:
+        mistakes += _mistakes_at(suspects[:1])
+        notes.append(f"If that function is as you mean it, see what {mistakes[-1].place} gives it.")
     if partial and not fixes:
         found = [change.mistake() for change in partial]
         mistakes = [replace(mistake, fix=None) for mistake in found]

@@ -11,6 +11,7 @@ import traceback
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
@@ -24,7 +25,7 @@ from .impostors import untrained
 from .judging import ROUNDS
 from .programs import Program
 from .reachable import reachable
-from .recording import TapeRecorder
+from .recording import Stop, TapeRecorder
 from .rounds import Round, split_rounds, trait
 from .tape import Span, Step, Unclear, Value, descendants
 from .tracking import is_numeric
@@ -41,10 +42,6 @@ LEAST, PATIENCE = (1500, 60 << 20), (40_000, 400 << 20)
 
 
 COST_SIGNS = re.compile(r"^[^#]*(log\d*\(|\*\* ?2|square\(|pow\w*\(|norm\(|(loss|cost|mse)\w*\()")
-
-
-class Stop(BaseException):
-    """Ends the user's program. No `except Exception` catches it."""
 
 
 class Like(NamedTuple):
@@ -68,6 +65,8 @@ class Run:
         like: Like | None = None,
     ) -> None:
         self.program, self.recorder, self.like = program, recorder(self._watch), like
+        self.recorder.sequel = sequel = program.sequel and replace(program.sequel)
+        self.most_seconds = like.seconds if like else sequel.seconds if sequel else MOST_SECONDS
         self.rounds: dict[int, Round] = {}
         self.names: dict[Step, str] = {}
         self.chains: list[Chain] = []
@@ -82,6 +81,7 @@ class Run:
         restore = program.checkpoint()
         try:
             with Session(self.recorder, edited) as session:
+                self.texts = session.texts
                 program.run(session, self)
         except (Stop, SystemExit, Exception) as error:
             if isinstance(error, Unclear):
@@ -107,7 +107,7 @@ class Run:
         now = time.monotonic()
         if self.recorder.skipped and now > self.skip_until:
             self._refuse_repetition()
-        is_late = now > self.started + (self.like.seconds if self.like else MOST_SECONDS)
+        is_late = now > self.started + self.most_seconds
         if not (is_late or _beyond(size, self.next_look)) or self.recorder.paused:
             return
         self.next_look = (

@@ -59,6 +59,7 @@ class ScopeRecorder(TapeRecorder):
         if self.paused or not self.is_wanted(site):
             return value
         is_entry = isinstance(getattr(site.statement, "targets", [None])[0], ast.Subscript)
+        is_entry &= site.node is getattr(site.statement, "value", None)
         value = float(value) if type(value) is int and is_entry else value  # so that it has a step
         if not is_numeric(value):
             return value

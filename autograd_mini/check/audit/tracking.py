@@ -151,7 +151,11 @@ class Tracker:
     def wrote(self, array: Value, step: Step) -> None:
         """`array` was changed in place, and now holds the result of `step`."""
         memory = self.memories.get(id(_base(array))) if is_array(array) else None
-        if memory and memory.owner is not array and (index := _index_in(memory.owner, array)):
+        is_alias = id(array) in self.known and self.known[id(array)][1].kind == "copy"
+        if memory and is_alias and is_same_view(memory.owner, array):  # as scopes.py makes them
+            self.bind(memory.owner, step)
+            self.bind(array, step)
+        elif memory and memory.owner is not array and (index := _index_in(memory.owner, array)):
             whole = self.note_write(step.site, memory.version, index, step, [step])
             self.bind(memory.owner, whole)
             self.known[id(array)] = array, step, None  # out of date, so read through the owner

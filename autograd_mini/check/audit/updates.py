@@ -279,6 +279,8 @@ def _chains(updates: list[Update]) -> list[Chain]:
 
 
 def _without_impostors(chains: list[Chain]) -> list[Chain]:
+    # Arithmetic on whole numbers leaves no steps, so the first update may show no feedback.
+    chains = [c[1:] if _starts_unseen(c) else c for c in chains]
     # A parameter's life begins once; a residual stream starts from the same data in each round.
     seconds: dict[object, int] = {}
     for chain in [chain for chain in chains if len(chain) > 1 and chain[0].is_whole][::-1]:
@@ -341,6 +343,11 @@ def _without_impostors(chains: list[Chain]) -> list[Chain]:
 
 def _starts_as_int(chain: Chain) -> bool:
     return type(chain[0].old.snapshot) is int
+
+
+def _starts_unseen(chain: Chain) -> bool:
+    fed_back = [update.is_fed_back for update in chain[:2]]
+    return _starts_as_int(chain) and fed_back == [False, True] and not chain[1].old.shape
 
 
 def _is_read(update: Update, steps: set[Step]) -> bool:

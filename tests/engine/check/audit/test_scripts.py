@@ -143,6 +143,7 @@ RIGHT = {
     "weights that start as a list": dict(before="w, c = [0] * 3, 0", forward="out = np.dot(X, w) + c", cost="pass", error="d = out - Y[:, 0]", hidden="pass", update="w = w - 0.01 * X.T @ d; c = c - 0.01 * d.sum()"),
     "a margin, and no cost": MARGIN,
     "a margin, and its cost": dict(MARGIN, cost="loss = max(0, 1 - y[i] * score) + 0.05 * w @ w"),
+    "whole numbers at first": dict(before="w = c = 0; xs, ys = [1, 2, 3], [5, 7, 9]", forward="ds = [w * x + c - y for x, y in zip(xs, ys)]", cost="pass", error="pass", hidden="pass", update="w = w - 0.01 * sum(d * x for d, x in zip(ds, xs)); c = c - 0.01 * sum(ds)"),
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
 WRONG = {
@@ -196,6 +197,8 @@ WRONG = {
     "a cost under another name": (dict(before="smooth = 0.0\ndef passes(h, out):\n    total_loss = np.sum((out - Y) ** 2)\n    return total_loss, (out - Y) @ V * (1 - h**2)", cost="loss, e = passes(h, out); smooth = 0.99 * smooth + 0.01 * loss", hidden="pass", update="W -= 0.01 * X.T @ e"), "V.T"),
     "the sign of a number that starts as 0": (dict(before="w, c = np.zeros(3), 0", forward="out = X @ w + c", error="d = out - Y[:, 0]", cost="pass", hidden="dc = d.sum()", update="w = w - 0.01 * X.T @ d; c = c + 0.01 * dc; zero = 0"), "c = c - 0.01 * dc"),
     "the sign of a margin's bias": (dict(MARGIN, update=MARGIN["update"].replace("c +=", "c -=")), "c += lr * y[i]"),
+    "a method with whole numbers": (dict(before="g = {}", hidden="e = d @ V * (1 - h**2); g['b'] = e.reshape(6, 3)", update="W -= 0.01 * X.T @ g['b']"), "V.T"),
+    "a gradient that is returned and then added to": (dict(before="def grads(e):\n    dW = X.T @ e\n    db = e.mean(0)\n    return dW, db", cost=STEP["cost"] + " + 0.1 * np.sum(W**2)", update="dW, db = grads(e); dW += 0.2 * W; W -= 0.01 * dW; b -= 0.01 * db"), "db = e.sum(0)"),
     "two faults": (dict(hidden="e = d @ V * (1 - h**2)", update=STEP["update"].replace("e.sum", "d.sum")), "V.T"),
 }  # fmt: skip
 
@@ -324,6 +327,33 @@ def test_a_pass_names_the_updates_that_it_did_not_reach(audited):
     report = audited(before=later, update="W -= rate * X.T @ e")
     assert report and report.notes[-1].endswith("not checked: line 7 of train.py.")
     assert not audited().notes
+
+
+@pytest.mark.parametrize("slope, line", [("(1 - h**2)", None), ("(1 - h)", 11)])
+def test_a_second_model_is_audited_too(slope, line, tmp_path):
+    first = "for step in range(10**9):\n    V -= 0.01 * X.T @ (X @ V - Y)\nrate = 0.01\n"
+    second = f"""for step in range(300):
+    h = np.tanh(X @ W + b)
+    loss = np.sum((h - Y) ** 2) / 2
+    e = (h - Y) * {slope}
+    W -= rate * X.T @ e
+    b -= rate * e.sum(0)
+"""
+    (tmp_path / "two.py").write_text(START + first + second)
+    report = ag.audit(tmp_path / "two.py")
+    assert [mistake.line for mistake in report.mistakes[:1]] == [line] * bool(line)
+    assert report.status == ("fail" if line else "pass") and "W" in [r.name for r in report.rows]
+
+
+@pytest.mark.parametrize(
+    "saving",
+    ["np.save(path, V)", "V.tofile(path)", "open(path, 'wb')", "import pathlib; pathlib.Path(path).touch()"],
+)  # fmt: skip
+def test_a_model_whose_training_was_cut_short_is_not_saved(saving, tmp_path):
+    training = "for step in range(10**9):\n    V -= 0.01 * X.T @ (X @ V - Y)\n"
+    later = f"path = {str(tmp_path / 'V.npy')!r}\n{saving}\nrate = 0.1\nW -= rate * W\n"
+    (tmp_path / "saving.py").write_text(START + training + later)
+    assert ag.audit(tmp_path / "saving.py") and not (tmp_path / "V.npy").exists()
 
 
 def test_a_frozen_bias_gets_a_note(audited):
