@@ -99,7 +99,7 @@ def _audited(subject: Program) -> AuditReport:
     if verdict.excuse and not fixes:
         return excused(verdict.doubt(verdict.excuse.reason), repair.partial, repair.suspects)
     verdict.notes += notes
-    return failed(verdict, fixes, repair)
+    return failed(verdict, fixes, repair.partial, repair.suspects)
 
 
 def _later_model(subject: Program, run: Run) -> AuditReport | None:

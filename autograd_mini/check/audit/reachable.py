@@ -14,10 +14,10 @@ from .tracking import holds_arrays, is_numeric, is_table
 
 
 def reachable(roots: Mapping[str, object], longest: float = np.inf) -> Iterator[tuple[str, Any]]:
-    """Each object under `roots`, with its shortest spelling. Long lists are not entered."""
-    seen, queue = set(), deque(roots.items())
-    while queue:
-        name, item = queue.popleft()
+    """Each object under `roots`, with how a user would spell it. Long lists are not entered."""
+    seen, queue, later = set(), deque[tuple[str, Any]](), deque(roots.items())
+    while queue or later:  # a root at a time, so that `weights[0]` wins over a loop's `W`
+        name, item = (queue or later).popleft()
         if not isinstance(item, float | int):
             if id(item) in seen:
                 continue

@@ -27,7 +27,6 @@ class Repair:
         # Should no fix be found: the likeliest statements, and the first change that helped.
         self.suspects: list[Site] = []
         self.partial: Fix = []
-        self.is_in_helper = False  # then its caller may as well have passed it the wrong value
 
     @property
     def is_late(self) -> bool:
@@ -49,7 +48,6 @@ class Repair:
                 if len(proven) >= enough or (self.is_late and not proven):
                     break
             if proven:
-                self.is_in_helper = len(proven) == 1 and proven[0][0].statement in plan.helpers
                 return proven
         return []
 

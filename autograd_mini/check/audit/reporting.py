@@ -14,7 +14,6 @@ from .case import Case
 from .judging import Verdict
 from .locating import early_update
 from .mistakes import Change, Fix, Mistake
-from .repairing import Repair
 from .replay import Reading, Replay
 from .tape import place
 from .truth import Graph
@@ -59,8 +58,8 @@ def excused(verdict: Verdict, partial: Fix, suspects: list[Site]) -> AuditReport
     return report
 
 
-def failed(verdict: Verdict, fixes: list[Fix], repair: Repair) -> AuditReport:
-    case, rows, partial, suspects = verdict.case, verdict.rows, repair.partial, repair.suspects
+def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site]) -> AuditReport:
+    case, rows = verdict.case, verdict.rows
     wrong = sum(row.status == "fail" for row in rows)
     amount = f"{wrong} of {len(rows)}" if rows[1:] else "the"
     title = f"{amount} {_claim(case, not rows[1:], True)}"
@@ -74,14 +73,17 @@ def failed(verdict: Verdict, fixes: list[Fix], repair: Repair) -> AuditReport:
         these = "this change" if len(fix) == 1 else f"these {len(fix)} changes"
         outcome = {1: "it is", 2: "both are"}.get(len(rows), f"all {len(rows)} are")
         notes.append(f"Run again with {these}, {outcome} right.")
-    if repair.is_in_helper and len(mistakes) == 1:
-        mistakes += _mistakes_at(suspects[:1])
-        notes.append(f"If that function is as you mean it, see what {mistakes[-1].place} gives it.")
+    likeliest = _mistakes_at(suspects[:1])
+    updating = {update.total.site.statement for update in case.round.updates if update.total.site}
+    is_open = bool(suspects) and suspects[0].statement not in updating
+    if len(mistakes) == 1 and is_open and likeliest[0].place != mistakes[0].place:
+        mistakes += likeliest  # the fix may only make up for that line
+        notes.append(f"If that line is as you mean it, look at {likeliest[0].place}.")
     if partial and not fixes:
         found = [change.mistake() for change in partial]
         mistakes = [replace(mistake, fix=None) for mistake in found]
         notes += map(_suggested, found)
-        further = [m for m in _mistakes_at(suspects[:1]) if m.place not in [f.place for f in found]]
+        further = [m for m in likeliest if m.place not in [f.place for f in found]]
         mistakes += further
         see = "".join(f" See also {mistake.place}." for mistake in further)
         notes.append(f"That makes more of them right, but not all: there is a further fault.{see}")
