@@ -9,7 +9,19 @@ import numpy as np
 from .costs import Cost, stripped, sum_of
 from .replay import GUARD, Replay, plain
 from .rounds import Round
-from .tape import ACTIVATING, REARRANGING, Span, Step, Unclear, Value, descendants, in_order, place
+from .tape import (
+    ACTIVATING,
+    REARRANGING,
+    Span,
+    Step,
+    Unclear,
+    Value,
+    descendants,
+    filled,
+    in_order,
+    place,
+    recorded,
+)
 from .truth import Graph
 
 ROBUST = {"sign", "clip", "where", "abs", "maximum", "minimum", "multiply", "divide", "negative"}
@@ -92,6 +104,9 @@ def _error(round: Round, step: Step) -> Error | None:
         while output.kind == "setitem" and output.site is step.site:
             output = output.args[0]
         return Error(step, output, np.round(plain(output.value) - plain(step.value)))
+    listed = [arg for arg in step.args if isinstance(arg, list | tuple)]
+    if step.kind == "subtract" and listed and len(live) == 1 and live[0] in step.args:
+        return Error(step, live[0], plain(filled(listed[0], recorded)))
     if len(step.parents) != 2 or len(live) != 1 or (live[0] in round.alone and live[0].size > 1):
         return None
     other = next(parent for parent in step.parents if parent is not live[0])

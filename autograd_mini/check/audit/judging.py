@@ -30,6 +30,7 @@ from .rounds import Round, group_name, is_zero, trait
 from .tape import RATE_WORDS, Span, Step, Unclear, ancestors, in_order, place
 
 ROUNDS = 3  # to judge, besides a later one in which the program computes its cost
+OTHER_FAMILY = {"square": "entropy", "log": "mse"}  # in the name of a function
 
 
 @dataclass
@@ -237,6 +238,9 @@ def _standard_pass(
     verdict = _verdict(guess)
     if not guess.cost.is_trusted:
         return verdict.doubt("All else is right, but only a cost can show whether that slope is.")
+    function = getattr(guess.cost.site and guess.cost.site.scope, "name", "")
+    if OTHER_FAMILY.get(guess.cost.family, "#") in function.lower():
+        return verdict.doubt(f"The updates follow {guess.cost.title}, unlike the name {function}.")
     odd = [case.cost for case in own if case.cost.is_named and case.cost.family == "other"]
     odd = [cost for cost in odd if not _is_only_printed(cost)]
     if odd and not reported:

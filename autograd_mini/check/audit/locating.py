@@ -191,7 +191,9 @@ def _update_seen(round: Round, step: Step) -> Step | None:
         return None
     for part in step.parents:
         whole, reads = part, list[Step]()
-        while whole.kind in ("getitem", "transpose") and whole not in round.written:
+        while (
+            whole.kind in ("getitem", "transpose") and whole.parents and whole not in round.written
+        ):
             reads.insert(0, whole)
             whole = whole.parents[0]
         if whole not in round.written:

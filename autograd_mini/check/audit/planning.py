@@ -67,6 +67,13 @@ class Plan:
         sites = [*filter(None, [known.culprit, *known.two_costs]), *ranked]
         return list({site.statement: site for site in sites}.values())
 
+    def callers(self, helper: Site) -> list[Site]:
+        """The suspects that use a result of the function in which `helper` is."""
+        sites = {step: step.site for step in self.landmarks.case.round.needed if step.site}
+        inside = {step for step, site in sites.items() if site.scope is helper.scope}
+        users = {sites[s].statement for s in sites.keys() - inside if inside & set(s.parents)}
+        return [site for site in self.suspects if site.statement in users]
+
     def _reruns(self, cost: float) -> Iterator[tuple[float, Task]]:
         case, intakes = self.case, self.case.intakes.values()
         totals = [intake.never_reset.site for intake in intakes if intake.never_reset]
@@ -80,7 +87,8 @@ class Plan:
         for rank, site in enumerate(self.suspects[:MOST_RESTRUCTURED]):
             if has_optimizer and case.is_off_by_factors:
                 yield _rank_cost(case, rank), self._by_running(sign_changes(site))
-            size = 0.1 if early_update(case, site) else cost
+            is_known = site.statement in [other.statement for other in known.two_costs if other]
+            size = 0.1 if is_known or early_update(case, site) else cost
             yield size + _rank_cost(case, rank), self._by_running(restructurings(case, site))
 
     def _edits(self) -> Iterator[tuple[float, Task]]:

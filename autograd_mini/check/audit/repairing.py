@@ -47,6 +47,8 @@ class Repair:
                 enough = 1 if changes > 1 else 2 if self.is_late else MOST_FIXES
                 if len(proven) >= enough or (self.is_late and not proven):
                     break
+            if proven and proven[0][0].statement in plan.helpers:
+                self.suspects = plan.callers(proven[0][0].site) + self.suspects
             if proven:
                 return proven
         return []

@@ -144,6 +144,7 @@ RIGHT = {
     "a margin, and no cost": MARGIN,
     "a margin, and its cost": dict(MARGIN, cost="loss = max(0, 1 - y[i] * score) + 0.05 * w @ w"),
     "whole numbers at first": dict(before="w = c = 0; xs, ys = [1, 2, 3], [5, 7, 9]", forward="ds = [w * x + c - y for x, y in zip(xs, ys)]", cost="pass", error="pass", hidden="pass", update="w = w - 0.01 * sum(d * x for d, x in zip(ds, xs)); c = c - 0.01 * sum(ds)"),
+    "targets in a list": dict(forward="h = np.tanh(X[0] @ W + b); out = h @ V", cost="pass", error="d = out - [k == 1 for k in range(3)]", update="W -= 0.01 * np.outer(X[0], e)"),
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
 WRONG = {
@@ -354,6 +355,18 @@ def test_a_model_whose_training_was_cut_short_is_not_saved(saving, tmp_path):
     later = f"path = {str(tmp_path / 'V.npy')!r}\n{saving}\nrate = 0.1\nW -= rate * W\n"
     (tmp_path / "saving.py").write_text(START + training + later)
     assert ag.audit(tmp_path / "saving.py") and not (tmp_path / "V.npy").exists()
+
+
+@pytest.mark.parametrize("name, status", [("mse", "pass"), ("cross_entropy", "inconclusive")])
+def test_an_assumed_cost_must_suit_the_name_of_its_gradient(audited, name, status):
+    before = f"def {name}_grad(out):\n    return out - Y"
+    assert audited(before=before, cost="pass", error=f"d = {name}_grad(out)").status == status
+
+
+def test_beside_a_fix_in_a_slope_function_its_caller_is_named(audited):
+    before = "def slope(z):\n    return 1 - np.tanh(z) ** 2"
+    report = audited(before=before, hidden="back = d @ V.T; e = back * slope(h)")
+    assert [(m.line, m.fix) for m in report.mistakes] == [(6, "return 1 - z ** 2"), (13, None)]
 
 
 def test_a_frozen_bias_gets_a_note(audited):
