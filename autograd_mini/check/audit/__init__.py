@@ -21,7 +21,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .coverage import unreached
-from .judging import ROUNDS, judge_rounds
+from .judging import ROUNDS, Verdict, judge_rounds
 from .mistakes import Mistake
 from .programs import Call, Program, Script
 from .proving import Draft
@@ -81,16 +81,7 @@ def _audited(subject: Program) -> AuditReport:
         if notes and len(run.rounds) < ROUNDS:
             return passed(verdict.doubt(run.crash))
         verdict.notes += notes  # as when a report at the end fails, long after the training began
-        report, later = passed(verdict), _later_model(subject, run)
-        if later is not None and later.status == "fail":
-            later.notes.append(f"The script trains another model before that: {report.title}.")
-            return later
-        if later is not None and later.ok:
-            report.rows += later.rows
-            report.notes += [f"The script then trains another model: {later.title}.", *later.notes]
-        else:
-            report.notes += unreached(verdict.case, run.reached)
-        return report
+        return _with_later_models(verdict, subject, run)
     repair = Repair(run.seconds, time.thread_time() - started)
     try:
         fixes = repair.fixes(Draft(subject, {}, verdict, 3 + 5 * run.seconds))
@@ -102,16 +93,29 @@ def _audited(subject: Program) -> AuditReport:
     return failed(verdict, fixes, repair.partial, repair.suspects)
 
 
-def _later_model(subject: Program, run: Run) -> AuditReport | None:
-    if not (isinstance(subject, Script) and run.is_stopped and run.chains):
+def _with_later_models(verdict: Verdict, subject: Program, run: Run) -> AuditReport:
+    report, sequel = passed(verdict), _sequel(subject, run)
+    later = _audited(sequel) if sequel else None
+    if later is None or not later.rows:
+        report.notes += unreached(verdict.case, run.reached)
+    elif later.status == "fail":
+        later.notes.append(f"The script trains another model before that: {report.title}.")
+        return later
+    else:
+        report.rows += later.rows
+        report.notes += [f"The script then trains another model: {later.title}.", *later.notes]
+    return report
+
+
+def _sequel(subject: Program, run: Run) -> Script | None:
+    if not (isinstance(subject, Script) and run.recorder.is_stopped and run.chains):
         return None
-    if not (has_further_updates(run.texts, run.reached)):
+    if not has_further_updates(run.texts, run.reached):
         return None
     sites = {update.total.site for chain in run.chains for update in chain}
     audited = {(site.file, site.line) for site in sites if site}
     audited |= subject.sequel.audited if subject.sequel else set()
-    sequel = Sequel(audited, SECONDS + 2 * run.seconds)
-    return _audited(Script(subject.path, subject.argv, sequel))
+    return Script(subject.path, subject.argv, Sequel(audited, SECONDS + 2 * run.seconds))
 
 
 def _program(program: object, args: tuple[object, ...], options: dict[str, object]) -> Program:

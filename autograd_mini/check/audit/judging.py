@@ -42,9 +42,7 @@ class Verdict:
     rivals: list[Case] = field(default_factory=list)  # other costs that it may be meant for
     culprit: Site | None = None  # if the fault is known to be in one statement
     rate: str = ""  # the name of the learning rate, if that is what the culprit lacks
-    two_costs: tuple[
-        Site | None, ...
-    ] = ()  # this one, and another that the gradients are right for
+    two_costs: tuple[Site | None, ...] = ()  # the program's, and the one that its gradients fit
     excuse: Excuse | None = None
 
     @property

@@ -74,7 +74,7 @@ class TapeRecorder(Recorder):
 
     def __init__(self, on_progress: Callable[[], None]) -> None:
         self.tracker, self.on_progress = Tracker(), on_progress
-        self.paused = False
+        self.paused = self.is_stopped = False
         self.visited: set[Site] = set()  # of late
         self.skipped: Container[Site] = ()  # the places of a long loop, which it sits out
         self.sequel: Sequel | None = None
@@ -208,6 +208,8 @@ class TapeRecorder(Recorder):
     def callee(self, site: Site, function: Any) -> Any:
         self._visit(site)
         code = getattr(getattr(function, "__func__", function), "__code__", None)
+        if self.is_stopped:  # a `finally` must not save a model that has hardly been trained
+            raise Stop
         is_own = (code and is_users(code.co_filename)) or (self.sequel and _is_own(function))
         if self.sequel and not is_own and self.sequel.may_store(function):
             if not getattr(function, "__name__", "").startswith("save"):
@@ -355,9 +357,7 @@ class TapeRecorder(Recorder):
         elif is_numeric(result):
             if id(result) not in tracker.known:
                 tracker.bind(result, tracker.note(*notes, result))
-        elif (
-            not parents or result is None or isinstance(result, str | type) or holds_arrays(result)
-        ):
+        elif not parents or isinstance(result, str | type | None) or holds_arrays(result):
             pass
         elif isinstance(result, WHOLE_NUMBERS):
             # A decision, such as the test of an `if`. Python shares these objects.

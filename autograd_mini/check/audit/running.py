@@ -72,7 +72,7 @@ class Run:
         self.chains: list[Chain] = []
         self.ignored: set[Site | None] = set()  # lines that look like updates, but train nothing
         self.reached: set[Site] = set()
-        self.is_stopped, self.crash = False, ""
+        self.crash = ""
         self.has_skipped, self.overflows, self.skip_until = False, 0, 0.0
         self.next_look, self.started = (100, 8 << 20) if like else LEAST, time.monotonic()
         self.problem = (
@@ -97,7 +97,7 @@ class Run:
     def _watch(self) -> None:
         """Look at the tape whenever it has doubled, and stop when there is enough."""
         tracker = self.recorder.tracker
-        if self.is_stopped:
+        if self.recorder.is_stopped:
             raise Stop
         if self.recorder.minimized:
             start, cost, gradient = self.recorder.minimized
@@ -167,11 +167,11 @@ class Run:
         return has_cost or not _may_come(self.recorder.tracker.tape)
 
     def _stop(self) -> None:
-        self.is_stopped = True
+        self.recorder.is_stopped = True
         raise Stop
 
     def _finish(self, error: BaseException | None) -> None:
-        if not self.is_stopped and not (self.rounds and not self.chains):
+        if not self.recorder.is_stopped and not (self.rounds and not self.chains):
             has_crashed = isinstance(error, Exception) or getattr(error, "code", None)
             self._find_rounds(None)
             if has_crashed and error:

@@ -369,6 +369,13 @@ def test_beside_a_fix_in_a_slope_function_its_caller_is_named(audited):
     assert [(m.line, m.fix) for m in report.mistakes] == [(6, "return 1 - z ** 2"), (13, None)]
 
 
+def test_a_program_that_is_stopped_does_not_save_on_its_way_out(tmp_path):
+    loop = "for step in range(10**9): V -= 0.01 * X.T @ (X @ V - Y)"
+    saving = f"np.save({str(tmp_path / 'V.npy')!r}, V)"
+    (tmp_path / "saving.py").write_text(f"{START}try:\n    {loop}\nfinally:\n    {saving}\n")
+    assert ag.audit(tmp_path / "saving.py") and not (tmp_path / "V.npy").exists()
+
+
 def test_a_frozen_bias_gets_a_note(audited):
     report = audited(update="W -= 0.01 * X.T @ e; V -= 0.01 * h.T @ d")
     assert report and "Never updated: b." in report.notes
