@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from .proving import Draft
 PATIENCE, LEAST_SECONDS, MOST_SECONDS = 20, 1.4, 10
 MOST_CHANGES = 6  # in one fix
 MOST_FIXES = 3
+MOST_ATTEMPTS = 3  # to prove a fix at one place
 WINDOW = 1.7  # how much dearer an alternative to a fix may be
 
 
@@ -36,13 +38,16 @@ class Repair:
         """Proven fixes on different lines, likeliest first. A mere gain is built upon."""
         plan = Plan(draft, self.seconds_to_run)
         self.suspects = self.suspects or plan.likeliest()
+        attempts = Counter[object]()
         for found in self._batches(plan):
             found.sort(key=lambda candidate: (candidate.missing, candidate.cost))
             complete = [candidate.fix for candidate in found if not candidate.missing]
             proven: list[Fix] = []
             for fix in complete or [found[0].fix]:
                 place = _place(fix, plan)
-                if all(place is not _place(other, plan) for other in proven):
+                attempts[place] += 1  # edits that suit one sample by chance come in crowds
+                is_new = all(place is not _place(other, plan) for other in proven)
+                if is_new and attempts[place] <= MOST_ATTEMPTS:
                     proven += self._completed(draft, fix, MOST_CHANGES if proven else changes)
                 enough = 1 if changes > 1 else 2 if self.is_late else MOST_FIXES
                 if len(proven) >= enough or (self.is_late and not proven):
