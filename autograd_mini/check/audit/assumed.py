@@ -49,19 +49,18 @@ def standard_costs(round: Round) -> list[Cost]:
             errors = [e for e in errors if not any(u.kind == "setitem" for u in e.step.users)]
         for cost in _costs_of(round, errors) if errors else ():
             costs.append(replace(cost, site=errors[0].step.site))
-    return costs + _hinges(round, [step for step in steps if step.is_margin_test])
+    tests = [step for step in steps if step.is_margin_test]
+    return [*costs, _hinge(round, tests)] if tests else costs
 
 
-def _hinges(round: Round, tests: list[Step]) -> list[Cost]:
+def _hinge(round: Round, tests: list[Step]) -> Cost:
     margins = [test.args[0] for test in tests]
 
     def total(graph: Graph) -> Value:
         return sum_of([np.sum(np.maximum(1 - graph(margin), 0)) for margin in margins])
 
-    return [
-        Cost(round, f"the hinge loss of {place(test)}", margins, total, "other", site=test.site)
-        for test in tests[:1]
-    ]
+    title = f"the hinge loss of {place(tests[0])}"
+    return Cost(round, title, margins, total, "other", site=tests[0].site)
 
 
 def _dropped_errors(round: Round, errors: list[Error]) -> list[Error]:

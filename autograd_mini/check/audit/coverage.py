@@ -16,21 +16,21 @@ MOST_LINES = 8
 def unreached(case: Case, reached: Iterable[Site]) -> list[str]:
     """Notes on products in the functions of the backward pass, or with its learning rate."""
     backward = case.round.needed - case.forward - case.round.starts
-    sites = [step.site for step in backward if step.site]
-    functions = {site.scope for site in sites if isinstance(site.scope, ast.FunctionDef)}
+    sites = {step.site for step in backward if step.site}
     inputs = case.round.inputs(backward)
     numbers = {step for each in inputs for step in (each, *each.parents) if not step.shape}
     rates = {step.name.rpartition(".")[2] for step in numbers if RATE_WORDS.search(step.name)}
     run = {(site.file, site.line) for site in reached}
     notes = []
     for file, text in {site.file: site.text for site in sites}.items():
-        own = [f for f in functions if any(s.scope is f and s.file == file for s in sites)]
+        scopes = {site.scope for site in sites if site.file == file}
+        functions = [scope for scope in scopes if isinstance(scope, ast.FunctionDef)]
         lines = sorted(
             statement.lineno
             for statement in ast.walk(ast.parse(text))
             if isinstance(statement, ast.Assign | ast.AugAssign | ast.Return | ast.Expr)
             and (file, statement.lineno) not in run
-            and _is_training(statement, own, rates)
+            and _is_training(statement, functions, rates)
         )
         if lines:
             shown = ", ".join(map(str, lines[:MOST_LINES])) + ", …" * (len(lines) > MOST_LINES)

@@ -116,9 +116,9 @@ def _summary(array: np.ndarray) -> Mark:
 
 def _direction(array: np.ndarray) -> Mark:
     """Equal for arrays that are multiples of each other, as any two single numbers are."""
-    if np.count_nonzero(array) < 2 or not 0 < np.abs(array).max() < np.inf:
+    if np.count_nonzero(array) < 2 or not 0 < abs(scale := _scale(array)) < np.inf:
         return None
-    return _summary(array / _scale(array))
+    return _summary(array / scale)
 
 
 def _scale(array: np.ndarray) -> float:

@@ -6,13 +6,13 @@ import numpy as np
 
 from .replay import GUARD, Replay, plain
 from .rounds import Round, is_zero
-from .tape import RATE_WORDS, REARRANGING, Step, Value, ancestors, filled, recorded
+from .tape import COMPARING, RATE_WORDS, REARRANGING, Step, Value, ancestors, filled, recorded
 from .updates import Update
 
 LINEAR = {"add", "subtract", "multiply", "divide", "negative", *REARRANGING} - {"getitem"}
 BENDING = {
     "abs", "clip", "maximum", "minimum", "max", "min", "power", "setitem", "sign", "sqrt", "square",
-    "where", "gt", "lt", "ge", "le",
+    "where", *COMPARING,
 }  # fmt: skip
 PRODUCTS = {"multiply", "divide", "negative", "dot", "outer", "sum", "scatter", *REARRANGING}
 SCALING = {"multiply", "divide", "negative", "sign", *REARRANGING}
@@ -63,7 +63,7 @@ def _inputs(round: Round, forward: set[Step], step: Step) -> tuple[set[Step] | N
     if step in forward or not (is_view or step.kind in LINEAR | BENDING):
         return None, False
     inputs, bends = set(), step.kind in BENDING
-    for parent in (parent for parent in step.parents if not parent.is_margin_test):
+    for parent in step.operands:
         # Python makes one object of equal literals, such as the 1e-7 of a loss and that of Adam.
         is_literal = (
             parent.kind == "input"
@@ -78,9 +78,9 @@ def _inputs(round: Round, forward: set[Step], step: Step) -> tuple[set[Step] | N
             or (step.kind == "multiply" and _is_fresh(round, parent))
         ):
             return None, False
-        if parent not in round.live and _starts_a_sum(parent, step):
-            continue
         if parent not in round.live:  # a constant, or what the optimizer remembers
+            if _starts_a_sum(parent, step):
+                continue
             is_tiny = not parent.shape and 0 < abs(parent.value) <= GUARD
             bends |= step.kind in ("add", "subtract") and not is_tiny or parent.size > 1
             bends |= parent in round.trained and step not in round.live
@@ -209,5 +209,5 @@ def decay_terms(round: Round, forward: set[Step]) -> dict[Step, tuple[float, Ste
 
 
 def _only_scales(round: Round, step: Step, value: Step) -> bool:
-    others = [p for p in step.parents if p is not value and not p.is_margin_test]
+    others = [parent for parent in step.operands if parent is not value]
     return step.kind in SCALING and all(p.size == 1 and p not in round.live for p in others)

@@ -31,9 +31,11 @@ class Draft:
             run = Run(self.program, applied(fix, self.edited), recorder, self.like)
             round = run.rounds[self.verdict.number]
             costs = [*own_costs(round), *standard_costs(round)]
-            olds = [old for old in (self.verdict.case, *self.verdict.rivals) if _like(old, costs)]
-            cases = [Case(round, _like(old, costs)[0], old.reading) for old in olds]
-            for case, old in zip(cases, olds, strict=True):
+            cases = []
+            for old in (self.verdict.case, *self.verdict.rivals):
+                if not (cost := _same_cost(old.cost, costs)):
+                    continue
+                cases.append(case := Case(round, cost, old.reading))
                 if len(old.fit.right) > len(case.fit.right) or not case.is_far_off():
                     case.measure_noise()
         except (Unclear, KeyError):  # the edited program crashes, or does something else
@@ -71,10 +73,9 @@ class Draft:
         return self.verdict.status == "fail" and now > before
 
 
-def _like(old: Case, costs: list[Cost]) -> list[Cost]:
-    """The same cost in another run. A ruling one may be found a line further on or back."""
-    same = [cost for cost in costs if cost.title == old.cost.title]
-    kind = True, old.cost.family, old.cost.has_penalty
-    return same or [
-        c for c in costs if old.cost.rules and (c.rules, c.family, c.has_penalty) == kind
-    ]
+def _same_cost(old: Cost, costs: list[Cost]) -> Cost | None:
+    """Among those of another run. A ruling one may be found a line further on or back."""
+    same = [cost for cost in costs if cost.title == old.title]
+    ruling = [cost for cost in costs if cost.rules and old.rules]
+    alike = [c for c in ruling if (c.family, c.has_penalty) == (old.family, old.has_penalty)]
+    return next(iter(same or alike), None)

@@ -52,9 +52,9 @@ class Repair:
                 enough = 1 if changes > 1 else 2 if self.is_late else MOST_FIXES
                 if len(proven) >= enough or (self.is_late and not proven):
                     break
-            if proven and proven[0][0].statement in plan.helpers:
-                self.suspects = plan.callers(proven[0][0].site) + self.suspects
             if proven:
+                if (first := proven[0][0]).statement in plan.helpers:
+                    self.suspects = plan.callers(first.site) + self.suspects
                 return proven
         return []
 

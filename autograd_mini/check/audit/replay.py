@@ -9,12 +9,12 @@ import numpy as np
 
 from ..precision import largest_finite
 from .rounds import Round
-from .tape import ACTIVATING, Step, Unclear, Value, filled, in_order, place, recorded
+from .tape import ACTIVATING, COMPARING, Step, Unclear, Value, filled, in_order, place, recorded
 from .tracking import is_table
 
 GUARD = 1e-4  # a constant up to this size is only there to keep log() and division finite
 ROUNDED = {"add", "subtract", "multiply", "divide", *ACTIVATING}
-KINKS = {"maximum", "minimum", "abs", "gt", "ge", "lt", "le", "greater", "less"}
+KINKS = {"maximum", "minimum", "abs", "greater", "less", *COMPARING}
 NEAR, FAR = (1e-3, 1e-5), (2.0,) * 3  # how far parameters are moved, in units of their mean size
 SINGLE = (np.float32, np.float16, np.longdouble)
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ...show import Diagram
 
 MOST_STEPS_DERIVED, MOST_FORMULAS = 300, 14
+Findings = tuple[list[Mistake], list[str]]  # and the notes that describe them
 
 
 @dataclass(repr=False)
@@ -63,7 +64,22 @@ def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site
     wrong = sum(row.status == "fail" for row in rows)
     amount = f"{wrong} of {len(rows)}" if rows[1:] else "the"
     title = f"{amount} {_claim(case, not rows[1:], True)}"
-    notes, mistakes = [], []
+    if fixes:
+        mistakes, notes = _proven(verdict, fixes, suspects)
+    elif partial:
+        mistakes, notes = _partly_mended(partial, suspects)
+    else:
+        mistakes = _mistakes_at(suspects[:3])
+        notes = [_unmended(case, suspects[0], mistakes[0])] if suspects else []
+        if others := " and ".join(mistake.place for mistake in mistakes[1:]):
+            notes.append(f"No small edit mends it. See also {others}.")
+    if not case.cost.is_own:
+        notes.append("The program computes no cost from these samples, so that one is assumed.")
+    return AuditReport(title, rows, [*notes, *verdict.notes], mistakes, case)
+
+
+def _proven(verdict: Verdict, fixes: list[Fix], suspects: list[Site]) -> Findings:
+    count, mistakes, notes = len(verdict.rows), list[Mistake](), list[str]()
     for number, fix in enumerate(fixes):
         found = [change.mistake() for change in fix]
         mistakes += found
@@ -71,32 +87,28 @@ def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site
             _described(m, "And " if k else "Or " if number else "") for k, m in enumerate(found)
         ]
         these = "this change" if len(fix) == 1 else f"these {len(fix)} changes"
-        outcome = {1: "it is", 2: "both are"}.get(len(rows), f"all {len(rows)} are")
+        outcome = {1: "it is", 2: "both are"}.get(count, f"all {count} are")
         notes.append(f"Run again with {these}, {outcome} right.")
-    likeliest = _mistakes_at(suspects[:1])
-    updating = {update.total.site.statement for update in case.round.updates if update.total.site}
-    is_open = bool(suspects) and suspects[0].statement not in updating
-    if len(mistakes) == 1 and is_open and likeliest[0].place != mistakes[0].place:
-        mistakes += likeliest  # the fix may only make up for that line
-        notes.append(f"If that line is as you mean it, look at {likeliest[0].place}.")
-    if partial and not fixes:
-        found = [change.mistake() for change in partial]
-        mistakes = [replace(mistake, fix=None) for mistake in found]
-        notes += map(_suggested, found)
-        further = [m for m in likeliest if m.place not in [f.place for f in found]]
-        mistakes += further
-        see = "".join(f" See also {mistake.place}." for mistake in further)
-        notes.append(f"That makes more of them right, but not all: there is a further fault.{see}")
-    elif not fixes:
-        mistakes = _mistakes_at(suspects[:3])
-        notes += [_unmended(case, suspects[0], mistakes[0])] if suspects else []
-        if mistakes[1:]:
-            notes.append(
-                f"No small edit mends it. See also {' and '.join(m.place for m in mistakes[1:])}."
-            )
-    if not case.cost.is_own:
-        notes.append("The program computes no cost from these samples, so that one is assumed.")
-    return AuditReport(title, rows, [*notes, *verdict.notes], mistakes, case)
+    updating = {u.total.site.statement for u in verdict.case.round.updates if u.total.site}
+    if len(mistakes) == 1 and suspects and suspects[0].statement not in updating:
+        for other in _elsewhere(suspects, mistakes):  # the fix may only make up for that line
+            mistakes.append(other)
+            notes.append(f"If that line is as you mean it, look at {other.place}.")
+    return mistakes, notes
+
+
+def _partly_mended(partial: Fix, suspects: list[Site]) -> Findings:
+    found = [change.mistake() for change in partial]
+    further = _elsewhere(suspects, found)
+    see = "".join(f" See also {mistake.place}." for mistake in further)
+    last = f"That makes more of them right, but not all: there is a further fault.{see}"
+    return [*(replace(m, fix=None) for m in found), *further], [*map(_suggested, found), last]
+
+
+def _elsewhere(suspects: list[Site], known: list[Mistake]) -> list[Mistake]:
+    """The likeliest suspect, unless its line is named already."""
+    places = {mistake.place for mistake in known}
+    return [mistake for mistake in _mistakes_at(suspects[:1]) if mistake.place not in places]
 
 
 def _mistakes_at(sites: list[Site]) -> list[Mistake]:

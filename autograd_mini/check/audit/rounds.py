@@ -70,8 +70,7 @@ class Round:
         """Steps made of one parameter and constant numbers, such as `λ * W`; and that parameter."""
         found = {start: start for start in self.starts}
         for step in in_order(self._inner):
-            parents = [parent for parent in step.parents if not parent.is_margin_test]
-            sources = {found.get(p) for p in parents if p in self.live or p.size > 1}
+            sources = {found.get(p) for p in step.operands if p in self.live or p.size > 1}
             if len(sources) == 1 and (source := sources.pop()):
                 found[step] = source
         return found

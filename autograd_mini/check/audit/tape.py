@@ -93,6 +93,11 @@ class Step:
         return any(np.all(np.abs(factor.value) == 1) for factor in factors)
 
     @property
+    def operands(self) -> list["Step"]:
+        """Its parents, less a test of the margin, which only decided that the step was taken."""
+        return [parent for parent in self.parents if not parent.is_margin_test]
+
+    @property
     def is_float(self) -> bool:
         """Whether it can carry a gradient, as a mask or an index cannot."""
         value = self.snapshot

@@ -99,8 +99,8 @@ def _lagging(chains: list[Chain]) -> list[Chain]:
     found = []
     for chain in [chain for chain in chains if len(chain) > 3 and chain[0].old.shape][:MOST_LATE]:
         start, late = chain[1].old, chain[2]
-        sources = ancestors([late.change], Span(start.number))
-        if late.is_whole and not late.is_fed_back and start in sources:
+        is_blind = late.is_whole and not late.is_fed_back
+        if is_blind and start in ancestors([late.change], Span(start.number)):
             found.append(chain)
     velocities = {step for chain in found for update in chain for step in _terms(update.change)}
     for update in itertools.chain(*found):
@@ -187,11 +187,9 @@ def _reshaped_from(step: Step) -> Step:
 
 
 def _is_join(step: Step) -> bool:
-    if step.kind not in MAY_JOIN or not step.parents:
-        return False
-    return step.kind not in ("array", "asarray") or bool(
-        step.args and type(step.args[0]) is not Step
-    )
+    if step.kind in ("array", "asarray"):  # of a list, and not of one array
+        return bool(step.parents and step.args) and type(step.args[0]) is not Step
+    return step.kind in MAY_JOIN and bool(step.parents)
 
 
 def _joined_updates(join: Step, made: dict[Step, list[Update]]) -> list[Update]:
