@@ -150,7 +150,8 @@ class TapeRecorder(Recorder):
         if self.margin_test and kind == "multiply" and _is_update_step(site):
             parents.append(self.margin_test)
         result = self._keep(site, kind, plain, args, {}, parents, result)
-        if kind in COMPARING and np.ndim(result) == 0 and self.tracker.tape[-1].is_margin_test:
+        is_decision = kind in COMPARING and parents and np.ndim(result) == 0
+        if is_decision and self.tracker.tape[-1].is_margin_test:
             self.margin_test = self.tracker.tape[-1]
         return result
 

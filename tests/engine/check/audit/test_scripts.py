@@ -376,6 +376,12 @@ def test_a_program_that_is_stopped_does_not_save_on_its_way_out(tmp_path):
     assert ag.audit(tmp_path / "saving.py") and not (tmp_path / "V.npy").exists()
 
 
+def test_a_comparison_of_constants_may_come_before_any_step(tmp_path):
+    loop = "for step in range(300): V -= 0.01 * X.T @ (X @ V - Y)"
+    (tmp_path / "first.py").write_text(f"is_small = 0.1 < 0.5\n{START}{loop}\n")
+    assert ag.audit(tmp_path / "first.py")
+
+
 def test_a_frozen_bias_gets_a_note(audited):
     report = audited(update="W -= 0.01 * X.T @ e; V -= 0.01 * h.T @ d")
     assert report and "Never updated: b." in report.notes
