@@ -41,7 +41,9 @@ def launches(loop: Loop) -> list[Launch]:
     reduces, is_running = last.op in REDUCTIONS, loop.tasks[-1].op == "running_sum"
     # Where offsets are given, they may repeat.
     in_order = any(step.op in ("store", "increment") and len(step.args) == 2 for step in body)
-    lanes = machine.host().bits // max(32, *(BITS[step.kind] for step in body))
+    # A single number, such as a float64 rate beside float32 weights, does not narrow the vectors.
+    varying = [step for step in body if step.op != "load" or any(places[step.place].strides)]
+    lanes = machine.host().bits // max(32, *(BITS[step.kind] for step in varying))
     work = sum(work_of(step.op) for step in body)
     sizes, strides = _arranged(loop.shape, places, lanes, 0 if in_order else work)
     lanes = 1 if is_running and not strides[-1][-1] else lanes
