@@ -15,6 +15,11 @@ NOISE_MARGIN = 20  # times the change that simulated rounding made
 LEARNING_RATES = np.outer(10.0 ** np.arange(-6, -1), np.arange(10, 100)).ravel()
 
 
+def cosine(a: np.ndarray, b: np.ndarray) -> float:
+    """Of the angle between two arrays; 0 if one is all zeros."""
+    return float(np.vdot(a, b) / (np.linalg.norm(a) * np.linalg.norm(b) or 1))
+
+
 def largest(array: Array) -> float:
     return float(np.abs(array).max(initial=0))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .costs import Cost, stripped, sum_of
+from .costs import Cost, sum_of
 from .replay import GUARD, Replay, plain
 from .rounds import Round
 from .tape import (
@@ -21,6 +21,7 @@ from .tape import (
     in_order,
     place,
     recorded,
+    stripped,
 )
 from .truth import Graph
 

@@ -12,11 +12,11 @@ from ...core.tensor import Tensor
 from ..precision import EPSILONS, NOISE_MARGIN, largest, rounding_floor
 from ..report import Row
 from ..verdict import Truth, judge
-from .costs import Cost, stripped
+from .costs import Cost
 from .optimizers import clippings, decay_terms, find_intake, stated_rate
 from .replay import Reading, Replay, nudged_starts, plain
 from .rounds import Round, fingerprint, is_zero
-from .tape import Step, Value
+from .tape import Step, Value, stripped
 from .truth import Graph
 from .updates import Parameter
 
@@ -66,9 +66,13 @@ class Case:
     def _stated(self, parameter: Parameter) -> float | None:
         if not parameter.updates:
             return None
-        intake = self.intakes[parameter.updates[-1 if parameter.updates[0].is_late else 0]]
-        rate = stated_rate(self.round, self.forward, intake.step)
-        return rate if intake.is_plain else rate or 1.0  # an optimizer may apply it later
+        update = parameter.updates[-1 if parameter.updates[0].is_late else 0]
+        intake, outer = self.intakes[update], stated_rate(self.round, self.forward, update.change)
+        if intake.is_plain:
+            return outer
+        if outer and intake.step.name:  # with a rate behind it, a factor in `dW = …` is no rate
+            return 1.0
+        return stated_rate(self.round, self.forward, intake.step) or 1.0
 
     def _replays(self, reading: Reading) -> list[Replay]:
         """Replays in which each optimizer is swapped for plain descent."""

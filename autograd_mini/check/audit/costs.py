@@ -11,7 +11,7 @@ import numpy as np
 from ...source import Site
 from .replay import plain
 from .rounds import Round, fingerprint
-from .tape import REARRANGING, Step, Value, ancestors, descendants, in_order, place
+from .tape import REARRANGING, Step, Value, ancestors, descendants, in_order, place, stripped
 from .truth import Graph
 
 COST_WORDS = re.compile(r"loss|cost|objective|\bJ\b|nll|entropy|likelihood", re.IGNORECASE)
@@ -139,12 +139,14 @@ def _own_cost(round: Round, steps: list[Step]) -> Cost:
     near = upstream if is_named else {parent for step in head for parent in step.parents}
     if family == "other" and any(step.kind in LOGARITHMS for step in near):
         family = "log"  # the backward pass uses the same logarithms
-    logs = descendants([step for step in data_term if step.kind == "log"], upstream)
+    of_squares = [step for step in data_term if is_log_of_squares(round, step)]
+    logs = descendants([s for s in data_term if s.kind == "log" and s not in of_squares], upstream)
     is_likelihood = bool(logs) and all(
         np.all(np.less_equal(step.value, 1e-6)) for step in logs if not isinstance(step.value, list)
     )
     is_likelihood |= (
         family == "log"
+        and not of_squares
         and not re.search("loss|cost", words.lower())
         and sum(plain(s.value).sum() for s in steps) < 0
     )
@@ -186,6 +188,12 @@ def is_square(step: Step) -> bool:
     return step.kind in SQUARES or (len(sources) == 2 and sources[0] is sources[1])
 
 
+def is_log_of_squares(round: Round, step: Step) -> bool:
+    """As in `log(mse)`, which can be negative and yet is no log-likelihood."""
+    terms = _line_above(round, step) if step.kind == "log" and step.size == 1 else ()
+    return any(is_square(parent) for term in terms for parent in term.parents)
+
+
 def _is_same_pass(round: Round, upstream: set[Step]) -> bool:
     """Whether a cost comes from the very samples, and dropout masks, that the update used."""
 
@@ -218,12 +226,6 @@ def _is_same_pass(round: Round, upstream: set[Step]) -> bool:
 def _is_helper(marks: set[object], ours: dict[object, set[object]]) -> bool:
     """Whether one site did the work of several, as when both passes call the user's `dot`."""
     return marks <= set().union(*ours.values())
-
-
-def stripped(step: Step) -> Step:
-    while step.kind in REARRANGING and step.args and isinstance(step.args[0], Step):
-        step = step.args[0]
-    return step
 
 
 def sum_of(terms: list[Value]) -> Value:

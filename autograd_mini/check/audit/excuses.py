@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .case import Case
-from .costs import is_square
+from .costs import is_log_of_squares, is_square
 from .replay import plain
+from .rounds import Round
 
 SOLVING = "inv", "pinv", "solve", "lstsq"
 
@@ -24,7 +25,6 @@ def find_excuse(case: Case, others: list[Case], reports_cost: bool) -> Excuse | 
     """`others` hold the same round against the other numbers that the program reports."""
     cost, round = case.cost, case.round
     kinds = {step.kind for step in round.needed - case.forward} if round.updates else set()
-    scopes = {step.site.scope for step in round.needed if step.site}
     if kinds.intersection(SOLVING):
         return Excuse("The update solves equations, as in Newton's method.", True)
     ruling = [other for other in others if other.cost.rules and other is not case]
@@ -40,7 +40,7 @@ def find_excuse(case: Case, others: list[Case], reports_cost: bool) -> Excuse | 
         return Excuse(
             f"The updates follow {cost.title} plus a multiple of {other.cost.title}.", True
         )
-    if any("truncat" in ast.unparse(scope).lower() for scope in scopes):
+    if any("truncat" in ast.unparse(block).lower() for block in _blocks(round)):
         return Excuse("The backward pass seems to be truncated on purpose.")
     if any(step.is_margin_test and not step.shape for step in round.needed):
         return Excuse("The update branches on a margin, in a form that the audit does not know.")
@@ -51,6 +51,17 @@ def find_excuse(case: Case, others: list[Case], reports_cost: bool) -> Excuse | 
     return None
 
 
+def _blocks(round: Round) -> set[ast.AST]:
+    """The functions that work out the updates, and the loops at the top level that do."""
+    sites = {step.site for step in round.needed if step.site}
+    blocks: set[ast.AST] = {site.scope for site in sites}
+    for module in [block for block in blocks if isinstance(block, ast.Module)]:
+        lines = {site.line for site in sites if site.scope is module}
+        blocks.remove(module)
+        blocks |= {s for s in module.body if lines & {*range(s.lineno, (s.end_lineno or 0) + 1)}}
+    return blocks
+
+
 def may_be_gain(case: Case) -> bool:
     """Whether it may be meant to grow: it falls with a square, or rises with a probability."""
     graph = case.graphs[0]
@@ -58,7 +69,8 @@ def may_be_gain(case: Case) -> bool:
         slope = graph.gradient(step) * case.cost.sense if step in graph.tensors else np.zeros(())
         if is_square(step) and step not in case.round.needed and (slope < 0).all():
             return True
-        if step.kind == "log" and (plain(step.value) <= 0).all() and (slope > 0).any():
+        is_log = step.kind == "log" and not is_log_of_squares(case.round, step)
+        if is_log and (plain(step.value) <= 0).all() and (slope > 0).any():
             return True
     return False
 

@@ -11,7 +11,7 @@ from ...source import Site
 from ..report import Row
 from .assumed import standard_costs
 from .case import Case
-from .costs import Cost, is_square, own_costs, stripped
+from .costs import Cost, is_square, own_costs
 from .excuses import Excuse, find_excuse, may_be_gain
 from .locating import reads_new_weights
 from .overlooked import (
@@ -27,7 +27,7 @@ from .penalties import mismatched_decay
 from .readings import best_reading
 from .replay import plain, verify
 from .rounds import Round, group_name, is_zero, trait
-from .tape import RATE_WORDS, Span, Step, Unclear, ancestors, in_order, place
+from .tape import RATE_WORDS, Span, Step, Unclear, ancestors, in_order, place, stripped
 
 ROUNDS = 3  # to judge, besides a later one in which the program computes its cost
 OTHER_FAMILY = {"square": "entropy", "log": "mse"}  # in the name of a function
@@ -76,12 +76,11 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
         if verdict.status == "pass" and verdict.case.cost.is_own:  # now it is known to be the cost
             for cost in itertools.chain(*own.values()):
                 cost.rules |= cost.title == verdict.case.cost.title and cost.is_same_pass
-        # A failure against an assumed cost counts, unless the program's own is a different one.
         if verdict.status == "inconclusive" and verdict.notes and not (with_cost or failures):
             return verdict  # a doubt with a reason, which a round at zero weights may not raise
         if verdict.status != "fail":
             verdicts.append(verdict)
-        elif verdict.case.cost.is_own or not verdicts or _is_standard(verdicts[0].case):
+        elif not verdicts or _counts(verdict.case, verdicts[0].case):
             failures.append(verdict)
             if all(truth[0].any() for truth in verdict.case.truths.values()):
                 break  # else a later round may show more, as when this sample is all zeros
@@ -118,8 +117,10 @@ def _informative(rounds: dict[int, Round]) -> Iterator[int]:
         seen |= traits
 
 
-def _is_standard(case: Case) -> bool:
-    return any(best_reading(case.round, cost).is_right for cost in standard_costs(case.round))
+def _counts(failed: Case, first: Case) -> bool:
+    """Not if it only failed against an assumed cost, in a program whose own is an unusual one."""
+    usual = (best_reading(first.round, cost) for cost in standard_costs(first.round))
+    return failed.cost.is_own or failed.is_right or any(case.is_right for case in usual)
 
 
 def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
@@ -234,6 +235,8 @@ def _standard_pass(
         )
         return verdict
     verdict = _verdict(guess)
+    if verdict.status == "fail":
+        return verdict
     if not guess.cost.is_trusted:
         return verdict.doubt("All else is right, but only a cost can show whether that slope is.")
     function = getattr(guess.cost.site and guess.cost.site.scope, "name", "")

@@ -81,14 +81,20 @@ def _inputs(round: Round, forward: set[Step], step: Step) -> tuple[set[Step] | N
         if parent not in round.live:  # a constant, or what the optimizer remembers
             if _starts_a_sum(parent, step):
                 continue
-            is_tiny = not parent.shape and 0 < abs(parent.value) <= GUARD
-            bends |= step.kind in ("add", "subtract") and not is_tiny or parent.size > 1
+            is_term = step.kind in ("add", "subtract")
+            bends |= _may_be_memory(round, parent) if is_term else parent.size > 1
             bends |= parent in round.trained and step not in round.live
         elif parent.size < step.size and _is_norm(round, forward, parent):
             bends = True
         else:
             inputs.add(parent)
     return inputs, bends or (len(inputs) > 1 and step.kind in ("multiply", "divide"))
+
+
+def _may_be_memory(round: Round, term: Step) -> bool:
+    """An optimizer remembers earlier gradients. Only its first state can be anything else."""
+    is_first = not any(parameter.updates[0].previous for parameter in round.parameters)
+    return term in round.trained or is_zero(term) or (is_first and bool(term.shape))
 
 
 def _starts_a_sum(term: Step, total: Step) -> bool:

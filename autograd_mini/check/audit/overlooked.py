@@ -5,10 +5,10 @@ from string import digits
 
 from ...source import Site
 from .case import Case
-from .costs import own_costs, stripped
+from .costs import own_costs
 from .optimizers import stated_rate
 from .rounds import group_name
-from .tape import RATE_WORDS, REARRANGING, Span, Step, ancestors, descendants, in_order
+from .tape import RATE_WORDS, REARRANGING, Span, Step, ancestors, descendants, in_order, stripped
 from .updates import Parameter, Update
 
 PRODUCTS = ("multiply", "dot", "negative", "sum")  # a sum of products is a dot product by hand

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from .case import Case
-from .costs import LOGARITHMS, Cost, is_square, stripped
+from .costs import LOGARITHMS, Cost, is_square
 from .replay import Replay, plain
 from .rounds import Round
-from .tape import REARRANGING, Step
+from .tape import REARRANGING, Step, stripped
 from .truth import Graph
 
 SLACK = 0.1  # the weights have moved between the two, and a bias column may be left out

@@ -7,12 +7,11 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ...source import Session, run_file
-from .costs import stripped
 from .judging import ROUNDS
 from .reachable import checkpoint, reachable
 from .returned import returned_round
 from .sequels import Sequel
-from .tape import JOINING, REARRANGING, Step, Unclear
+from .tape import JOINING, REARRANGING, Step, Unclear, stripped
 from .updates import find_chains
 
 if TYPE_CHECKING:

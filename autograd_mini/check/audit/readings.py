@@ -66,7 +66,7 @@ def _readings(round: Round, cost: Cost) -> Iterator[Reading]:
         (True, False) if has_guards else (True,),
         (True, False) if may_decay and decay_terms(round, forward) else (True,),
         (True, False) if round.updates and clippings(round, forward) else (True,),
-        (True, False) if any(map(is_target, forward)) else (True,),
+        (True, False) if any(is_target(round, step) for step in forward) else (True,),
     )
     yield from (Reading(*choice) for choice in choices)
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from ..precision import cosine
 from .assumed import standard_costs
 from .case import Case
 from .costs import COST_WORDS, own_costs
@@ -38,15 +39,17 @@ def returned_round(
     pairs: dict[Step, Step] = {}
     rest = []
     for step, path in {**stored, **outputs}.items():
-        if step in forward or step in inputs or not step.is_float:
+        if step is cost or step in inputs or not step.is_float:
             continue
-        if (owner := _named_input(step, path, inputs)) and owner not in pairs:
+        owner = None if step in forward else _named_input(step, path, inputs)
+        if owner and owner not in pairs:
             pairs[owner] = step
         elif step in outputs:
             rest.append(step)
     if rest:
         free = {step: name for step, name in inputs.items() if step not in pairs and step.is_float}
-        pairs |= _by_value(rest, free, list(pairs.values()), cost, outputs)
+        pairs |= _by_position({step: outputs[step] for step in rest if step not in forward}, free)
+        pairs |= _by_value(rest, free, pairs, cost, outputs)
     if not pairs:
         raise Unclear(
             "The call neither updated a parameter nor returned a gradient. To audit a single "
@@ -115,44 +118,54 @@ def _is_target(step: Step) -> bool:
 def _by_value(
     rest: list[Step],
     free: dict[Step, str],
-    paired: list[Step],
+    known: dict[Step, Step],
     cost: Step | None,
     paths: dict[Step, str],
 ) -> dict[Step, Step]:
     """Give each result to the input whose true gradient is most like it."""
-    pairs = _by_position({step: paths[step] for step in rest}, free)
+    pairs = dict(known)
     rest = [step for step in rest if step not in pairs.values()]
-    paired = [*paired, *pairs.values()]
     free = {s: name for s, name in free.items() if s not in pairs and (cost or not _is_target(s))}
     free = dict(sorted(free.items(), key=lambda item: item[1].isidentifier()))  # data comes last
     trial = Round([Parameter(f"{k}.", s, s, []) for k, s in enumerate(free)], Span(), cost)
-    trial.needed = trial.upstream([*rest, *paired])
+    trial.needed = trial.upstream([*rest, *pairs.values()])
     costs = (own_costs(trial) or standard_costs(trial)) if free and rest else []
     graph = Case(trial, costs[0], Reading()).graphs[0] if costs else None
     forward = trial.upstream(costs[0].outputs) if costs else set()
-    rest = [step for step in rest if step not in forward]
+
+    def true_gradient(step: Step) -> np.ndarray:
+        return graph.gradient(step).ravel() if graph else np.zeros(step.size)
 
     def likeness(pair: tuple[Step, Step]) -> float:
-        true = graph.gradient(pair[0]).ravel() if graph else np.zeros(pair[0].size)
-        given = plain(pair[1].value).ravel()
-        cosine = abs(true @ given) / (np.linalg.norm(true) * np.linalg.norm(given) or 1)
-        return float(cosine > 1 - 1e-6) - 1e-3 * abs(
-            np.log((abs(true).sum() or 1) / (abs(given).sum() or 1))
-        ) * (true.size == 1)
+        true, given = true_gradient(pair[0]), plain(pair[1].value).ravel()
+        sizes = abs(np.log((abs(true).sum() or 1) / (abs(given).sum() or 1)))
+        return float(abs(cosine(true, given)) > 1 - 1e-6) - 1e-3 * sizes * (true.size == 1)
 
-    fitting = [(s, g) for g in rest for s in free if _fits(s, g)]
+    fitting = [(s, g) for g in rest if g not in forward for s in free if _fits(s, g)]
     for owner, gradient in sorted(fitting, key=likeness, reverse=True):  # stable: else in order
         if owner not in pairs and gradient not in pairs.values():
             pairs[owner] = gradient
-    for gradient in rest:
-        if gradient not in pairs.values() and gradient.size > 1:
-            owners = [s for s in free if s not in pairs and s in forward and _is_added(s)]
-            if not owners:
-                raise Unclear(
-                    f"`{paths[gradient]}`, of shape {gradient.shape}, is no value of the forward "
-                    "pass, and has the shape of no input, so the audit cannot tell what it is."
-                )
-            pairs[owners[0]] = gradient  # a bias whose gradient was summed wrongly
+
+    # What is left may be a bias's gradient that was summed over too few axes, or too many.
+    biases = [step for step in free if step not in pairs and step in forward and _is_added(step)]
+    rest = [step for step in rest if step not in pairs.values()]
+    for result in sorted(rest, key=lambda step: step in forward or step.size == 1):
+        is_gradient, total = result not in forward and result.size > 1, plain(result.value).sum()
+        owners = [b for b in biases if is_gradient or np.isclose(true_gradient(b).sum(), total)]
+        if bias := next((owner for owner in owners if owner not in pairs), None):
+            pairs[bias] = result
+        elif is_gradient:
+            raise Unclear(
+                f"`{paths[result]}`, of shape {result.shape}, is no value of the forward "
+                "pass, and has the shape of no input, so the audit cannot tell what it is."
+            )
+    lacking = [bias for bias in biases if bias not in pairs and not _is_factor(bias)]
+    spare = [step for step in rest if step not in pairs.values() and _is_smooth(step, trial)]
+    if pairs and lacking and spare:
+        raise Unclear(
+            f"No result is the gradient of {free[lacking[0]]}. If `{paths[spare[-1]]}` is meant "
+            "to be, it is wrong. If not, leave it out of the result."
+        )
     return pairs
 
 
@@ -162,3 +175,7 @@ def _fits(owner: Step, gradient: Step) -> bool:
 
 def _is_added(step: Step) -> bool:
     return any(user.kind == "add" for user in step.users)
+
+
+def _is_factor(step: Step) -> bool:
+    return any(user.kind in ("dot", "multiply", "einsum") for user in step.users)

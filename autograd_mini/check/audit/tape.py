@@ -139,6 +139,13 @@ def kind_of(name: str) -> str:
     return SYNONYMS.get(name, name)
 
 
+def stripped(step: Step) -> Step:
+    """The value that `step` only copies, reshapes or picks from."""
+    while step.kind in REARRANGING and step.args and isinstance(step.args[0], Step):
+        step = step.args[0]
+    return step
+
+
 def ancestors(steps: Iterable[Step], within: Container[Step]) -> set[Step]:
     """`steps` and all that they were computed from, as far as the way stays `within`."""
     return _reached(steps, within, operator.attrgetter("parents"))

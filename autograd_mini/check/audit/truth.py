@@ -14,7 +14,8 @@ from ..precision import largest_finite
 from .patchwork import Patchwork
 from .recording import Method
 from .replay import Replay, plain
-from .tape import JOINING, Step, Unclear, Value, filled, in_order, place
+from .rounds import Round
+from .tape import JOINING, Step, Unclear, Value, filled, in_order, place, stripped
 
 MOST_DIFFERENCES = 20_000  # entries of an argument to a function that the engine has no rule for
 OPERATORS = {operator.add, operator.sub, operator.mul, operator.truediv, operator.neg}
@@ -39,8 +40,8 @@ class Graph:
             if step in starts or (step in data and step.name):
                 tensor = Tensor(plain(replay(step)), requires_grad=step in starts)
             elif (
-                is_target(step)
-                and not replay.reading.targets
+                not replay.reading.targets
+                and is_target(replay.round, step)
                 or not (step.is_float and any(map(self._has_gradient, step.parents)))
             ):
                 continue
@@ -189,8 +190,11 @@ class Graph:
         return op(*map(self, inputs))
 
 
-def is_target(step: Step) -> bool:
-    return "target" in step.name.lower().partition("[")[0]
+def is_target(round: Round, step: Step) -> bool:
+    """Whether it is named so, and is neither a layer's input nor an embedding, as in word2vec."""
+    is_named = "target" in step.name.lower().partition("[")[0]
+    is_input = any(user.kind == "dot" for user in step.users)
+    return is_named and not is_input and stripped(step) not in round.starts
 
 
 def _data(steps: set[Step], live: set[Step]) -> set[Step]:

@@ -63,6 +63,24 @@ def test_returned_gradients_fail(slip, fix):
     assert fix is None or report.mistakes[0].fix == fix
 
 
+def with_bias_result(W, b, X, Y, kind):
+    out = X @ W + b
+    error = out - Y
+    results = [error.sum(0), error.sum(), error, out]
+    return np.sum(error**2) / 2, X.T @ error, results[kind]
+
+
+@pytest.mark.parametrize(
+    "kind, samples, status",
+    [(0, 5, "pass"), (1, 5, "fail"), (2, 5, "fail"), (2, 1, "pass"), (3, 1, "inconclusive")],
+)
+def test_a_bias_gradient_is_checked_however_it_was_summed(kind, samples, status):
+    p = weights()
+    report = ag.audit(with_bias_result, p["W"], p["b"], X[:samples], Y[:samples], kind)
+    assert report.status == status
+    assert len(report.rows) == (0 if status == "inconclusive" else 2)
+
+
 def test_a_missing_gradient_is_no_pass():
     assert not ag.audit(loss_and_grads, weights(), X, Y, "none").ok
 

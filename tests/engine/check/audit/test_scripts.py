@@ -145,6 +145,7 @@ RIGHT = {
     "a margin, and its cost": dict(MARGIN, cost="loss = max(0, 1 - y[i] * score) + 0.05 * w @ w"),
     "whole numbers at first": dict(before="w = c = 0; xs, ys = [1, 2, 3], [5, 7, 9]", forward="ds = [w * x + c - y for x, y in zip(xs, ys)]", cost="pass", error="pass", hidden="pass", update="w = w - 0.01 * sum(d * x for d, x in zip(ds, xs)); c = c - 0.01 * sum(ds)"),
     "targets in a list": dict(forward="h = np.tanh(X[0] @ W + b); out = h @ V", cost="pass", error="d = out - [k == 1 for k in range(3)]", update="W -= 0.01 * np.outer(X[0], e)"),
+    "a rate of its own, before momentum": dict(before="u = v = 0", update="g = 0.02 * X.T @ e; f = 0.01 * h.T @ d; u = 0.9 * u + g; v = 0.9 * v + f; W -= u; V -= v"),
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
 WRONG = {
@@ -200,6 +201,9 @@ WRONG = {
     "the sign of a margin's bias": (dict(MARGIN, update=MARGIN["update"].replace("c +=", "c -=")), "c += lr * y[i]"),
     "a method with whole numbers": (dict(before="g = {}", hidden="e = d @ V * (1 - h**2); g['b'] = e.reshape(6, 3)", update="W -= 0.01 * X.T @ g['b']"), "V.T"),
     "a gradient that is returned and then added to": (dict(before="def grads(e):\n    dW = X.T @ e\n    db = e.mean(0)\n    return dW, db", cost=STEP["cost"] + " + 0.1 * np.sum(W**2)", update="dW, db = grads(e); dW += 0.2 * W; W -= 0.01 * dW; b -= 0.01 * db"), "db = e.sum(0)"),
+    "never reset, and an odd cost now and then": (dict(before="dW = np.zeros((3, 3))", cost="if step % 100 == 0:\n    loss = np.log(np.cosh(out - Y)).sum()", error="d = np.tanh(out - Y)", update="dW += X.T @ e; W -= 0.01 * dW"), "dW = X.T @ e"),
+    "a stray factor before momentum": (dict(before="u = v = 0", update="g = 0.5 * X.T @ e; f = h.T @ d; u = 0.9 * u + g; v = 0.9 * v + f; W -= 0.01 * u; V -= 0.01 * v"), "g = X.T @ e"),
+    "a rate that is added": (dict(before="lr = 0.01", update="W -= lr + X.T @ e; V -= lr * h.T @ d"), "lr * (X.T @ e)"),
     "two faults": (dict(hidden="e = d @ V * (1 - h**2)", update=STEP["update"].replace("e.sum", "d.sum")), "V.T"),
 }  # fmt: skip
 
@@ -233,6 +237,39 @@ def test_the_decay_of_a_batch_must_suit_the_penalty_of_the_whole_set(audited, de
 @pytest.mark.parametrize("update", ["b -= 0.01", "b = 0.01 * e.sum(0)", "b -= 0.01 * Y.sum(0)"])
 def test_a_parameter_that_moves_by_no_gradient_is_not_overlooked(audited, update):
     assert not audited(update=f"W -= 0.01 * X.T @ e; V -= 0.01 * h.T @ d; {update}").ok
+
+
+@pytest.mark.parametrize("term", ["lam", "lam * Y[:3]"])
+def test_a_constant_in_an_update_is_no_momentum(audited, term):
+    assert not audited(before="lam = 0.1", update=f"W -= 0.01 * (X.T @ e + {term})").ok
+
+
+@pytest.mark.parametrize(
+    "forward",
+    ["target_layer = np.tanh(X @ W); out = target_layer @ V + X @ W", "target_word = W[0]; out = X @ W * target_word"],
+)  # fmt: skip
+def test_a_layer_that_is_only_named_like_a_target_must_pass_its_gradient_on(audited, forward):
+    update = "W -= 0.01 * X.T @ d" if "layer" in forward else "W -= 0.01 * X.T @ (d * target_word)"
+    assert not audited(forward=forward, hidden="pass", update=update).ok
+
+
+@pytest.mark.parametrize(
+    "lines, status",
+    [(dict(before="def truncated_normal():\n    pass"), "fail"), (dict(cost=STEP["cost"] + "; truncate = 4"), "inconclusive")],
+)  # fmt: skip
+def test_only_the_training_code_can_say_that_it_is_truncated(audited, lines, status):
+    assert audited(**NO_SHORT_FIX, **lines).status == status
+
+
+@pytest.mark.parametrize("operator, status", [("-=", "pass"), ("+=", "fail")])
+def test_the_logarithm_of_a_small_error_is_no_likelihood(audited, operator, status):
+    report = audited(
+        before="V, Y = V / 9, Y / 9",
+        cost="loss = np.log(np.mean((out - Y) ** 2))",
+        error="d = (out - Y) / np.sum((out - Y) ** 2)",
+        update=f"W {operator} 0.01 * X.T @ e",
+    )
+    assert report.status == status
 
 
 def test_a_doubt_still_points_at_a_line(audited):
