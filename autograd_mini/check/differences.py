@@ -35,7 +35,7 @@ class Differences:
         self.f, self.layout, self.epsilon = f, Layout(values), EPSILONS[precision]
         self.x, self.centre = self.layout.join(values), f(values)
         self.scales = np.maximum(abs(self.x), 1)
-        # From step to step. A whole number could keep time with a periodic function.
+        # Steps shrink by an irrational ratio, so that they cannot all be multiples of a period.
         self.shrink = math.e**2 if precision == "float64" else math.e**0.7
         self.random = np.random.default_rng(0)
         self.noise = max(self.epsilon * abs(self.centre), self._jitter())

@@ -47,7 +47,7 @@ def gradcheck(f: Function, *args: Tree, order: int = 1, rtol: float | None = Non
 
 
 def _to_differentiate(leaves: list[Leaf]) -> list[int]:
-    """The first kind that there is: marked in PyTorch, foreign and floating, floating, whole."""
+    """Those with `requires_grad`; else PyTorch's or JAX's floats; else floats; else integers."""
     kinds = [
         lambda leaf: is_foreign(leaf) and getattr(leaf, "requires_grad", False),
         lambda leaf: is_foreign(leaf) and is_float(leaf),

@@ -32,9 +32,7 @@ class Library:
         return np.array(value)
 
     def pull_back(self, f: OfArrays, inputs: list[Array], cotangents: Cotangents) -> list[Array]:
-        results, pull_back = vjp(
-            lambda xs: f([x.copy() for x in xs]), inputs
-        )  # for `f` to write to
+        results, pull_back = vjp(lambda xs: f([x.copy() for x in xs]), inputs)  # `f` may write
         return pull_back(cotangents(results))[0]
 
     def in_float64(self) -> AbstractContextManager[object]:

@@ -26,6 +26,11 @@ class Row:
     tensor: str = ""  # the name of the tensor that it belongs to, for diagrams
 
 
+def status_of(rows: list[Row]) -> str:
+    found = {row.status for row in rows}
+    return "fail" if "fail" in found else "pass" if found == {"pass"} else "inconclusive"
+
+
 @dataclass(repr=False)
 class Report:
     """`status` is "pass", "fail" or "inconclusive". Only a pass is true."""
@@ -37,8 +42,7 @@ class Report:
 
     @property
     def status(self) -> str:
-        found = {row.status for row in self.rows}
-        return "fail" if "fail" in found else "pass" if found == {"pass"} else "inconclusive"
+        return status_of(self.rows)
 
     @property
     def ok(self) -> bool:

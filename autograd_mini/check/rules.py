@@ -21,6 +21,7 @@ from .report import Row
 from .verdict import judge
 
 MOST_USES = 200
+SCALAR_WEIGHT = -2.0  # the cotangent of a scalar result; reports divide by it again
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Subject:
     def scalar(self, order: int) -> Scalar:
         def weighted(values: list[np.ndarray]) -> float:
             results = list(map(as_float64, self.results(order)(self.inputs(values))))
-            return float(sum(map(np.vdot, results, _weights(results))) / -2)
+            return float(sum(map(np.vdot, results, _weights(results))) / SCALAR_WEIGHT)
 
         return weighted
 
@@ -51,7 +52,10 @@ class Subject:
     ) -> list[Row]:
         differences = Differences(self.scalar(order), self.values, self.precision)
         try:
-            given = [as_float64(g) / -2 for g in self.results(order + 1)(self.inputs(self.values))]
+            given = [
+                as_float64(g) / SCALAR_WEIGHT
+                for g in self.results(order + 1)(self.inputs(self.values))
+            ]
         except (ValueError, LostGradient) as error:
             return [Row(names[0], self.values[0].shape, np.nan, None, "fail", [str(error)])]
         truths = differences.truths(given, self.precision, rtol)
@@ -70,7 +74,7 @@ def _weights(results: list[Array]) -> list[np.ndarray]:
     """Fixed and random, so that errors cannot cancel. Never 1, which hides a forgotten `g`."""
     shapes, random = [tuple(np.shape(y)) for y in results], np.random.default_rng(0)
     if len(shapes) == 1 and np.prod(shapes[0]) == 1:
-        return [np.full(shapes[0], -2.0)]
+        return [np.full(shapes[0], SCALAR_WEIGHT)]
     draws = [random.uniform(-2, 2, shape) for shape in shapes]
     return [np.asarray(draw + np.sign(draw)) for draw in draws]
 

@@ -236,12 +236,9 @@ class _Rewriter(ast.NodeTransformer):
     def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
         """`a[i] += v` becomes `c = a; k = i; c[k] = iadd(c[k], v)`, so each part runs once."""
         target, lines = self.visit(node.target), []
-        for field in {ast.Attribute: ["value"], ast.Subscript: ["value", "slice"]}.get(
-            type(target), []
-        ):
-            lines.append(
-                ast.Assign([ast.Name(f"__{field}__", ast.Store())], getattr(target, field))
-            )
+        for field in [name for name in ("value", "slice") if hasattr(target, name)]:
+            variable = ast.Name(f"__{field}__", ast.Store())
+            lines.append(ast.Assign([variable], getattr(target, field)))
             setattr(target, field, _load(f"__{field}__"))
         old = type(target)(**{**dict(ast.iter_fields(target)), "ctx": ast.Load()})
         new = self.report("operate", node, _operator(node.op, "i"), old, self.result(node.value))

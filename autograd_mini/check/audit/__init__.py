@@ -1,7 +1,7 @@
 """Audits a program's hand-written backpropagation, as it is.
 
-running     runs it (programs), rewritten by `autograd_mini.source`, for a few rounds of training,
-            and again for each further model (sequels)
+running     runs it (programs, reachable), rewritten by `autograd_mini.source`, for a few rounds
+            of training, and again for each further model (later_models)
 recording   notes each operation on a tape (tape, tracking, minimizers)
 updates     finds the parameters, and `rounds` the rounds (impostors; returned, for gradients)
 costs       finds what the program is meant to reduce, and `assumed` what it may be if it has none
@@ -10,7 +10,7 @@ case        replays a round (replay, truth, patchwork), and holds each update ag
 judging     chooses among costs (readings, penalties, overlooked, excuses), and gives the verdict
 locating    ranks the suspects, by which values are true gradients (landmarks)
 planning    lists what to try. Edits to an expression (edits, vocabulary, constants) are tried on
-            the tape (searching, scopes, guards), and others by a new run (restructuring)
+            the tape (searching, scopes, protection), and others by a new run (restructuring)
 repairing   goes through that list, picks the likeliest that works (style), and proves it (proving)
 reporting   says so (mistakes), and what was not reached (coverage)
 """
@@ -22,13 +22,13 @@ from pathlib import Path
 
 from .coverage import unreached
 from .judging import ROUNDS, Verdict, judge_rounds
+from .later_models import SECONDS, LaterModel, has_further_updates
 from .mistakes import Mistake
 from .programs import Call, Program, Script
-from .proving import Draft
+from .proving import EditedProgram
 from .repairing import Repair
-from .reporting import AuditReport, excused, failed, passed
+from .reporting import AuditReport, excused, failed, without_fault
 from .running import Run, unattended
-from .sequels import SECONDS, Sequel, has_further_updates
 from .tape import Unclear
 
 __all__ = ["AuditReport", "Mistake", "audit"]
@@ -79,12 +79,12 @@ def _audited(subject: Program) -> AuditReport:
         return AuditReport("nothing could be checked", [], notes)
     if verdict.status != "fail":
         if notes and len(run.rounds) < ROUNDS:
-            return passed(verdict.doubt(run.crash))
+            return without_fault(verdict.doubt(run.crash))
         verdict.notes += notes  # as when a report at the end fails, long after the training began
         return _with_later_models(verdict, subject, run)
     repair = Repair(run.seconds, time.thread_time() - started)
     try:
-        fixes = repair.fixes(Draft(subject, {}, verdict, 3 + 5 * run.seconds))
+        fixes = repair.fixes(EditedProgram(subject, {}, verdict, 3 + 5 * run.seconds))
     except REPLAY_ERRORS:  # the verdict stands without them
         fixes = []
     if verdict.excuse and not fixes:
@@ -94,8 +94,8 @@ def _audited(subject: Program) -> AuditReport:
 
 
 def _with_later_models(verdict: Verdict, subject: Program, run: Run) -> AuditReport:
-    report, sequel = passed(verdict), _sequel(subject, run)
-    later = _audited(sequel) if sequel else None
+    report, later_model = without_fault(verdict), _later_model(subject, run)
+    later = _audited(later_model) if later_model else None
     if later is None or not later.rows:
         report.notes += unreached(verdict.case, run.reached)
     elif later.status == "fail":
@@ -107,15 +107,15 @@ def _with_later_models(verdict: Verdict, subject: Program, run: Run) -> AuditRep
     return report
 
 
-def _sequel(subject: Program, run: Run) -> Script | None:
+def _later_model(subject: Program, run: Run) -> Script | None:
     if not (isinstance(subject, Script) and run.recorder.is_stopped and run.chains):
         return None
     if not has_further_updates(run.texts, run.reached):
         return None
     sites = {update.total.site for chain in run.chains for update in chain}
     audited = {(site.file, site.line) for site in sites if site}
-    audited |= subject.sequel.audited if subject.sequel else set()
-    return Script(subject.path, subject.argv, Sequel(audited, SECONDS + 2 * run.seconds))
+    audited |= subject.later_model.audited if subject.later_model else set()
+    return Script(subject.path, subject.argv, LaterModel(audited, SECONDS + 2 * run.seconds))
 
 
 def _program(program: object, args: tuple[object, ...], options: dict[str, object]) -> Program:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .costs import Cost, sum_of
-from .replay import GUARD, Replay, plain
+from .replay import GUARD, Replay, as_floats
 from .rounds import Round
 from .tape import (
     ACTIVATING,
@@ -89,9 +89,9 @@ def _spoilt_errors(round: Round) -> list[Error]:
             and data
             and outputs
             and data[0] not in round.trained
-            and np.ptp(plain(data[0].value))
+            and np.ptp(as_floats(data[0].value))
         ):
-            errors.append(Error(step, outputs[0], plain(data[0].value)))
+            errors.append(Error(step, outputs[0], as_floats(data[0].value)))
     return [error for error in errors if error]
 
 
@@ -103,19 +103,19 @@ def _error(round: Round, step: Step) -> Error | None:
         output = step  # probabilities[rows, labels] -= 1
         while output.kind == "setitem" and output.site is step.site:
             output = output.args[0]
-        return Error(step, output, np.round(plain(output.value) - plain(step.value)))
+        return Error(step, output, np.round(as_floats(output.value) - as_floats(step.value)))
     listed = [arg for arg in step.args if isinstance(arg, list | tuple)]
     if step.kind == "subtract" and listed and len(live) == 1 and live[0] in step.args:
-        return Error(step, live[0], plain(filled(listed[0], recorded)))
+        return Error(step, live[0], as_floats(filled(listed[0], recorded)))
     if len(step.parents) != 2 or len(live) != 1 or (live[0] in round.alone and live[0].size > 1):
         return None
     other = next(parent for parent in step.parents if parent is not live[0])
     if other.size < step.size and stripped(other).kind in ("mean", "sum"):
         return None  # one number for all samples is no target
     if step.kind == "subtract" and not any(step is update.total for update in round.updates):
-        return Error(step, _activated(round, live[0], step), plain(other.value))
+        return Error(step, _activated(round, live[0], step), as_floats(other.value))
     if step.kind == "divide" and step.args[1] is live[0] and other.size == step.size:
-        target = abs(plain(other.value))  # as in -y / p
+        target = abs(as_floats(other.value))  # as in -y / p
         return Error(step, live[0], target / (target.max() or 1))
     return None
 
@@ -150,7 +150,7 @@ def _costs_of(round: Round, errors: list[Error]) -> Iterator[Cost]:
         )
 
     def difference(graph: Graph, error: Error) -> Value:
-        return plain(graph.replay(error.output)) - error.target
+        return as_floats(graph.replay(error.output)) - error.target
 
     def squared(graph: Graph) -> Value:
         return sum_of([np.sum((graph(e.output) - e.target) ** 2) / 2 for e in errors])
@@ -167,7 +167,7 @@ def _costs_of(round: Round, errors: list[Error]) -> Iterator[Cost]:
     if any(region[-1] is not step for step, region in ends.items()):
 
         def own_slope(graph: Graph, error: Error) -> Value:
-            size = abs(plain(graph.replay(ends[error.step][-1])))
+            size = abs(as_floats(graph.replay(ends[error.step][-1])))
             return size * np.sign(difference(graph, error))
 
         changes = [step for region in ends.values() for step in region[1:] if step.is_float]
@@ -234,9 +234,8 @@ def _sigmoid_sign(round: Round, output: Step, step: Step) -> int:
     """1 if `output` is the sigmoid of `step`, −1 if of its negative, and otherwise 0."""
     if step.shape != output.shape or not step.is_float:
         return 0
-    starts = {start: start.value for start in round.starts}
     try:
-        got = plain(Replay(round, {**starts, step: step.value * 0 + 0.7})(output))
+        got = as_floats(Replay(round, {**round.start_values, step: step.value * 0 + 0.7})(output))
     except (ValueError, TypeError, IndexError, Unclear):
         return 0
     return sum(sign for sign in (1, -1) if np.allclose(got, 1 / (1 + np.exp(-0.7 * sign))))

@@ -27,12 +27,6 @@ def _fractions(names: dict[str, float]) -> Iterator[tuple[list[str], list[str], 
         for chosen in itertools.combinations(names.items(), count):
             parts = [("2", 2.0)] * has_two + list(chosen)
             for powers in itertools.product((1, -1), repeat=len(parts)):
-                sides = [
-                    [p[0] for p, k in zip(parts, powers, strict=True) if k == side]
-                    for side in (1, -1)
-                ]
-                yield (
-                    sides[0],
-                    sides[1],
-                    math.prod(p[1] ** k for p, k in zip(parts, powers, strict=True)),
-                )
+                pairs = list(zip(parts, powers, strict=True))
+                over, under = ([name for (name, _), k in pairs if k == side] for side in (1, -1))
+                yield over, under, math.prod(value**k for (_, value), k in pairs)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...source import Site
-from .replay import plain
+from .replay import as_floats
 from .rounds import Round, fingerprint
 from .tape import REARRANGING, Step, Value, ancestors, descendants, in_order, place, stripped
 from .truth import Graph
@@ -27,8 +27,8 @@ class Cost:
     outputs: list[Step]  # the last steps of the forward pass
     total: Callable[[Graph], Value]
     family: str  # "log", "square" or "other"
-    is_own: bool = False
-    rules: bool = False  # whether a gradient that differs from this cost's is wrong
+    is_reported: bool = False  # by the program, and not assumed by the audit
+    is_binding: bool = False  # whether a gradient that differs from this cost's is wrong
     is_same_pass: bool = False  # whether it is of the samples that the update used
     is_named: bool = False
     sense: int = 1  # -1 for something to increase, such as a likelihood
@@ -37,11 +37,11 @@ class Cost:
     site: Site | None = None
 
 
-def own_costs(round: Round) -> list[Cost]:
+def reported_costs(round: Round) -> list[Cost]:
     """The numbers that the program works out from the parameters, and then only reports."""
     if round.returned_cost:
-        cost = _own_cost(round, [round.returned_cost])
-        cost.rules = True
+        cost = _reported_cost(round, [round.returned_cost])
+        cost.is_binding = True
         return [cost]
     results = {u.total for u in round.updates} | {u.change for u in round.updates}
     scaled = [p for u in round.updates if u.change.kind == "multiply" for p in u.change.parents]
@@ -71,26 +71,27 @@ def own_costs(round: Round) -> list[Cost]:
     ]
     inner = ancestors([parent for step in numbers for parent in step.parents], smooth)
     by_site = defaultdict(list)
-    for step in in_order({_reported(round, step) for step in numbers if step not in inner}):
+    for step in in_order({_unwrapped(round, step) for step in numbers if step not in inner}):
         by_site[step.site, _caller(step)].append(step)
-    costs = [_own_cost(round, steps) for steps in by_site.values()]
-    costs += [_own_cost(round, s[:1]) for s in by_site.values() if len(s) == 2]  # train, then test
+    costs = [_reported_cost(round, steps) for steps in by_site.values()]
+    costs += [
+        _reported_cost(round, s[:1]) for s in by_site.values() if len(s) == 2
+    ]  # train, then test
     parts = costs[: len(by_site)] if len(by_site) <= 3 else []
     if len(parts) > 1:  # terms that are only reported apart
-        costs.append(_own_cost(round, [step for cost in parts for step in cost.outputs]))
-        costs[-1].title, costs[-1].rules = f"{costs[-1].title} plus the other terms", False
+        costs.append(_reported_cost(round, [step for cost in parts for step in cost.outputs]))
+        costs[-1].title, costs[-1].is_binding = f"{costs[-1].title} plus the other terms", False
     # A data term that is printed beside the total is only a part of the cost.
-    wholes = [cost for cost in costs if cost.has_penalty and cost.rules]
+    wholes = [cost for cost in costs if cost.has_penalty and cost.is_binding]
     costs = [c for c in costs if c.has_penalty or not any(_is_part(c, whole) for whole in wholes)]
-    if any(cost.rules and cost.is_named for cost in costs):
+    if any(cost.is_binding and cost.is_named for cost in costs):
         costs = [cost for cost in costs if cost.is_named]
-    return sorted(costs, key=lambda cost: (not cost.rules, not cost.is_named))[:4]
+    return sorted(costs, key=lambda cost: (not cost.is_binding, not cost.is_named))[:4]
 
 
 def _caller(step: Step) -> Site | None:
     """Where a function's result is first put. One function may give the cost of several things."""
-    scope = step.site and step.site.scope
-    return next((site for _, site in step.aliases if site.scope is not scope), None)
+    return next((site for _, site in step.aliases if site.scope is not step.scope), None)
 
 
 def _line_above(round: Round, step: Step) -> Iterator[Step]:
@@ -111,7 +112,7 @@ def _is_part(part: Cost, whole: Cost) -> bool:
     return not sources.isdisjoint(round.upstream(whole.outputs))
 
 
-def _reported(round: Round, last: Step) -> Step:
+def _unwrapped(round: Round, last: Step) -> Step:
     """The cost itself, where `last` may be `abs(previous - cost)` or the root of it."""
     line = list(_line_above(round, last))
     named = [k for k, step in enumerate(line) if COST_WORDS.fullmatch(step.name)]
@@ -125,7 +126,7 @@ def _is_length(step: Step) -> bool:
     return step.kind == "norm" and len(step.args) == 1 and not step.options
 
 
-def _own_cost(round: Round, steps: list[Step]) -> Cost:
+def _reported_cost(round: Round, steps: list[Step]) -> Cost:
     last, upstream = steps[-1], round.upstream(steps)
     assert last.site is not None
     known = {fingerprint(step) for step in round.needed}
@@ -148,20 +149,20 @@ def _own_cost(round: Round, steps: list[Step]) -> Cost:
         family == "log"
         and not of_squares
         and not re.search("loss|cost", words.lower())
-        and sum(plain(s.value).sum() for s in steps) < 0
+        and sum(as_floats(s.value).sum() for s in steps) < 0
     )
     is_same_pass = _is_same_pass(round, upstream)
     is_hinge = is_named and any(step.kind in ("maximum", "max", "where") for step in data_term)
-    origin = _origin(round, last)
+    origin = _where_computed(round, last)
     return Cost(
         round,
         f"the cost on {place(origin)}",
         steps,
         lambda graph: sum_of([_term(graph, step) for step in steps]),
         family,
-        is_own=True,
+        is_reported=True,
         site=origin.site,
-        rules=(family != "other" or is_hinge) and is_same_pass,
+        is_binding=(family != "other" or is_hinge) and is_same_pass,
         is_same_pass=is_same_pass,
         is_named=is_named,
         sense=-1 if is_likelihood or GAIN_WORDS.search(last.name) else 1,
@@ -172,12 +173,11 @@ def _own_cost(round: Round, steps: list[Step]) -> Cost:
 
 
 def _term(graph: Graph, step: Step) -> Value:
-    return (
-        np.sum(graph(step)) if step.shape else graph(step) ** 2 if _is_length(step) else graph(step)
-    )
+    value = graph(step)
+    return np.sum(value) if step.shape else value**2 if _is_length(step) else value
 
 
-def _origin(round: Round, last: Step) -> Step:
+def _where_computed(round: Round, last: Step) -> Step:
     """Where the cost is worked out, rather than where it is added to a running total."""
     line = list(_line_above(round, last))
     return next((s for s in line if s.kind != "add" and s.kind not in REARRANGING), line[-1])

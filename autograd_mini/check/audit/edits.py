@@ -157,14 +157,8 @@ def terms(node: ast.expr, role: str, words: Vocabulary) -> Replacements:
         first = ast.unparse(node.left.left)  # type: ignore[attr-defined]
         yield from (f"({first}) * ({slope})" for slope in _slopes(words))
     for value in words.values:
-        yield from (
-            value,
-            f"-{value}",
-            f"_ + {value}",
-            f"_ - {value}",
-            f"{value} - _",
-            f"_ / {value}",
-        )
+        yield from (value, f"-{value}")
+        yield from (f"_ + {value}", f"_ - {value}", f"{value} - _", f"_ / {value}")
     for weight in words.weights:
         yield f"{weight}.T"
         yield from (f"{weight}.T @ _", f"_ @ {weight}.T", f"{weight} @ _", f"_ @ {weight}")
@@ -242,9 +236,8 @@ def _other_constants(value: object, role: str) -> Iterator[str]:
     if isinstance(value, bool):
         yield repr(not value)
     elif isinstance(value, int | float):
-        others = [value - 1, value + 1, 0, 1, -1] + (
-            [] if role == INDEX else [2, -value, 2 * value]
-        )
+        others = [value - 1, value + 1, 0, 1, -1]
+        others += [] if role == INDEX else [2, -value, 2 * value]
         yield from map(repr, dict.fromkeys(others))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .case import Case
 from .costs import is_log_of_squares, is_square
-from .replay import plain
+from .replay import as_floats
 from .rounds import Round
 
 SOLVING = "inv", "pinv", "solve", "lstsq"
@@ -27,11 +27,11 @@ def find_excuse(case: Case, others: list[Case], reports_cost: bool) -> Excuse | 
     kinds = {step.kind for step in round.needed - case.forward} if round.updates else set()
     if kinds.intersection(SOLVING):
         return Excuse("The update solves equations, as in Newton's method.", True)
-    ruling = [other for other in others if other.cost.rules and other is not case]
+    binding = [other for other in others if other.cost.is_binding and other is not case]
     if (
         round.updates
         and not case.is_off_by_factors
-        and any(map(_has_true_gradients, [case, *ruling]))
+        and any(map(_has_true_gradients, [case, *binding]))
     ):
         return Excuse("The true gradient is computed, but then changed in an unknown way.", True)
     if "norm" in kinds and all(case.intakes[u].is_plain for u in round.updates):
@@ -44,9 +44,9 @@ def find_excuse(case: Case, others: list[Case], reports_cost: bool) -> Excuse | 
         return Excuse("The backward pass seems to be truncated on purpose.")
     if any(step.is_margin_test and not step.shape for step in round.needed):
         return Excuse("The update branches on a margin, in a form that the audit does not know.")
-    if not cost.is_own and len(cost.outputs) > 2 and not round.needed.issuperset(cost.outputs):
+    if not cost.is_reported and len(cost.outputs) > 2 and not round.needed.issuperset(cost.outputs):
         return Excuse("The gradients of some samples are computed, but never applied.")
-    if not cost.rules and not case.witnesses and (cost.is_own or not reports_cost):
+    if not cost.is_binding and not case.confirmed and (cost.is_reported or not reports_cost):
         return Excuse("The updates follow neither a cost of the program's nor a usual one.")
     return None
 
@@ -70,7 +70,7 @@ def may_be_gain(case: Case) -> bool:
         if is_square(step) and step not in case.round.needed and (slope < 0).all():
             return True
         is_log = step.kind == "log" and not is_log_of_squares(case.round, step)
-        if is_log and (plain(step.value) <= 0).all() and (slope > 0).any():
+        if is_log and (as_floats(step.value) <= 0).all() and (slope > 0).any():
             return True
     return False
 
@@ -81,12 +81,14 @@ def _has_true_gradients(case: Case) -> bool:
     def has_true_gradient(name: str) -> bool:
         (parameter, *others), size = case.round.groups[name], case.truths[name][0].size
         steps = case.round.upstream([parameter.new]) - case.forward
-        given = case.given(name, case.replays)
+        given = case.givens[name]
         if others or given is None or np.allclose(given[-1], given[-1, 0], 1e-6, 0):
             return False  # one number for all entries is a wrong sum, and never a choice
-        for step in (s for s in steps if s.size == size and s.is_float and not s.is_passing):
-            values = [np.broadcast_to(plain(replay(step)), step.shape) for replay in case.replays]
-            if case.own_rate(name, np.reshape(values, (-1, size))):
+        for step in (s for s in steps if s.size == size and s.is_float and not s.is_partial_write):
+            values = [
+                np.broadcast_to(as_floats(replay(step)), step.shape) for replay in case.replays
+            ]
+            if case.fitted_rate(name, np.reshape(values, (-1, size))):
                 return True
         return False
 
@@ -95,9 +97,9 @@ def _has_true_gradients(case: Case) -> bool:
 
 def _is_mixture(case: Case, other: Case) -> bool:
     """Whether the updates follow a weighted sum of two costs that are only reported apart."""
-    given = {name: case.given(name, case.replays) for name in case.truths}
+    given = case.givens
     parts = [part.ravel() / case.stated[name] for name, part in given.items() if part is not None]
-    if other is case or not case.cost.is_own or len(parts) < len(given):
+    if other is case or not case.cost.is_reported or len(parts) < len(given):
         return False
     steps = np.concatenate(parts)
     truths = np.transpose(

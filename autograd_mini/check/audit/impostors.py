@@ -1,9 +1,9 @@
 """Values that are stepped as parameters are, round after round, and yet are not trained."""
 
 from .assumed import standard_costs
-from .costs import own_costs
+from .costs import reported_costs
 from .rounds import Round
-from .tape import ACTIVATING, Span, ancestors
+from .tape import ACTIVATING, Span, ancestors, descendants
 from .updates import Parameter
 
 
@@ -17,13 +17,8 @@ def untrained(round: Round) -> list[Parameter]:
 
 def _is_state(round: Round, parameter: Parameter) -> bool:
     """Whether it only ever meets its like, entry by entry: a running mean, or a momentum."""
-    steps, shape = [parameter.old], parameter.old.shape
-    for step in steps:
-        users = [user for user in step.users if user in round.needed and user not in steps]
-        if any(user.shape != shape or user.kind in {"dot", *ACTIVATING} for user in users):
-            return False
-        steps += users
-    return True
+    steps = descendants([parameter.old], round.needed) - {parameter.old}
+    return all(s.shape == parameter.old.shape and s.kind not in {"dot", *ACTIVATING} for s in steps)
 
 
 def _has_no_data(round: Round) -> bool:
@@ -32,7 +27,7 @@ def _has_no_data(round: Round) -> bool:
     sources = ancestors(round.inputs(round.needed), Span())
     if any(step.size > 1 for step in sources):
         return False
-    costs = [round.inputs(round.upstream(cost.outputs)) for cost in own_costs(round)]
+    costs = [round.inputs(round.upstream(cost.outputs)) for cost in reported_costs(round)]
     arrays = [{step for step in steps if step.size > 1} for steps in costs]
     data = {
         parent

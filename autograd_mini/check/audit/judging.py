@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...source import Site
-from ..report import Row
+from ..report import Row, status_of
 from .assumed import standard_costs
 from .case import Case
-from .costs import Cost, is_square, own_costs
+from .costs import Cost, is_square, reported_costs
 from .excuses import Excuse, find_excuse, may_be_gain
 from .locating import reads_new_weights
 from .overlooked import (
@@ -25,8 +25,8 @@ from .overlooked import (
 )
 from .penalties import mismatched_decay
 from .readings import best_reading
-from .replay import plain, verify
-from .rounds import Round, group_name, is_zero, trait
+from .replay import as_floats, verify
+from .rounds import Round, code_path, group_name, is_zero
 from .tape import RATE_WORDS, Span, Step, Unclear, ancestors, in_order, place, stripped
 
 ROUNDS = 3  # to judge, besides a later one in which the program computes its cost
@@ -47,8 +47,7 @@ class Verdict:
 
     @property
     def status(self) -> str:
-        found = {row.status for row in self.rows}
-        return "fail" if "fail" in found else "pass" if found == {"pass"} else "inconclusive"
+        return status_of(self.rows)
 
     def doubt(self, reason: str) -> "Verdict":
         for row in self.rows:
@@ -59,10 +58,10 @@ class Verdict:
 
 def judge_rounds(rounds: dict[int, Round]) -> Verdict:
     """The first failure in the first few rounds, or else the pass that took least on trust."""
-    own = {number: own_costs(round) for number, round in rounds.items()}
+    own = {number: reported_costs(round) for number, round in rounds.items()}
     reported = [cost for costs in own.values() for cost in costs if cost.family != "other"]
     reported = [cost for cost in reported if cost.is_named] or reported
-    with_cost = [number for number in rounds if any(cost.rules for cost in own[number])]
+    with_cost = [number for number in rounds if any(cost.is_binding for cost in own[number])]
     verdicts: list[Verdict] = []
     failures: list[Verdict] = []
     problems = []
@@ -73,26 +72,24 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
             problems.append(problem)
             continue
         verdict.number = number
-        if verdict.status == "pass" and verdict.case.cost.is_own:  # now it is known to be the cost
+        if verdict.status == "pass" and verdict.case.cost.is_reported:  # so that is the cost
             for cost in itertools.chain(*own.values()):
-                cost.rules |= cost.title == verdict.case.cost.title and cost.is_same_pass
+                cost.is_binding |= cost.title == verdict.case.cost.title and cost.is_same_pass
         if verdict.status == "inconclusive" and verdict.notes and not (with_cost or failures):
             return verdict  # a doubt with a reason, which a round at zero weights may not raise
         if verdict.status != "fail":
             verdicts.append(verdict)
         elif not verdicts or _counts(verdict.case, verdicts[0].case):
             failures.append(verdict)
-            if all(truth[0].any() for truth in verdict.case.truths.values()):
+            if _nonzero_count(verdict.case) == len(verdict.case.truths):
                 break  # else a later round may show more, as when this sample is all zeros
     if failures:
-        return max(
-            failures,
-            key=lambda v: (v.case.cost.is_own, sum(t[0].any() for t in v.case.truths.values())),
-        )
+        return max(failures, key=lambda v: (v.case.cost.is_reported, _nonzero_count(v.case)))
     if not verdicts:
         raise problems[0]
     best = min(
-        verdicts, key=lambda v: (v.status != "pass", not v.case.cost.is_own, -_evidence(v.case))
+        verdicts,
+        key=lambda v: (v.status != "pass", not v.case.cost.is_reported, -len(v.case.confirmed)),
     )
     if best.status == "pass":
         best.notes += dict.fromkeys(n for v in verdicts for n in _trusted(v.case, best.case.cost))
@@ -103,47 +100,49 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
     return _across_rounds(best, passed) if passed else best
 
 
+def _nonzero_count(case: Case) -> int:
+    return sum(truth[0].any() for truth in case.truths.values())
+
+
 def _informative(rounds: dict[int, Round]) -> Iterator[int]:
     """The first few, and those in which the training does something that they did not."""
     seen: set[object] = set()
     for position, (number, round) in enumerate(rounds.items()):
         steps = round.needed - round.starts
-        traits: set[object] = {(trait(step), round.live.issuperset(step.parents)) for step in steps}
-        traits |= {
-            trait(p) for update in round.updates for p in [update.change, *update.change.parents]
-        }
-        if position < ROUNDS or traits - seen:
+        paths: set[object] = {(code_path(s), round.live.issuperset(s.parents)) for s in steps}
+        paths |= {code_path(s) for u in round.updates for s in [u.change, *u.change.parents]}
+        if position < ROUNDS or paths - seen:
             yield number
-        seen |= traits
+        seen |= paths
 
 
 def _counts(failed: Case, first: Case) -> bool:
     """Not if it only failed against an assumed cost, in a program whose own is an unusual one."""
     usual = (best_reading(first.round, cost) for cost in standard_costs(first.round))
-    return failed.cost.is_own or failed.is_right or any(case.is_right for case in usual)
+    return failed.cost.is_reported or failed.is_right or any(case.is_right for case in usual)
 
 
 def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
     """`reported` are the costs from all rounds, even those computed on other samples."""
     verify(round, round.needed)
-    if not all(np.isfinite(plain(p.old.value)).all() for p in round.parameters):
+    if not all(np.isfinite(as_floats(p.old.value)).all() for p in round.parameters):
         raise Unclear("The parameters are infinite or NaN before they are updated.")
     if _has_no_rate(round):
         raise Unclear("The learning rate is zero.")  # as at the start of a warm-up
     cases = []
     for cost in own:
-        if cost.rules or _work(round.upstream(cost.outputs)) < 3 * _work(round.needed):
+        if cost.is_binding or _work(round.upstream(cost.outputs)) < 3 * _work(round.needed):
             cases.append(best_reading(round, cost))
-            may_flip = cost.sense > 0 and round.updates and not cases[-1].witnesses
+            may_flip = cost.sense > 0 and round.updates and not cases[-1].confirmed
             if may_flip and cases[-1].is_off_by_factors:
                 flipped = best_reading(round, replace(cost, sense=-cost.sense))
                 if flipped.is_right and may_be_gain(flipped):
                     cases[-1] = flipped
-            if cases[-1].is_right and cases[-1].witnesses and not _is_trivial(cases[-1]):
+            if cases[-1].is_right and cases[-1].confirmed and not _is_trivial(cases[-1]):
                 return _verdict(cases[-1])
-    ruling = [case for case in cases if case.cost.rules and not _is_saturated(case)]
+    binding = [case for case in cases if case.cost.is_binding and not _is_saturated(case)]
     standards = standard_costs(round)
-    if not ruling and (families := {cost.family for cost in reported}):
+    if not binding and (families := {cost.family for cost in reported}):
         standards = [
             c for c in standards if c.family in families or (c.family == "other" and c.is_trusted)
         ] or standards
@@ -151,32 +150,31 @@ def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
     for cost in standards:
         guesses.append(best_reading(round, cost))
         if guesses[-1].is_right and any(truth.any() for truth in guesses[-1].truths.values()):
-            return _standard_pass(guesses[-1], ruling, cases, reported)
-    if not ruling and not guesses:  # as for a function that is minimised for its own sake
-        ruling = [
+            return _standard_pass(guesses[-1], binding, cases, reported)
+    if not binding and not guesses:  # as for a function that is minimised for its own sake
+        binding = [
             case
             for case in cases
             if (case.cost.is_named or case.cost.family != "other") and not _reads_arrays(case)
         ]
     guesses = [case for case in guesses if case.cost.is_trusted]
-    if not ruling and not guesses:
+    if not binding and not guesses:
         raise Unclear(
             f"The program updates {', '.join(round.groups)}, but the audit found no cost, and no "
             "comparison of outputs with targets. Compute the cost in each step, before the update."
         )
-    best, *rivals = sorted(ruling or guesses, key=lambda case: -_evidence(case))
+    best, *rivals = sorted(binding or guesses, key=lambda case: -len(case.confirmed))
     verdict = _verdict(best)
-    verdict.rivals = [c for c in rivals if not ruling or _evidence(c) == _evidence(best)][:2]
+    rivals = [case for case in rivals if not binding or len(case.confirmed) == len(best.confirmed)]
+    verdict.rivals = rivals[:2]
     verdict.excuse = find_excuse(best, cases, bool(reported)) if verdict.status == "fail" else None
     return verdict
 
 
 def _has_no_rate(round: Round) -> bool:
     """Whether nothing moves, although there are gradients."""
-    if (
-        not all(np.array_equal(p.old.value, p.new.value) for p in round.parameters)
-        or not round.updates
-    ):
+    is_still = all(np.array_equal(p.old.value, p.new.value) for p in round.parameters)
+    if not (is_still and round.updates):
         return False
     factors = ancestors([update.change for update in round.updates], Span(first=round.begun))
     constants = {parent for step in factors if step.kind == "multiply" for parent in step.parents}
@@ -189,15 +187,11 @@ def _has_no_rate(round: Round) -> bool:
 def _is_trivial(case: Case) -> bool:
     """Whether the cost is just some number that is linear in the parameters, and proves nothing."""
     is_linear = all(len(t) > 1 and np.array_equal(t[0], t[1]) for t in case.truths.values())
-    return is_linear and not (case.cost.is_named or case.cost.rules)
+    return is_linear and not (case.cost.is_named or case.cost.is_binding)
 
 
 def _work(steps: set[Step]) -> int:
     return sum(step.size + 100 for step in steps)
-
-
-def _evidence(case: Case) -> int:
-    return len(case.witnesses)
 
 
 def _reads_arrays(case: Case) -> bool:
@@ -214,20 +208,20 @@ def _is_saturated(case: Case) -> bool:
         step: 1e-300 if stripped(step).kind in ("divide", "softmax", "expit") else 1e-12
         for step in logs
     }
-    tiny = any(plain(case.replays[0](step)).min() < least[step] for step in logs)
+    tiny = any(as_floats(case.replays[0](step)).min() < least[step] for step in logs)
     return not case.round.returned_cost and case.cost.family == "log" and (tiny or not is_finite)
 
 
 def _standard_pass(
-    guess: Case, ruling: list[Case], own: list[Case], reported: list[Cost]
+    guess: Case, binding: list[Case], own: list[Case], reported: list[Cost]
 ) -> Verdict:
     """The updates follow a standard cost, but none that the program computes."""
-    for case in ruling:
+    for case in binding:
         flipped = best_reading(case.round, replace(case.cost, sense=-case.cost.sense))
         if flipped.is_right and case.round.updates:
             return _verdict(flipped)
-    if ruling:
-        verdict = _verdict(max(ruling, key=_evidence))
+    if binding:
+        verdict = _verdict(max(binding, key=lambda case: len(case.confirmed)))
         verdict.two_costs = verdict.case.cost.site, guess.cost.site
         verdict.notes.append(
             f"The gradients are those of {guess.cost.title}. If that is the one you mean, "
@@ -282,26 +276,21 @@ def _verdict(case: Case) -> Verdict:
 
 def _trusted(case: Case, cost: Cost) -> Iterator[str]:
     """What a pass did not check."""
-    if not cost.is_own and case.cost.title == cost.title:
+    if not cost.is_reported and case.cost.title == cost.title:
         yield (
             "The program computes no cost from the samples that it trains on, "
             f"so {cost.title} was taken on trust."
         )
-    if case.cost is cost and cost.is_own and abs(case.fit.factor - 1) > 1e-4:
+    if case.cost is cost and cost.is_reported and abs(case.fit.factor - 1) > 1e-4:
         yield (
             f"All updates are {case.fit.factor:.4g} times rate × gradient, "
             "which only changes the learning rate."
         )
     if case.cost is cost and cost.sense < 0:
         yield f"The updates increase {cost.title}, as for a likelihood."
-    penalties = [
-        s for s in case.forward - case.round.starts if s in case.round.alone and is_square(s)
-    ]
-    if (
-        case.cost is cost
-        and penalties
-        and not any(case.graphs[-1].gradient(s).any() for s in penalties)
-    ):
+    squares = filter(is_square, (case.forward - case.round.starts) & case.round.alone.keys())
+    slopes = [case.graphs[-1].gradient(square).any() for square in squares]
+    if case.cost is cost and slopes and not any(slopes):
         yield "The penalty on the weights is multiplied by 0, so its gradient could not be checked."
     if not case.reading.clipping:
         yield "The backward pass clips gradients. It was checked without that."
@@ -323,13 +312,8 @@ def _across_rounds(verdict: Verdict, cases: list[Case]) -> Verdict:
         )
         if not is_same and _work(first.forward) == _work(later.forward):
             return verdict.doubt("The updates have the right direction, but a varying length.")
-    tested = {
-        update_site(p)
-        for c in cases
-        for name in c.truths
-        if c.truths[name].any()
-        for p in c.round.groups[name]
-    }
+    moved = [c.round.groups[name] for c in cases for name in c.truths if c.truths[name].any()]
+    tested = set(map(update_site, itertools.chain(*moved)))
     for parameter in verdict.case.round.parameters:
         if parameter.updates and update_site(parameter) not in tested:
             return verdict.doubt(
@@ -355,9 +339,8 @@ def _across_rounds(verdict: Verdict, cases: list[Case]) -> Verdict:
         verdict.culprit = update.total.site
         return verdict
     first = min(cases, key=lambda case: min(start.number for start in case.round.starts))
-    if len(cases) > 1 and (
-        unmoved := set.intersection(*map(frozen, cases)) - ancestors(first.round.starts, Span())
-    ):
+    unmoved = set.intersection(*map(frozen, cases)) if cases[1:] else set()
+    if unmoved := unmoved - ancestors(first.round.starts, Span()):
         names = dict.fromkeys(first.round.names.get(step, step.name) for step in in_order(unmoved))
         verdict.notes.append(f"Never updated: {', '.join(names)}.")
     return verdict

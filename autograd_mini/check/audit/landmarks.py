@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.tensor import Tensor
 from .case import Case
-from .replay import plain
+from .replay import as_floats
 from .tape import Step, Value, descendants, in_order
 from .truth import Graph
 
@@ -50,7 +50,7 @@ class Landmarks:
             s: [replay(s) for replay in case.replays]
             for s in steps
             if s.is_float
-            and not s.is_passing
+            and not s.is_partial_write
             and (s not in case.forward or not case.forward.issuperset(s.users))
         }
 
@@ -102,10 +102,10 @@ class _GraphOfUses(Graph):
 
 
 def _joined(values: Sequence[Value]) -> np.ndarray:
-    return np.concatenate([plain(value).ravel() for value in values])
+    return np.concatenate([as_floats(value).ravel() for value in values])
 
 
-def _summary(array: np.ndarray) -> Mark:
+def _checksum(array: np.ndarray) -> Mark:
     if not 0 < (size := np.abs(array).sum()) < np.inf:
         return None
     digits = 6 if array.size > 4 else 9  # few entries would often agree by chance
@@ -118,7 +118,7 @@ def _direction(array: np.ndarray) -> Mark:
     """Equal for arrays that are multiples of each other, as any two single numbers are."""
     if np.count_nonzero(array) < 2 or not 0 < abs(scale := _scale(array)) < np.inf:
         return None
-    return _summary(array / scale)
+    return _checksum(array / scale)
 
 
 def _scale(array: np.ndarray) -> float:

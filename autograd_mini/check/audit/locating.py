@@ -10,7 +10,7 @@ import numpy as np
 from ...source import Site
 from .case import Case
 from .landmarks import Landmarks, rounded
-from .replay import plain
+from .replay import as_floats
 from .rounds import Round
 from .tape import REARRANGING, Span, Step, ancestors, descendants, filled, in_order, recorded
 
@@ -23,9 +23,8 @@ def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
     """All statements of the backward pass, likeliest first."""
     round = case.round
     forward = round.upstream(case.cost.outputs)
-    begun = round.begun
-    backward = ancestors([p.new for p in round.parameters], Span(first=begun))
-    backward -= ancestors(forward, Span(first=begun))
+    span = Span(first=round.begun)
+    backward = ancestors([p.new for p in round.parameters], span) - ancestors(forward, span)
 
     def sources(name: str, within: set[Step]) -> set[Step]:
         """What a parameter's gradient was computed from."""
@@ -35,13 +34,11 @@ def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
     wrong = {name: sources(name, backward) for name in round.groups if name not in case.fit.right}
     blamed = set().union(*wrong.values())
     values, looks_right = landmarks.values, ancestors(landmarks.true & blamed, backward)
-    effective = backward - {step for step in values if not plain(values[step][-1]).any()}
-    cleared = set().union(*(sources(name, effective) for name in case.witnesses))
+    effective = backward - {step for step in values if not as_floats(values[step][-1]).any()}
+    cleared = set().union(*(sources(name, effective) for name in case.confirmed))
     first_wrong = _first_wrong(blamed - looks_right - cleared, landmarks)
-    statements = {step.site.statement for step in first_wrong if step.site}
-    within = ancestors(
-        first_wrong, {s for s in blamed if s.site and s.site.statement in statements}
-    )
+    statements = {step.statement for step in first_wrong if step.site}
+    within = ancestors(first_wrong, {step for step in blamed if step.statement in statements})
     last_right = looks_right & landmarks.carrying & {p for step in within for p in step.parents}
     handed_on = {user for user in looks_right if user.kind in REARRANGING}
     last_right = ancestors(last_right, handed_on)  # each copy of it could have had the missing step
@@ -76,13 +73,9 @@ def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
             return LAST_RIGHT if is_factor else LOOKS_RIGHT
         if step in looks_right and step not in first_wrong:
             return LAST_RIGHT if is_factor or step in last_right or step in ends else LOOKS_RIGHT
-        return (
-            FIRST_WRONG
-            if step in first_wrong
-            else FOLLOWS_WRONG
-            if step in blamed
-            else IN_OPTIMIZER
-        )
+        if step in first_wrong:
+            return FIRST_WRONG
+        return FOLLOWS_WRONG if step in blamed else IN_OPTIMIZER
 
     found: dict[ast.stmt, list[tuple[int, int, Step, Site]]] = defaultdict(list)
     for step in backward:
@@ -117,11 +110,9 @@ def find_suspects(case: Case, landmarks: Landmarks) -> list[Site]:
 
 
 def _only_returns(step: Step) -> bool:
-    """Whether it returns a value from the same function. That value's own line is likelier."""
-    source = step.parents[0].site if step.function is copy.copy else None
-    if not (source and step.site):
-        return False
-    return isinstance(step.site.statement, ast.Return) and source.scope is step.site.scope
+    """Whether it is a bare `return x`. The line that computed x is likelier."""
+    is_copy = step.function is copy.copy and step.parents[0].scope is step.scope
+    return is_copy and isinstance(step.statement, ast.Return)
 
 
 def _first_wrong(unexplained: set[Step], landmarks: Landmarks) -> set[Step]:
@@ -130,10 +121,7 @@ def _first_wrong(unexplained: set[Step], landmarks: Landmarks) -> set[Step]:
     tainted: set[Step] = set()  # by an earlier statement
     for step in in_order(carrying):
         parents = carrying.intersection(step.parents)
-        if any(
-            p in tainted or not (p.site and step.site and p.site.statement is step.site.statement)
-            for p in parents
-        ):
+        if any(p in tainted or p.statement is not step.statement for p in parents):
             tainted.add(step)
     return ancestors(carrying - tainted, unexplained - carrying) or unexplained
 
@@ -170,9 +158,7 @@ def slope_helpers(case: Case, landmarks: Landmarks) -> set[ast.stmt]:
 
 def early_update(case: Case, site: Site) -> Step | None:
     """The update, if any, whose result the statement at `site` reads in the same round."""
-    readers = [
-        s for s in in_order(case.round.needed) if s.site and s.site.statement is site.statement
-    ]
+    readers = [step for step in in_order(case.round.needed) if step.statement is site.statement]
     return next(filter(None, (_update_seen(case.round, step) for step in readers)), None)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .replay import GUARD, Replay, plain
+from .replay import GUARD, Replay, as_floats
 from .rounds import Round, is_zero
 from .tape import COMPARING, RATE_WORDS, REARRANGING, Step, Value, ancestors, filled, recorded
 from .updates import Update
@@ -14,7 +14,16 @@ BENDING = {
     "abs", "clip", "maximum", "minimum", "max", "min", "power", "setitem", "sign", "sqrt", "square",
     "where", *COMPARING,
 }  # fmt: skip
-PRODUCTS = {"multiply", "divide", "negative", "dot", "outer", "sum", "scatter", *REARRANGING}
+CARRYING_A_FACTOR = {
+    "multiply",
+    "divide",
+    "negative",
+    "dot",
+    "outer",
+    "sum",
+    "scatter",
+    *REARRANGING,
+}
 SCALING = {"multiply", "divide", "negative", "sign", *REARRANGING}
 
 
@@ -30,7 +39,7 @@ class Intake:
 
 def find_intake(round: Round, forward: set[Step], update: Update) -> Intake:
     """Walk up from the change for as long as the steps treat each entry alone, and use no data."""
-    if update.is_late and update.change not in round.live:
+    if update.lags and update.change not in round.live:
         return Intake(update.change, is_plain=False, sign=0)  # the gradient of the round before
     intake, frontier, is_bent = Intake(update.change), {update.change}, False
     while frontier:
@@ -117,7 +126,7 @@ def _is_fresh(round: Round, array: Step) -> bool:
         or array.number < round.begun
     ):
         return False
-    values = np.unique(plain(array.value))
+    values = np.unique(as_floats(array.value))
     return len(values) > 1 or values[0] in (0, 1, -1)  # else an optimizer's first state
 
 
@@ -134,12 +143,12 @@ def _is_earlier_total(step: Step, parent: Step, round: Round) -> bool:
 
 def _sign(round: Round, intake: Step, change: Step) -> int:
     """The way that the change goes for a gradient too large for any momentum to outweigh."""
-    starts, signs = {start: start.value for start in round.starts}, set()
-    size = 1e6 * (1 + np.abs(plain(intake.value)).max())
+    starts, signs = round.start_values, set()
+    size = 1e6 * (1 + np.abs(as_floats(intake.value)).max())
     norms = {s: s.value for s in round.needed if s.size == 1 < change.size}
     for push in (size, -size):
         pushed = Replay(round, {**starts, **norms, intake: intake.value * 0.0 + push})(change)
-        signs |= set(np.unique(np.sign(plain(pushed) * push)))
+        signs |= set(np.unique(np.sign(as_floats(pushed) * push)))
     return int(signs.pop()) if signs in ({1}, {-1}) else 0
 
 
@@ -148,8 +157,8 @@ def _inflates(round: Round, intake: Step, update: Update) -> bool:
     if update.old.shape != update.change.shape or not update.old.shape:
         return False
     fixed = {step: step.value for step in (*round.starts, *round.numbers, intake)}
-    usual = plain(Replay(round, fixed)(update.change))
-    larger = plain(Replay(round, {**fixed, update.old: update.old.value + 1e3})(update.change))
+    usual = as_floats(Replay(round, fixed)(update.change))
+    larger = as_floats(Replay(round, {**fixed, update.old: update.old.value + 1e3})(update.change))
     return bool((update.sign * (larger - usual) > 0).all())
 
 
@@ -171,15 +180,13 @@ def _rate_in(factor: Value, round: Round, forward: set[Step], earlier: list[Step
     is_number = not factor.shape and factor not in round.live
     if factor in forward or (factor not in round.live and _is_data(factor, forward)):
         return 1.0
-    if is_number and (RATE_WORDS.search(factor.name) or factor.kind not in PRODUCTS):
+    if is_number and (RATE_WORDS.search(factor.name) or factor.kind not in CARRYING_A_FACTOR):
         value = abs(float(factor.value))
         return value if value % 1 or (value and RATE_WORDS.search(factor.name)) else 1.0
     rate = 1.0
-    for k, arg in enumerate(factor.args if factor.kind in PRODUCTS else ()):
+    for k, arg in enumerate(factor.args if factor.kind in CARRYING_A_FACTOR else ()):
         is_array = isinstance(arg, Step) and (arg.shape or arg in round.live)
-        if is_array and not (
-            arg.site and factor.site and arg.site.statement is factor.site.statement
-        ):
+        if is_array and arg.statement is not factor.statement:
             earlier += [arg] * (arg in round.live and arg not in forward)
         elif is_array or factor.kind in ("multiply", "divide", "negative"):
             power = -1 if k and factor.kind == "divide" else 1

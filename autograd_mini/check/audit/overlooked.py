@@ -5,13 +5,13 @@ from string import digits
 
 from ...source import Site
 from .case import Case
-from .costs import own_costs
+from .costs import reported_costs
 from .optimizers import stated_rate
 from .rounds import group_name
 from .tape import RATE_WORDS, REARRANGING, Span, Step, ancestors, descendants, in_order, stripped
 from .updates import Parameter, Update
 
-PRODUCTS = ("multiply", "dot", "negative", "sum")  # a sum of products is a dot product by hand
+DOT_BY_HAND = ("multiply", "dot", "negative", "sum")  # a sum of products is a dot product by hand
 
 
 def overwritten(first: Case, later: Case) -> Step | None:
@@ -22,20 +22,21 @@ def overwritten(first: Case, later: Case) -> Step | None:
     statements = {step.site.statement for step in forward - first.round.starts if step.site}
     sites = [site for site in map(update_site, first.round.parameters) if site]
     scopes, updating = {site.scope for site in sites}, {site.statement for site in sites}
-    reported = {s for cost in own_costs(later.round) for s in later.round.upstream(cost.outputs)}
+    reported = {
+        s for cost in reported_costs(later.round) for s in later.round.upstream(cost.outputs)
+    }
     readings = [s for s in reported - later.round.starts if s.kind != "setitem"]  # not a history
     arrays = {parent for step in readings for parent in step.parents if parent.size > 1}
     for step in in_order((_factors(later) | arrays) - later.round.live):
         readers, whole = used.intersection(step.users), stripped(step)
         if step in made and (readers or step in arrays):
-            while step.site and step.site.statement in statements and made & set(step.parents):
+            while step.statement in statements and made & set(step.parents):
                 step = next(parent for parent in step.parents if parent in made)
             if step not in first.round.needed:  # as the velocity is, which Nesterov's method adds
                 return step
         elif whole.kind in ("add", "subtract") and earlier.intersection(whole.parents[:1]):
             is_bias = any(reader.kind == "add" for reader in readers)
-            is_beside = whole.site is not None and whole.site.statement in updating
-            if (is_bias or is_beside) and whole.site and whole.site.scope in scopes:
+            if (is_bias or whole.statement in updating) and whole.scope in scopes:
                 return whole  # stepped, but by nothing that it affects
     return None
 
@@ -60,7 +61,7 @@ def stepped_aside(case: Case, elsewhere: set[Step]) -> Step | None:
             is_step = user.kind in ("add", "subtract") and user.shape == step.shape
             is_alike = user.site in sites and step.size > 1 and user.parents[0] is step
             is_last = is_weight and user.name and not user.users
-            is_near = user.site and user.site.scope in scopes and user.site not in forward_sites
+            is_near = user.scope in scopes and user.site not in forward_sites
             is_beside = is_factor and is_near and _replaces(user, step)
             if is_step and user.number > done and (is_alike or is_last or is_beside):
                 return user
@@ -69,7 +70,7 @@ def stepped_aside(case: Case, elsewhere: set[Step]) -> Step | None:
 
 def _replaces(new: Step, old: Step) -> bool:
     """Whether its statement reads `x += …` or `x = x + …`, with `old` for x."""
-    statement = new.site.statement if new.site else None
+    statement = new.statement
     if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.BinOp):
         is_update = ast.unparse(statement.targets[0]) == ast.unparse(statement.value.left)
     else:
@@ -82,7 +83,7 @@ def unapplied(case: Case) -> Step | None:
     round, rates = case.round, set()
     for update in round.updates:
         steps = ancestors([update.change], Span(without=case.forward | round.starts))
-        own = [s for s in steps if s.site and s.site.statement is update.total.site.statement]  # type: ignore[union-attr]
+        own = [s for s in steps if s.statement is update.total.statement]
         rates |= {p for s in own for p in s.parents if p not in round.live and not p.shape}
     rates = {rate for rate in rates if rate.name and case.forward.isdisjoint(rate.users)}
     results = descendants([parameter.new for parameter in round.parameters], Span())
@@ -122,7 +123,7 @@ def _factors(case: Case) -> set[Step]:
     """The inputs, and the factors of those that are products: W, if `X @ W` has no parameter."""
     found = case.round.inputs(case.forward)
     for _ in range(3):
-        found |= {p for s in found if s.kind in PRODUCTS for p in s.parents}
+        found |= {p for s in found if s.kind in DOT_BY_HAND for p in s.parents}
     return found - case.round.live
 
 

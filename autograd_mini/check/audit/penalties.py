@@ -6,7 +6,7 @@ import numpy as np
 
 from .case import Case
 from .costs import LOGARITHMS, Cost, is_square
-from .replay import Replay, plain
+from .replay import Replay, as_floats
 from .rounds import Round
 from .tape import REARRANGING, Step, stripped
 from .truth import Graph
@@ -20,7 +20,7 @@ def mismatched_decay(case: Case, cost: Cost) -> str | None:
     A batch may carry the whole penalty, or its share of it.
     """
     round, steps = cost.round, cost.round.upstream(cost.outputs)
-    graph = Graph(Replay(round, {start: start.value for start in round.starts}), cost.outputs)
+    graph = Graph(Replay(round, round.start_values), cost.outputs)
     cost.total(graph).backward()
     terms = [s for s in steps if s not in round.alone and (s.kind in LOGARITHMS or is_square(s))]
     if not terms:
@@ -34,14 +34,14 @@ def mismatched_decay(case: Case, cost: Cost) -> str | None:
         wanted = (
             sum(  # w · ∂penalty/∂w is the degree of a term times its part in the cost
                 (1 if step.kind in ("abs", "norm") else 2)
-                * np.sum(graph.gradient(step) * plain(step.value))
+                * np.sum(graph.gradient(step) * as_floats(step.value))
                 for step in steps
                 if (step.kind == "abs" or is_square(step)) and stripped(step.parents[0]) in starts
             )
             / (_weights(round, name) @ _weights(round, name) or 1)
             / per_sample
         )
-        more, less = whole.given(name, whole.replays), case.given(name, case.replays)
+        more, less = whole.givens[name], case.givens[name]
         weights = _weights(case.round, name)
         if more is not None and less is not None and weights.any():
             found = (more - less)[0] @ weights / (weights @ weights) / case.fit.rates[name]
@@ -51,7 +51,7 @@ def mismatched_decay(case: Case, cost: Cost) -> str | None:
 
 
 def _weights(round: Round, name: str) -> np.ndarray:
-    return np.concatenate([plain(p.old.value).ravel() for p in round.groups[name]])
+    return np.concatenate([as_floats(p.old.value).ravel() for p in round.groups[name]])
 
 
 def _samples(round: Round, forward: set[Step]) -> int:

@@ -1,4 +1,4 @@
-"""Lists the ways in which a fix can be looked for, each with a cost: the likelier, the cheaper."""
+"""Lists the ways in which a fix can be looked for, each with a price: the likelier, the cheaper."""
 
 import ast
 import functools
@@ -14,14 +14,14 @@ from .case import Case
 from .landmarks import Landmarks
 from .locating import early_update, find_aliases, find_suspects, is_argument, slope_helpers
 from .mistakes import Change, Fix, reassigned, with_expression
-from .proving import Draft
+from .proving import EditedProgram
 from .restructuring import reassignments, restructurings, sign_changes, with_rate
 from .scopes import ScopeRecorder
-from .searching import Slot
+from .searching import EditSite
 from .style import is_sensible, oddness
 from .tape import Span, ancestors
 
-# The cost of an edit's size adds to that of its statement's rank among the suspects.
+# The price of an edit's size adds to that of its statement's rank among the suspects.
 FAMILIES = {
     edits.symbols: 0.0,
     edits.names: 0.6,
@@ -39,7 +39,7 @@ MOST_EQUALS = 6  # fixes from one family at one place
 
 @dataclass
 class Candidate:
-    cost: float
+    price: float
     fix: Fix
     missing: int  # parameters that are still wrong with it
 
@@ -48,7 +48,7 @@ Task = Iterator[Candidate | None]  # None for each trial that fails, so that tim
 
 
 class Plan:
-    def __init__(self, draft: Draft, seconds_to_run: float) -> None:
+    def __init__(self, draft: EditedProgram, seconds_to_run: float) -> None:
         self.draft, self.case = draft, draft.verdict.case
         self.landmarks = Landmarks(self.case)
         self.tried: set[object] = set()
@@ -61,7 +61,7 @@ class Plan:
         return slope_helpers(self.landmarks.case, self.landmarks)
 
     def likeliest(self) -> list[Site]:
-        """The suspects if no edit fits. A slope function is short, so one would have fitted it."""
+        """The suspects if no edit fits. An edit would have mended a slope function."""
         known = self.draft.verdict
         ranked = sorted(self.suspects, key=lambda site: site.statement in self.helpers)
         sites = [*filter(None, [known.culprit, *known.two_costs]), *ranked]
@@ -74,7 +74,7 @@ class Plan:
         users = {sites[s].statement for s in sites.keys() - inside if inside & set(s.parents)}
         return [site for site in self.suspects if site.statement in users]
 
-    def _reruns(self, cost: float) -> Iterator[tuple[float, Task]]:
+    def _reruns(self, price: float) -> Iterator[tuple[float, Task]]:
         case, intakes = self.case, self.case.intakes.values()
         totals = [intake.never_reset.site for intake in intakes if intake.never_reset]
         known = self.draft.verdict
@@ -86,14 +86,14 @@ class Plan:
         has_optimizer = not all(intake.is_plain for intake in intakes)
         for rank, site in enumerate(self.suspects[:MOST_RESTRUCTURED]):
             if has_optimizer and case.is_off_by_factors:
-                yield _rank_cost(case, rank), self._by_running(sign_changes(site))
+                yield _rank_price(case, rank), self._by_running(sign_changes(site))
             is_known = site.statement in [other.statement for other in known.two_costs if other]
-            size = 0.1 if is_known or early_update(case, site) else cost
-            yield size + _rank_cost(case, rank), self._by_running(restructurings(case, site))
+            size = 0.1 if is_known or early_update(case, site) else price
+            yield size + _rank_price(case, rank), self._by_running(restructurings(case, site))
 
     def _edits(self) -> Iterator[tuple[float, Task]]:
         excuse = self.draft.verdict.excuse
-        for cost, rank, slot in self._slots():
+        for price, rank, slot in self._slots():
             for family, size in FAMILIES.items():
                 # A new line could make up for an earlier one, or replace what was meant.
                 if family is edits.formulas and (rank >= MOST_REWRITTEN or excuse):
@@ -101,10 +101,10 @@ class Plan:
                 if slot.case.is_off_by_factors:
                     size = 0.2 if family is edits.factors else 1.3 * size
                 unlikely: list[str] = []  # the first task fills it for the second
-                yield cost + size, self._on_tape(slot, slot.sifted(family, unlikely))
-                yield cost + size + UNLIKELY, self._on_tape(slot, unlikely)
+                yield price + size, self._on_tape(slot, slot.sifted(family, unlikely))
+                yield price + size + UNLIKELY, self._on_tape(slot, unlikely)
 
-    def _slots(self) -> Iterator[tuple[float, int, Slot]]:
+    def _slots(self) -> Iterator[tuple[float, int, EditSite]]:
         """Run again, this time keeping the variables at each suspect."""
         other = self.case.refitted()
         aliases = find_aliases(self.case)
@@ -133,7 +133,7 @@ class Plan:
             landmarks = Landmarks(case)
             suspects = find_suspects(case, landmarks)
             if case is cases[0]:
-                self.suspects, self.landmarks = suspects, landmarks  # with what only hands on
+                self.suspects, self.landmarks = suspects, landmarks  # now with `db = delta` too
                 extra = 0.0
             else:
                 extra = OTHER_VIEW * (3 if cases[0].fit.right and not case.fit.right else 1)
@@ -144,11 +144,11 @@ class Plan:
                 visits = [visit for visit in visits if visit.result not in round.starts]
                 results = {visit.result for visit in visits}
                 if results & used and not results & case.forward:
-                    slot = Slot(case, landmarks, site, visits)
+                    slot = EditSite(case, landmarks, site, visits)
                     rank = ranks.get(site.statement, MOST_STATEMENTS)
                     is_usual = site.statement in slopes and np.max(visits[0].result.value) > 0
-                    cost = _rank_cost(case, rank) + extra + 0.6 * is_usual
-                    yield from [(cost, rank, slot)] if slot.wrong else ()
+                    price = _rank_price(case, rank) + extra + 0.6 * is_usual
+                    yield from [(price, rank, slot)] if slot.wrong else ()
 
     def _is_sensible(self, fix: Fix) -> bool:
         excuse = self.draft.verdict.excuse
@@ -159,10 +159,10 @@ class Plan:
             if (key := tuple((change.statement, change.new) for change in fix)) in self.tried:
                 continue  # suspects in one loop share the changes to its header
             self.tried.add(key)
-            missing, cost = self.draft.missing_with(fix), 1.5 if fix[1:] else oddness(fix[0])
-            yield None if missing is None else Candidate(cost, fix, missing)
+            missing, price = self.draft.missing_with(fix), 1.5 if fix[1:] else oddness(fix[0])
+            yield None if missing is None else Candidate(price, fix, missing)
 
-    def _on_tape(self, slot: Slot, texts: Iterable[str | None]) -> Task:
+    def _on_tape(self, slot: EditSite, texts: Iterable[str | None]) -> Task:
         fixes, best = 0, len(self.case.fit.right)
         for text in texts:
             score, finished = slot.tried(text) if text else (0, "")
@@ -179,12 +179,12 @@ class Plan:
                 return
 
 
-def _rank_cost(case: Case, rank: int) -> float:
+def _rank_price(case: Case, rank: int) -> float:
     """A wrong factor leaves few traces of where it came in, so then the rank says less."""
     return (0.35 if case.is_off_by_factors else 0.7) * math.log2(1 + rank)
 
 
-def _natural(slot: Slot, text: str) -> Change:
+def _natural(slot: EditSite, text: str) -> Change:
     """`x += -(y)` reads better as `x -= y`, and `x = x + y` as `x += y`."""
     site, statement = slot.site, slot.site.statement
     old, operators = ast.unparse(site.node), {}

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from ...source import Session, run_file
 from .judging import ROUNDS
+from .later_models import LaterModel
 from .reachable import checkpoint, reachable
 from .returned import returned_round
-from .sequels import Sequel
 from .tape import JOINING, REARRANGING, Step, Unclear, stripped
 from .updates import find_chains
 
@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 
 
 class Script:
-    def __init__(self, path: Path, argv: Sequence[str], sequel: Sequel | None = None) -> None:
-        self.path, self.argv, self.sequel = path, argv, sequel
+    def __init__(
+        self, path: Path, argv: Sequence[str], later_model: LaterModel | None = None
+    ) -> None:
+        self.path, self.argv, self.later_model = path, argv, later_model
         self.roots: dict[str, object] = {}
 
     def run(self, session: Session, run: "Run") -> None:
@@ -33,7 +35,7 @@ class Script:
 
 
 class Call:
-    sequel = None
+    later_model = None
 
     def __init__(self, function: Callable[..., Any], args: tuple, options: dict[str, Any]) -> None:
         self.function = function

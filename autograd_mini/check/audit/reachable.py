@@ -4,12 +4,13 @@ import functools
 import random
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from ...source import is_users
+from ...trace.mentions import mentions_of
 from .tracking import holds_arrays, is_numeric, is_table
 
 
@@ -66,17 +67,16 @@ def _is_own_class(kind: type) -> bool:
 
 def _surroundings(function: FunctionType) -> list[tuple[str, object]]:
     """The variables outside a function that it may read."""
-    names = [name for name in _names(function.__code__) if name in function.__globals__]
+    names = [
+        name
+        for name in sorted(mentions_of(function.__code__).globals)
+        if name in function.__globals__
+    ]
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     found = [(name, function.__globals__[name]) for name in names]
     return found + [
         (name, cell.cell_contents) for name, cell in cells if _has(cell, "cell_contents")
     ]
-
-
-def _names(code: CodeType) -> list[str]:
-    inner = [name for c in code.co_consts if isinstance(c, CodeType) for name in _names(c)]
-    return [*code.co_names, *inner]
 
 
 def checkpoint(roots: Mapping[str, object]) -> Callable[[], None]:
@@ -85,7 +85,7 @@ def checkpoint(roots: Mapping[str, object]) -> Callable[[], None]:
     for _, item in reachable(roots):
         undo.append(_saved(item))
         if isinstance(item, FunctionType) and is_users(item.__code__.co_filename):
-            undo.append(_saved_keys(item.__globals__, _names(item.__code__)))
+            undo.append(_saved_keys(item.__globals__, mentions_of(item.__code__).globals))
             undo += [_saved_attributes(c, ["cell_contents"]) for c in item.__closure__ or ()]
 
     def restore() -> None:
@@ -121,11 +121,11 @@ def _saved(item: Any) -> Callable[[], object] | None:
     return _saved_attributes(item, getattr(type(item), "__slots__", ()))
 
 
-def _saved_keys(space: dict[str, object], names: list[str]) -> Callable[[], None]:
+def _saved_keys(space: dict[str, object], names: set[str]) -> Callable[[], None]:
     before = {name: space[name] for name in names if name in space}
 
     def restore() -> None:
-        for name in set(names) - before.keys():
+        for name in names - before.keys():
             space.pop(name, None)
         space.update(before)
 

@@ -8,7 +8,7 @@ import numpy as np
 from .case import Case
 from .costs import Cost
 from .optimizers import clippings, decay_terms
-from .replay import GUARD, Reading, plain
+from .replay import GUARD, Reading, as_floats
 from .rounds import Round
 from .tape import Step
 from .truth import is_target
@@ -34,9 +34,7 @@ def best_reading(round: Round, cost: Cost) -> Case:
 def _is_clearly_scaled(case: Case) -> bool:
     if case.is_right or len(case.replays) < 2 or not case.is_off_by_factors:
         return False
-    wrong = case.truths.keys() - case.fit.right
-    rates = {name: case.own_rate(name, case.given(name, case.replays)) or 0 for name in wrong}
-    return all(abs(rates[name] / case.fit.rates[name] - 1) > 0.01 for name in wrong)
+    return all(abs(r / case.fit.rates[name] - 1) > 0.01 for name, r in case.wrong_rates.items())
 
 
 def _readings(round: Round, cost: Cost) -> Iterator[Reading]:
@@ -60,7 +58,7 @@ def _readings(round: Round, cost: Cost) -> Iterator[Reading]:
         or step.function in (max, min)
         for other in terms[1:]
     )
-    may_decay = (round.updates or not cost.is_own) and not cost.has_penalty
+    may_decay = (round.updates or not cost.is_reported) and not cost.has_penalty
     choices = itertools.product(
         ("shared", "variable", "constant") if has_ties else ("shared",),
         (True, False) if has_guards else (True,),
@@ -73,9 +71,9 @@ def _readings(round: Round, cost: Cost) -> Iterator[Reading]:
 
 def _only_shrinks(without: Case, whole: Case) -> bool:
     for name, group in without.round.groups.items():
-        less, more = without.given(name, without.replays), whole.given(name, whole.replays)
+        less, more = without.givens[name], whole.givens[name]
         if less is not None and more is not None:
-            weights = np.concatenate([plain(whole.replays[-1](p.old)).ravel() for p in group])
+            weights = np.concatenate([as_floats(whole.replays[-1](p.old)).ravel() for p in group])
             if np.vdot(more[-1] - less[-1], weights) < -1e-7 * np.vdot(abs(more[-1]), abs(weights)):
                 return False
     return True

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from ...source import Recorder, Site, followed, is_users
+from .later_models import LaterModel
 from .minimizers import first_evaluation, is_minimizer
-from .sequels import Sequel
 from .tape import COMPARING, RATE_WORDS, Step, Value, kind_of, scatter
 from .tracking import (
     NUMBERS,
@@ -75,10 +75,10 @@ class TapeRecorder(Recorder):
     def __init__(self, on_progress: Callable[[], None]) -> None:
         self.tracker, self.on_progress = Tracker(), on_progress
         self.paused = self.is_stopped = False
-        self.visited: set[Site] = set()  # of late
+        self.visited: set[Site] = set()  # since the last look at the tape
         self.skipped: Container[Site] = ()  # the places of a long loop, which it sits out
-        self.sequel: Sequel | None = None
-        self.margin_test: Step | None = None  # the latest
+        self.later_model: LaterModel | None = None
+        self.margin_test: Step | None = None  # the latest `y * score < 1`
         self.minimized: list[Step] = []  # the start, cost and gradient that SciPy was to work from
 
     def proceed(self) -> None:
@@ -95,64 +95,59 @@ class TapeRecorder(Recorder):
             return value * 1.0  # in `w = 0.0; b = 0.0` Python makes one object for two variables
         if is_numeric(value) and not self.paused:
             step = self.tracker.step_of(value, site, verify=False)
-            if not step.site or step.site.statement is not site.statement or step.kind == "getitem":
+            if step.statement is not site.statement or step.kind == "getitem":
                 step.aliases.append((self.tracker.count, site))
         return value
 
     def _visit(self, site: Site) -> None:
         self.visited.add(site)
-        if self.sequel and (site.file, site.line) in self.sequel.audited:
-            self.sequel.updates += 1
+        if self.later_model and (site.file, site.line) in self.later_model.audited:
+            self.later_model.updates += 1
             self.tracker.forget()
         if self.skipped and site not in self.skipped:
             self.paused, self.skipped = False, ()
 
     def operate(self, site: Site, function: Function, *operands: Value) -> Value:
-        first = operands[0]
+        first, last, divides = operands[0], operands[-1], function is operator.truediv
         self._visit(site)
-        if self.paused or (type(first) is int is type(operands[-1]) and function is not _DIVIDE):
+        if self.paused or (type(first) is int is type(last) and not divides):
             return function(*operands)
         if function is getattr:
             if not (is_numeric(first) or id(first) in self.tracker.known):
                 return getattr(*operands)
             name = operands[1]
             return self._call(site, name, operator.attrgetter(name), (first,), {})
-        plain = IN_PLACE.get(function, function)
-        if holds_arrays(first) or holds_arrays(operands[-1]):
-            each = np.frompyfunc(functools.partial(self.operate, site, plain), len(operands), 1)
-            return each(*operands, out=None if plain is function else first)
-        if plain is operator.mul and type(first) is list and type(operands[1]) is int:
+        out_of_place = IN_PLACE.get(function, function)
+        if holds_arrays(first) or holds_arrays(last):
+            operate = functools.partial(self.operate, site, out_of_place)
+            each = np.frompyfunc(operate, len(operands), 1)
+            return each(*operands, out=None if out_of_place is function else first)
+        if function is operator.mul and type(first) is list and type(last) is int:
             # `[0.0] * n` would hold one object for n variables
-            return (
-                [x * 1.0 if type(x) is float and not x else x for x in function(*operands)]
-                if plain is function
-                else function(*operands)
-            )
-        if not (is_numeric(first) or is_numeric(operands[-1]) or plain is _DIVIDE):
+            return [x * 1.0 if type(x) is float and not x else x for x in function(*operands)]
+        if not (is_numeric(first) or is_numeric(last) or out_of_place is operator.truediv):
             return function(*operands)
         parents: list[Step] = []
         args = tuple(
             self._operand(site, item, node, parents)
             for item, node in zip(operands, _operand_nodes(site.node), strict=True)
         )
-        if plain is not function:
+        if out_of_place is not function:
             self.tracker.protect(first)
         result = function(*operands)
-        kind = kind_of(plain.__name__.strip("_"))
-        if plain is not function and result is first and is_numeric(first):
-            step = self.tracker.note(site, kind, plain, args, {}, parents, result)
+        step = Step(site, kind_of(out_of_place.__name__.strip("_")), out_of_place, args, parents)
+        if out_of_place is not function and result is first and is_numeric(first):
             step.name = args[0].name
-            self.tracker.wrote(first, step)
+            self.tracker.wrote(first, self.tracker.note(step, result))
             return result
-        if not all(map(_is_plain, operands)):  # the operator was a method of the user's
+        if not all(map(_is_builtin_value, operands)):  # the operator was a method of the user's
             return result
         # A hinge's gradient depends on the weights only through an `if`, which no operand shows.
-        if self.margin_test and kind == "multiply" and _is_update_step(site):
+        if self.margin_test and step.kind == "multiply" and _is_update_step(site):
             parents.append(self.margin_test)
-        result = self._keep(site, kind, plain, args, {}, parents, result)
-        is_decision = kind in COMPARING and parents and np.ndim(result) == 0
-        if is_decision and self.tracker.tape[-1].is_margin_test:
-            self.margin_test = self.tracker.tape[-1]
+        result = self._keep(step, result)
+        if step.number and step.kind in COMPARING and not step.shape and step.is_margin_test:
+            self.margin_test = step
         return result
 
     def _operand(self, site: Site, item: Value, node: ast.expr, parents: list[Step]) -> Value:
@@ -170,16 +165,15 @@ class TapeRecorder(Recorder):
 
     def get(self, site: Site, array: Value, index: Value) -> Value:
         if array is np.c_ or array is np.r_:
-            return self._call(
-                site, "c_" if array is np.c_ else "r_", array.__getitem__, (index,), {}
-            )
+            name = "c_" if array is np.c_ else "r_"
+            return self._call(site, name, array.__getitem__, (index,), {})
         result = array[index]
         if self.tracker.is_stale(array) and np.may_share_memory(result, array):
             self.tracker.step_of(result, site)
             return result
         parents = [self.tracker.step_of(array, site, verify=False)]
         args = parents[0], self.tracker.refer(index, parents, site)
-        return self._keep(site, "getitem", operator.getitem, args, {}, parents, result)
+        return self._keep(Step(site, "getitem", operator.getitem, args, parents), result)
 
     def set(self, site: Site, array: Value, index: Value, new: Value) -> None:
         if not is_array(array):
@@ -196,14 +190,14 @@ class TapeRecorder(Recorder):
         self.tracker.wrote(array, self.tracker.note_write(site, old, args[0], args[1], parents))
 
     def iterated(self, site: Site, iterable: Value) -> Value:
-        iterable = self.sequel.shortened(site, iterable) if self.sequel else iterable
+        iterable = self.later_model.shortened(site, iterable) if self.later_model else iterable
         if self.paused:
             return iterable
         if is_array(iterable) and iterable.ndim:
             return _Indexed(self, site, iterable)
         if id(iterable) in self.tracker.known and not is_table(iterable):
             parents = [self.tracker.step_of(iterable)]
-            return (self._keep(site, "loop", None, (), {}, parents, item) for item in iterable)
+            return (self._keep(Step(site, "loop", parents=parents), item) for item in iterable)
         return iterable
 
     def callee(self, site: Site, function: Any) -> Any:
@@ -211,8 +205,8 @@ class TapeRecorder(Recorder):
         code = getattr(getattr(function, "__func__", function), "__code__", None)
         if self.is_stopped:  # a `finally` must not save a model that has hardly been trained
             raise Stop
-        is_own = (code and is_users(code.co_filename)) or (self.sequel and _is_own(function))
-        if self.sequel and not is_own and self.sequel.may_store(function):
+        is_own = (code and is_users(code.co_filename)) or (self.later_model and _is_own(function))
+        if self.later_model and not is_own and self.later_model.may_store(function):
             if not getattr(function, "__name__", "").startswith("save"):
                 raise Stop
             return lambda *args, **options: None
@@ -271,17 +265,12 @@ class TapeRecorder(Recorder):
 
     def _add_at(self, site: Site, ufunc: np.ufunc, array: Value, index: Value, new: Value) -> None:
         """`np.add.at` as the sum that it is, since it may be an update."""
-        parents = [self.tracker.step_of(array, site)]
-        parents.append(
-            self.tracker.step_of(
-                self._call(site, "scatter", scatter, (array.shape, index, new), {})
-            )
-        )
+        spread = self._call(site, "scatter", scatter, (array.shape, index, new), {})
+        parents = [self.tracker.step_of(array, site), self.tracker.step_of(spread)]
         self.tracker.protect(array)
         ufunc.at(array, index, new)
-        step = self.tracker.note(site, ufunc.__name__, ufunc, tuple(parents), {}, parents, array)
-        step.name = parents[0].name
-        self.tracker.wrote(array, step)
+        step = Step(site, ufunc.__name__, ufunc, tuple(parents), parents, name=parents[0].name)
+        self.tracker.wrote(array, self.tracker.note(step, array))
 
     def _along_axis(
         self, site: Site, func1d: Function, axis: int, arr: Value, *args: Value, **options: Value
@@ -302,7 +291,7 @@ class TapeRecorder(Recorder):
         for key in memo.keys() & self.tracker.known.keys():
             if is_numeric(memo[key]):
                 old = self.tracker.step_of(self.tracker.known[key][0], site)
-                self._keep(site, "copy", Method("copy"), (old,), {}, [old], memo[key])
+                self._keep(Step(site, "copy", Method("copy"), (old,), [old]), memo[key])
         return result
 
     def _call(
@@ -327,56 +316,44 @@ class TapeRecorder(Recorder):
         finally:
             self.paused = False
         if not pure and parents:
-            self.tracker.suspects = parents
+            self.tracker.opaque_inputs = parents
         again = (OnCopy(function) if in_place else function) if pure else None
-        notes = site, kind_of(name), again, step_args, step_options, parents
-        if is_array(target):
-            step = self.tracker.note(*notes, target)
-            step.name = self.tracker.step_of(target, verify=False).name
-            self.tracker.wrote(target, step)
-            return result
-        return self._keep(*notes, result)
+        step = Step(site, kind_of(name), again, step_args, parents, step_options)
+        if not is_array(target):
+            return self._keep(step, result)
+        self.tracker.note(step, target).name = self.tracker.step_of(target, verify=False).name
+        self.tracker.wrote(target, step)
+        return result
 
-    def _keep(
-        self,
-        site: Site,
-        kind: str,
-        function: Function | None,
-        args: tuple,
-        options: dict[str, Value],
-        parents: list[Step],
-        result: Value,
-    ) -> Value:
+    def _keep(self, step: Step, result: Value) -> Value:
         """Note a step, and return its result, as an object that stands for nothing else."""
-        tracker, notes = self.tracker, (site, kind, function, args, options, parents)
-        if isinstance(result, NUMBERS):
-            if id(result) in tracker.known:
-                if function is None:
-                    return result  # as from random.choice
-                result = result * type(result)(1)
-            tracker.bind(result, tracker.note(*notes, result))
-        elif is_numeric(result):
-            if id(result) not in tracker.known:
-                tracker.bind(result, tracker.note(*notes, result))
+        tracker, parents = self.tracker, step.parents
+        if id(result) in tracker.known and isinstance(result, NUMBERS) and step.function:
+            result = result * type(result)(1)
+        if is_numeric(result):
+            if id(result) not in tracker.known:  # else it is only handed on, as by random.choice
+                tracker.add(step, result)
         elif not parents or isinstance(result, str | type | None) or holds_arrays(result):
             pass
         elif isinstance(result, WHOLE_NUMBERS):
             # A decision, such as the test of an `if`. Python shares these objects.
-            step = tracker.note(*notes, result)
-            if kind in ("max", "min") and type(result) is int and any(p.is_float for p in parents):
+            tracker.note(step, result)
+            is_choice = step.kind in ("max", "min") and type(result) is int
+            if is_choice and any(parent.is_float for parent in parents):
                 step.snapshot = result = float(result)  # max(0, x) has a slope, be it zero
                 tracker.bind(result, step)
         elif type(result) in (list, tuple):
-            whole = tracker.note(*notes, type(result)(result))
-            if max(len(result), parents[0].size if kind == "tolist" else 0) <= 10_000:
+            tracker.note(step, type(result)(result))
+            if max(len(result), parents[0].size if step.kind == "tolist" else 0) <= 10_000:
+                pick = step.function and operator.getitem
                 members = [
-                    self._keep(site, "getitem", function and operator.getitem, (whole, k), {}, [whole], member)  # noqa: E501
+                    self._keep(Step(step.site, "getitem", pick, (step, k), [step]), member)
                     for k, member in enumerate(result)
-                ]  # fmt: skip
+                ]
                 if isinstance(result, list):
                     result[:] = members
         elif id(result) not in tracker.known:  # whatever comes out of this object is unseen
-            tracker.bind(result, tracker.note(site, kind, None, (), {}, parents, result))
+            tracker.add(Step(step.site, step.kind, parents=parents), result)
         return result
 
 
@@ -402,9 +379,6 @@ class _Indexed:
         return map(self.__getitem__, range(len(self)))
 
 
-_DIVIDE = operator.truediv
-
-
 def _operand_nodes(node: Any) -> tuple[ast.expr, ...]:
     if isinstance(node, ast.BinOp):
         return node.left, node.right
@@ -422,7 +396,7 @@ def _is_update_step(site: Site) -> bool:
     return is_step and bool(RATE_WORDS.search(ast.unparse(site.node)))
 
 
-def _is_plain(item: object) -> bool:
+def _is_builtin_value(item: object) -> bool:
     return isinstance(item, (np.ndarray, np.generic, int, float, list, tuple)) or is_table(item)
 
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 from ...source import Site
 from .mistakes import Fix
 from .planning import Candidate, Plan
-from .proving import Draft
+from .proving import EditedProgram
 
 # The search may take this many times as long as the verdict did, within these bounds in seconds.
 # They count this thread's own time, so that a busy machine finds the same fixes.
-PATIENCE, LEAST_SECONDS, MOST_SECONDS = 20, 1.4, 10
+SEARCH_RATIO, LEAST_SECONDS, MOST_SECONDS = 20, 1.4, 10
 MOST_CHANGES = 6  # in one fix
 MOST_FIXES = 3
 MOST_ATTEMPTS = 3  # to prove a fix at one place
@@ -23,7 +23,7 @@ WINDOW = 1.7  # how much dearer an alternative to a fix may be
 class Repair:
     def __init__(self, seconds_to_run: float, seconds_to_judge: float) -> None:
         self.seconds_to_run = seconds_to_run
-        self.seconds = min(max(LEAST_SECONDS, PATIENCE * seconds_to_judge), MOST_SECONDS)
+        self.seconds = min(max(LEAST_SECONDS, SEARCH_RATIO * seconds_to_judge), MOST_SECONDS)
         start = time.thread_time() + 2 * seconds_to_run
         self.deadline, self.latest = start + self.seconds, start + MOST_SECONDS
         # Should no fix be found: the likeliest statements, and the first change that helped.
@@ -31,16 +31,16 @@ class Repair:
         self.partial: Fix = []
 
     @property
-    def is_late(self) -> bool:
+    def is_out_of_time(self) -> bool:
         return time.thread_time() > self.deadline
 
-    def fixes(self, draft: Draft, changes: int = 1) -> list[Fix]:
+    def fixes(self, draft: EditedProgram, changes: int = 1) -> list[Fix]:
         """Proven fixes on different lines, likeliest first. A mere gain is built upon."""
         plan = Plan(draft, self.seconds_to_run)
         self.suspects = self.suspects or plan.likeliest()
         attempts = Counter[object]()
         for found in self._batches(plan):
-            found.sort(key=lambda candidate: (candidate.missing, candidate.cost))
+            found.sort(key=lambda candidate: (candidate.missing, candidate.price))
             complete = [candidate.fix for candidate in found if not candidate.missing]
             proven: list[Fix] = []
             for fix in complete or [found[0].fix]:
@@ -49,8 +49,8 @@ class Repair:
                 is_new = all(place is not _place(other, plan) for other in proven)
                 if is_new and attempts[place] <= MOST_ATTEMPTS:
                     proven += self._completed(draft, fix, MOST_CHANGES if proven else changes)
-                enough = 1 if changes > 1 else 2 if self.is_late else MOST_FIXES
-                if len(proven) >= enough or (self.is_late and not proven):
+                enough = 1 if changes > 1 else 2 if self.is_out_of_time else MOST_FIXES
+                if len(proven) >= enough or (self.is_out_of_time and not proven):
                     break
             if proven:
                 if (first := proven[0][0]).statement in plan.helpers:
@@ -62,29 +62,29 @@ class Repair:
         """Each time that something is found: it, and what else turns up soon after."""
         found: list[Candidate] = []
         dearest, soon = math.inf, math.inf
-        for cost, task in plan.tasks:
-            if found and (cost > dearest or time.thread_time() > soon):
+        for price, task in plan.tasks:
+            if found and (price > dearest or time.thread_time() > soon):
                 yield found
                 found, dearest, soon = [], math.inf, math.inf
-            if self.is_late:
+            if self.is_out_of_time:
                 break
             for candidate in task:
                 if candidate:
-                    found.append(replace(candidate, cost=cost + candidate.cost))
+                    found.append(replace(candidate, price=price + candidate.price))
                     window = WINDOW * (2 if candidate.missing else 1)
-                    dearest = min(dearest, cost + max(0, candidate.cost) + window)
+                    dearest = min(dearest, price + max(0, candidate.price) + window)
                     soon = min(soon, time.thread_time() + self.seconds / 4)
                 if time.thread_time() > min(soon, self.deadline):
                     break
         yield from [found] if found else ()
 
-    def _completed(self, draft: Draft, fix: Fix, changes: int) -> list[Fix]:
+    def _completed(self, draft: EditedProgram, fix: Fix, changes: int) -> list[Fix]:
         """The fix if a run proves it, or with more changes if it only helps. Else nothing."""
         after = draft.changed(fix)
         if after and after.mends(draft):
             return [fix]
         if after and after.verdict.status != "fail" and after.verdict.case.is_right:
-            self.partial = self.partial or fix  # right, but for a cost that is in doubt
+            self.partial = self.partial or fix  # right, but for a price that is in doubt
         if not (after and after.improves(draft)) or changes >= MOST_CHANGES:
             return []
         self.partial = self.partial or fix

@@ -45,7 +45,9 @@ class Replay:
         self.values, self.changes = dict(starts), changes or {}
         self.unchanged: Replay | None = None
         self.affected = round.live
-        self.own: set[Step] = set()  # written arrays that nobody else holds, and so may be changed
+        self.writable: set[Step] = (
+            set()
+        )  # written arrays that nobody else holds, and so may be changed
 
     def edited(
         self, changes: Mapping[Step, Callable[["Replay"], Value]], affected: set[Step]
@@ -73,7 +75,7 @@ class Replay:
             else:
                 values[step] = self._computed(step)
             stack.pop()
-        self.own.discard(wanted)
+        self.writable.discard(wanted)
         return values[wanted]
 
     def _computed(self, step: Step) -> Value:
@@ -88,32 +90,30 @@ class Replay:
         value = widened(
             (np.float64 if step.function in SINGLE else step.function)(*args, **options)
         )
-        if step.kind == "getitem" and step.args[0] in self.own:
+        if step.kind == "getitem" and step.args[0] in self.writable:
             return copy.copy(value)
         return self.disturbed(step, value, value)
 
     def _written(self, step: Step, array: Value, index: Value, new: Value) -> Value:
-        if (old := step.args[0]) in self.own:
+        if (old := step.args[0]) in self.writable:
             for read in old.users:
                 if read is not step and read.number < step.number and read not in self.changes:
                     self(read)
-        if old in self.own:
+        if old in self.writable:
             del self.values[old]
         else:
             array = array.copy()
         array[index] = new
-        if step.is_passing:
-            self.own.add(step)
+        if step.is_partial_write:
+            self.writable.add(step)
         return array
 
     def arguments(self, step: Step, value_of: Callable[[Step], Value]) -> tuple[list, dict]:
         args = [filled(arg, value_of) for arg in step.args]
         options = filled(step.options, value_of) if step.options else {}
         if step.kind == "astype" or "dtype" in options or step.kind in ("array", "asarray"):
-            args, options = (
-                list(map(_wide_type, args)),
-                {k: _wide_type(options[k]) for k in options},
-            )
+            args = list(map(_wide_type, args))
+            options = {key: _wide_type(option) for key, option in options.items()}
         if not self.reading.guards and step.kind in ("add", "clip", "maximum", "minimum"):
             args = [
                 arg
@@ -129,7 +129,7 @@ class Replay:
             return result
         error = 4e-16 * np.sin(1e5 * np.frexp(np.nan_to_num(np.asarray(value)))[0])
         for parent in step.parents if step.kind == "add" else ():  # to add a zero is exact
-            error = error * (plain(self(parent)) != 0)
+            error = error * (as_floats(self(parent)) != 0)
         return np.multiply(result, 1 + error)
 
 
@@ -162,7 +162,7 @@ def verify(round: Round, steps: set[Step]) -> None:
         return step.value if versions.get(step) is None else versions[step]
 
     for step in in_order(steps - round.starts):
-        if step.is_passing:
+        if step.is_partial_write:
             old, (index, new) = step.args[0], filled(step.args[1:], value_of)
             versions[step] = versions.pop(old) if old in versions else old.value.copy()
             versions[step][index] = new
@@ -199,7 +199,7 @@ def nudged_starts(round: Round) -> dict[Step, Value] | None:
         try:
             if any(step.function and replay(step) != step.value for step in decisions):
                 continue
-            results = [plain(replay(parameter.new)) for parameter in round.parameters]
+            results = [as_floats(replay(parameter.new)) for parameter in round.parameters]
             is_finite = all(np.isfinite(result).all() for result in results)
             shows_more = is_finite and any(_has_both_signs(steps, replay) for steps in one_sided)
             if distance in NEAR or shows_more:
@@ -219,9 +219,9 @@ def _kink_inputs(round: Round) -> list[list[Step]]:
 
 
 def _has_both_signs(steps: list[Step], value_of: Callable[[Step], Value]) -> bool:
-    values = np.concatenate([plain(value_of(step)).ravel() for step in steps])
+    values = np.concatenate([as_floats(value_of(step)).ravel() for step in steps])
     return bool((values < 0).any() and (values > 0).any())
 
 
-def plain(value: Value) -> np.ndarray:
+def as_floats(value: Value) -> np.ndarray:
     return np.asarray(value.to_numpy() if is_table(value) else value, float)

@@ -38,8 +38,8 @@ class AuditReport(Report):
         return draw(_named_cost(self.case), self, **options)  # type: ignore[arg-type]
 
 
-def passed(verdict: Verdict) -> AuditReport:
-    """Also for a verdict that is inconclusive."""
+def without_fault(verdict: Verdict) -> AuditReport:
+    """For a pass, or a verdict that is inconclusive."""
     case, count = verdict.case, len(verdict.rows)
     amount = {1: "the", 2: "both"}.get(count, f"all {count}")
     title = f"{amount} {_claim(case, count == 1, False)}"
@@ -50,12 +50,12 @@ def passed(verdict: Verdict) -> AuditReport:
 
 def excused(verdict: Verdict, partial: Fix, suspects: list[Site]) -> AuditReport:
     """The updates differ from the gradient, but maybe on purpose."""
-    report = passed(verdict)
+    report = without_fault(verdict)
     found = [change.mistake() for change in partial] or _mistakes_at(suspects[:2])
     report.mistakes = [replace(mistake, fix=None) for mistake in found]
     if found:
         report.notes.append("If that is not meant, the likeliest place for a fault is:")
-        report.notes += map(_suggested, found)
+        report.notes += [_described(mistake, label="better") for mistake in found]
     return report
 
 
@@ -73,7 +73,7 @@ def failed(verdict: Verdict, fixes: list[Fix], partial: Fix, suspects: list[Site
         notes = [_unmended(case, suspects[0], mistakes[0])] if suspects else []
         if others := " and ".join(mistake.place for mistake in mistakes[1:]):
             notes.append(f"No small edit mends it. See also {others}.")
-    if not case.cost.is_own:
+    if not case.cost.is_reported:
         notes.append("The program computes no cost from these samples, so that one is assumed.")
     return AuditReport(title, rows, [*notes, *verdict.notes], mistakes, case)
 
@@ -83,13 +83,12 @@ def _proven(verdict: Verdict, fixes: list[Fix], suspects: list[Site]) -> Finding
     for number, fix in enumerate(fixes):
         found = [change.mistake() for change in fix]
         mistakes += found
-        notes += [
-            _described(m, "And " if k else "Or " if number else "") for k, m in enumerate(found)
-        ]
+        notes.append(_described(found[0], "Or ") if number else _described(found[0], verb="is"))
+        notes += [_described(mistake, "And ") for mistake in found[1:]]
         these = "this change" if len(fix) == 1 else f"these {len(fix)} changes"
         outcome = {1: "it is", 2: "both are"}.get(count, f"all {count} are")
         notes.append(f"Run again with {these}, {outcome} right.")
-    updating = {u.total.site.statement for u in verdict.case.round.updates if u.total.site}
+    updating = {update.total.statement for update in verdict.case.round.updates}
     if len(mistakes) == 1 and suspects and suspects[0].statement not in updating:
         for other in _elsewhere(suspects, mistakes):  # the fix may only make up for that line
             mistakes.append(other)
@@ -102,7 +101,8 @@ def _partly_mended(partial: Fix, suspects: list[Site]) -> Findings:
     further = _elsewhere(suspects, found)
     see = "".join(f" See also {mistake.place}." for mistake in further)
     last = f"That makes more of them right, but not all: there is a further fault.{see}"
-    return [*(replace(m, fix=None) for m in found), *further], [*map(_suggested, found), last]
+    notes = [_described(mistake, label="better") for mistake in found]
+    return [*(replace(m, fix=None) for m in found), *further], [*notes, last]
 
 
 def _elsewhere(suspects: list[Site], known: list[Mistake]) -> list[Mistake]:
@@ -115,12 +115,6 @@ def _mistakes_at(sites: list[Site]) -> list[Mistake]:
     return [Change(site, site.statement, "").mistake() for site in sites]
 
 
-def _suggested(mistake: Mistake) -> str:
-    """A change that is not proven."""
-    lines = [mistake.place, _code("yours", mistake.source)]
-    return "\n".join(lines + [_code("better", mistake.fix)] if mistake.fix else lines)
-
-
 def _claim(case: Case, is_one: bool, is_denied: bool) -> str:
     if case.round.updates:
         verbs = ("does not follow", "do not follow") if is_denied else ("follows", "follow")
@@ -129,11 +123,11 @@ def _claim(case: Case, is_one: bool, is_denied: bool) -> str:
     return f"{verb.format('not ' * is_denied)} of {case.cost.title}"
 
 
-def _described(mistake: Mistake, lead: str) -> str:
+def _described(mistake: Mistake, lead: str = "", verb: str = "", label: str = "right") -> str:
     name = re.match(r"([\w.\[\]'\" +-]+?) *[-+*/]?=", mistake.source)
-    finding = f": {name[1]} is the first wrong value" if name and not lead else ""
+    finding = f": {name[1]} {verb} the first wrong value" if name and verb else ""
     lines = [f"{lead}{mistake.place}{finding}", _code("yours", mistake.source)]
-    lines += [_code("right", mistake.fix)] if mistake.fix else []
+    lines += [_code(label, mistake.fix)] if mistake.fix else []
     return "\n".join([*lines, *filter(None, [mistake.remark])])
 
 
@@ -145,7 +139,7 @@ def _unmended(case: Case, suspect: Site, mistake: Mistake) -> str:
     """The likeliest line, and the true formulas if they are short enough to help."""
     from ...show import derive
 
-    text = _described(mistake, "").replace(" is the first", " seems to be the first", 1)
+    text = _described(mistake, verb="seems to be")
     if update := early_update(case, suspect):
         return (
             f"{text}\nIt reads weights that {place(update)} has updated already. Update them later."
@@ -166,5 +160,7 @@ def _named_cost(case: Case) -> Tensor:
         for parameter in group:
             graph(parameter.old).named(name if len(group) == 1 else parameter.name)
     cost = case.cost.total(graph)
-    cost.named(cost.name or (case.cost.is_own and case.cost.outputs[-1].name) or "J").backward()
+    cost.named(
+        cost.name or (case.cost.is_reported and case.cost.outputs[-1].name) or "J"
+    ).backward()
     return cost

@@ -10,8 +10,8 @@ import numpy as np
 from ..precision import cosine
 from .assumed import standard_costs
 from .case import Case
-from .costs import COST_WORDS, own_costs
-from .replay import Reading, plain
+from .costs import COST_WORDS, reported_costs
+from .replay import Reading, as_floats
 from .rounds import Round
 from .tape import REARRANGING, Span, Step, Unclear, ancestors
 from .updates import Parameter
@@ -129,7 +129,7 @@ def _by_value(
     free = dict(sorted(free.items(), key=lambda item: item[1].isidentifier()))  # data comes last
     trial = Round([Parameter(f"{k}.", s, s, []) for k, s in enumerate(free)], Span(), cost)
     trial.needed = trial.upstream([*rest, *pairs.values()])
-    costs = (own_costs(trial) or standard_costs(trial)) if free and rest else []
+    costs = (reported_costs(trial) or standard_costs(trial)) if free and rest else []
     graph = Case(trial, costs[0], Reading()).graphs[0] if costs else None
     forward = trial.upstream(costs[0].outputs) if costs else set()
 
@@ -137,7 +137,7 @@ def _by_value(
         return graph.gradient(step).ravel() if graph else np.zeros(step.size)
 
     def likeness(pair: tuple[Step, Step]) -> float:
-        true, given = true_gradient(pair[0]), plain(pair[1].value).ravel()
+        true, given = true_gradient(pair[0]), as_floats(pair[1].value).ravel()
         sizes = abs(np.log((abs(true).sum() or 1) / (abs(given).sum() or 1)))
         return float(abs(cosine(true, given)) > 1 - 1e-6) - 1e-3 * sizes * (true.size == 1)
 
@@ -150,7 +150,10 @@ def _by_value(
     biases = [step for step in free if step not in pairs and step in forward and _is_added(step)]
     rest = [step for step in rest if step not in pairs.values()]
     for result in sorted(rest, key=lambda step: step in forward or step.size == 1):
-        is_gradient, total = result not in forward and result.size > 1, plain(result.value).sum()
+        is_gradient, total = (
+            result not in forward and result.size > 1,
+            as_floats(result.value).sum(),
+        )
         owners = [b for b in biases if is_gradient or np.isclose(true_gradient(b).sum(), total)]
         if bias := next((owner for owner in owners if owner not in pairs), None):
             pairs[bias] = result

@@ -1,4 +1,4 @@
-"""Cuts the training into rounds: the parameters, and the steps that depend on them."""
+"""Cuts the training into rounds. A round is one forward pass, backward pass and update."""
 
 import operator
 import re
@@ -15,7 +15,8 @@ from .updates import Chain, Parameter, Update
 class Round:
     """`within` are the steps that may belong to it, such as a cost that is printed afterwards.
 
-    `trained` are all that depend on the parameters of any round, as an optimizer's memory does.
+    `starts` are its parameters, `live` the steps that depend on them, and `needed` those of these
+    that the updates use. `trained` depend on the parameters of any round, as momentum does.
     """
 
     def __init__(
@@ -37,6 +38,10 @@ class Round:
         """The steps that lie between the parameters and `steps`, both included."""
         inner = ancestors([step for step in steps if step in self._inner], self._inner)
         return inner | {p for step in inner for p in step.parents if p in self.starts}
+
+    @cached_property
+    def start_values(self) -> dict[Step, Value]:
+        return {start: start.value for start in self.starts}
 
     @cached_property
     def begun(self) -> int:
@@ -100,7 +105,7 @@ def split_rounds(tape: list[Step], chains: list[Chain]) -> list[dict[int, list[U
     A round may update a parameter piece by piece. The next begins when an update is repeated
     with something that was computed from the new values.
     """
-    if chains[0][0].is_late:  # a round then takes two updates, of which the second is its own
+    if chains[0][0].lags:  # a round then takes two updates, of which the second is its own
         starts = range(0, min(map(len, chains)) - 1, 2)
         return [{k: chain[n : n + 2] for k, chain in enumerate(chains)} for n in starts]
     at = {update.total: (k, update) for k, chain in enumerate(chains) for update in chain}
@@ -159,26 +164,17 @@ def _as_before(step: Step, changed: dict[Step, Value]) -> Value:
     return before if is_row or np.array_equal(before, step.value) else None
 
 
-def trait(step: Step) -> tuple[object, ...]:
+def code_path(step: Step) -> tuple[object, ...]:
     """New for a step that does something new: in another branch, or on a smaller last batch."""
     if step.is_margin_test and not step.shape:  # each outcome, for each label
         return step.site, step.value, *(np.sign(p.value).sum() for p in step.args[0].parents)
-    indices = (
-        [p.value for p in step.parents[1:] if p.shape and not p.is_float]
-        if step.kind == "getitem"
-        else []
-    )
-    has_repeats = (
-        len(indices) == 1
-        and indices[0].dtype != bool
-        and len(np.unique(indices[0])) < indices[0].size
-    )
-    return (
-        step.site,
-        step.shape if step.kind == "dot" else (),
-        has_repeats,
-        *(p.site for p in step.parents[:2]),
-    )
+    indices = [
+        p.value for p in step.parents[1:] if step.kind == "getitem" and p.shape and not p.is_float
+    ]
+    is_lookup = len(indices) == 1 and indices[0].dtype != bool
+    has_repeats = is_lookup and len(np.unique(indices[0])) < indices[0].size
+    shape = step.shape if step.kind == "dot" else ()
+    return step.site, shape, has_repeats, *(parent.site for parent in step.parents[:2])
 
 
 def fingerprint(step: Step) -> tuple[object, ...]:

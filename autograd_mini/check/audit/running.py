@@ -20,35 +20,35 @@ import numpy as np
 
 from ...arrays.memory import seldom_collecting
 from ...source import Session, Site, is_users
-from .costs import own_costs
+from .costs import reported_costs
 from .impostors import untrained
 from .judging import ROUNDS
 from .programs import Program
 from .reachable import reachable
 from .recording import Stop, TapeRecorder
-from .rounds import Round, split_rounds, trait
+from .rounds import Round, code_path, split_rounds
 from .tape import Span, Step, Unclear, Value, descendants
 from .tracking import is_numeric
 from .updates import Chain, Parameter, Update, find_chains
 
-MOST_SECONDS = 60  # until the program has made its first updates
+SECONDS_TO_TRAIN = 60  # until the program has made its first updates
 LOOP_SECONDS = 10  # for a loop that is too long to record, to end
 IDLE = 10_000  # so many steps in a row without a product are no training
-PRODUCTS = "multiply", "dot", "einsum"
+TRAINING_OPS = "multiply", "dot", "einsum"
 MOST = 400_000, 4 << 30  # steps and bytes on the tape at once, and so in two rounds
 # The least to record, so that a loop over layers is not taken for training; and how long to go
 # on for a cost that is computed only now and then. Each is in steps and in bytes.
-LEAST, PATIENCE = (1500, 60 << 20), (40_000, 400 << 20)
+LEAST, WAIT_FOR_COST = (1500, 60 << 20), (40_000, 400 << 20)
 
 
 COST_SIGNS = re.compile(r"^[^#]*(log\d*\(|\*\* ?2|square\(|pow\w*\(|norm\(|(loss|cost|mse)\w*\()")
 
 
-class Like(NamedTuple):
+class EarlierRun(NamedTuple):
     """What an earlier run has shown, so that this one need not go on as long."""
 
     parameters: int
-    steps: int  # by which the next round had ended, which shows that this one is a round
+    steps: int  # the tape's length at the end of the round after the one that failed
     seconds: float  # after which to give up
     round: int  # the one that failed
     first_rounds: int = 0  # how many to record besides
@@ -62,18 +62,18 @@ class Run:
         program: Program,
         edited: Mapping[str, str] | None = None,
         recorder: Callable[[Callable[[], None]], TapeRecorder] = TapeRecorder,
-        like: Like | None = None,
+        like: EarlierRun | None = None,
     ) -> None:
         self.program, self.recorder, self.like = program, recorder(self._watch), like
-        self.recorder.sequel = sequel = program.sequel and replace(program.sequel)
-        self.most_seconds = like.seconds if like else sequel.seconds if sequel else MOST_SECONDS
+        self.recorder.later_model = later = program.later_model and replace(program.later_model)
+        self.most_seconds = like.seconds if like else later.seconds if later else SECONDS_TO_TRAIN
         self.rounds: dict[int, Round] = {}
         self.names: dict[Step, str] = {}
         self.chains: list[Chain] = []
         self.ignored: set[Site | None] = set()  # lines that look like updates, but train nothing
         self.reached: set[Site] = set()
         self.crash = ""
-        self.has_skipped, self.overflows, self.skip_until = False, 0, 0.0
+        self.overflows, self.skip_until = 0, 0.0
         self.next_look, self.started = (100, 8 << 20) if like else LEAST, time.monotonic()
         self.problem = (
             "The program ended without updating a parameter in the form `W -= rate * dW`."
@@ -107,8 +107,8 @@ class Run:
         now = time.monotonic()
         if self.recorder.skipped and now > self.skip_until:
             self._refuse_repetition()
-        is_late = now > self.started + self.most_seconds
-        if not (is_late or _beyond(size, self.next_look)) or self.recorder.paused:
+        is_out_of_time = now > self.started + self.most_seconds
+        if not (is_out_of_time or _beyond(size, self.next_look)) or self.recorder.paused:
             return
         self.next_look = (
             min(2 * size[0] + 100, MOST[0]),
@@ -121,13 +121,13 @@ class Run:
             self._stop()
         if self.like and not self.rounds and tracker.count > 4 * self.like.steps + 8 * LEAST[0]:
             self._stop()  # a change has done away with the training
-        if self.rounds and (is_late or _beyond(size, MOST) or self._has_enough(size)):
+        if self.rounds and (is_out_of_time or _beyond(size, MOST) or self._has_enough(size)):
             self._stop()
-        if is_late:
-            self.problem = f"The program made no update in {MOST_SECONDS} seconds."
+        if is_out_of_time:
+            self.problem = f"The program made no update in {SECONDS_TO_TRAIN} seconds."
             self._stop()
         recent = tracker.tape[size[0] // 2 :]
-        is_idle = len(recent) > IDLE and not any(step.kind in PRODUCTS for step in recent)
+        is_idle = len(recent) > IDLE and not any(step.kind in TRAINING_OPS for step in recent)
         if _beyond(size, MOST) or (is_idle and not self.chains):
             self.overflows += _beyond(size, MOST)
             self._skip_loop()
@@ -140,7 +140,7 @@ class Run:
             self._refuse_repetition()
         self.recorder.tracker.forget()
         self.recorder.paused, self.recorder.skipped = True, self.recorder.visited
-        self.has_skipped, self.next_look = True, LEAST
+        self.next_look = LEAST
         self.skip_until = time.monotonic() + LOOP_SECONDS
 
     def _refuse_repetition(self) -> None:
@@ -155,14 +155,15 @@ class Run:
         if self.like:
             round = self.rounds.get(self.like.round)
             if not round or len(self.rounds) < self.like.first_rounds:
-                return bool(round) and _beyond(size, (PATIENCE[0], MOST[1] // 4))
+                return bool(round) and _beyond(size, (WAIT_FOR_COST[0], MOST[1] // 4))
             is_overdue = self.recorder.tracker.count > self.like.steps + LEAST[0]
             return is_overdue or len(round.parameters) >= self.like.parameters
         if len(self.rounds) < ROUNDS:  # large rounds: make do with fewer
-            return len(self.rounds) > 1 and _beyond(size, (PATIENCE[0], MOST[1] // 4))
-        if _beyond(size, PATIENCE):
+            return len(self.rounds) > 1 and _beyond(size, (WAIT_FOR_COST[0], MOST[1] // 4))
+        if _beyond(size, WAIT_FOR_COST):
             return True
-        self.next_look = min(5 * size[0], PATIENCE[0]), min(3 * size[1] + LEAST[1], PATIENCE[1])
+        steps, memory = WAIT_FOR_COST
+        self.next_look = min(5 * size[0], steps), min(3 * size[1] + LEAST[1], memory)
         has_cost = any(map(_has_cost, self.rounds.values()))
         return has_cost or not _may_come(self.recorder.tracker.tape)
 
@@ -196,15 +197,16 @@ class Run:
         tape = self.recorder.tracker.tape
         found = split_rounds(tape, self.chains)
         ends = [max(updates[-1].new.number for updates in round.values()) for round in found]
-        first_seen = {trait(step): step for step in reversed(tape)}.values()
+        first_seen = {code_path(step): step for step in reversed(tape)}.values()
         novel = [(int(np.searchsorted(ends, step.number)), step) for step in first_seen]
         with_costs = sorted({k for n, s in novel for k in (n - 1, n) if k > ROUNDS and s.size == 1})
         later = sorted({*with_costs[:4], *sorted({n for n, _ in novel if n >= ROUNDS})[:4]})
         # Numbers such as `w = b = 0` cannot be told apart until their first update.
         starts = Counter(chain[0].old for chain in self.chains)
-        is_blurred = any(n > 1 or type(start.value) is int for start, n in starts.items())
+        are_starts_shared = any(n > 1 or type(start.value) is int for start, n in starts.items())
         is_reshaped = any(c[0].old.size != c[0].new.size for c in self.chains)
-        first = int(bool(self.has_skipped or is_blurred and not is_reshaped) and len(found) > 1)
+        skips_first = self.skip_until or (are_starts_shared and not is_reshaped)
+        first = 1 if skips_first and len(found) > 1 else 0
         rounds, trained = {}, descendants([chain[0].old for chain in self.chains], Span())
         names = self._chain_names()
         wanted = [*range(first, first + ROUNDS), *later]
@@ -267,7 +269,7 @@ def _beyond(size: tuple[int, int], limit: tuple[int, int]) -> bool:
 
 
 def _has_rested(update: Update, previous_round: list[int], goes_on: bool) -> bool:
-    """Whether it is of a layer that was frozen, and not of one that adds up several rounds."""
+    """Whether its parameter skipped a round because it was frozen, not to add up gradients."""
     first, last = previous_round
     if update.old.number > first:
         return False
@@ -277,7 +279,7 @@ def _has_rested(update: Update, previous_round: list[int], goes_on: bool) -> boo
 
 
 def _has_cost(round: Round) -> bool:
-    return any(cost.family != "other" or cost.is_named for cost in own_costs(round))
+    return any(cost.family != "other" or cost.is_named for cost in reported_costs(round))
 
 
 def _may_come(tape: list[Step]) -> bool:

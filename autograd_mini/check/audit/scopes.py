@@ -76,11 +76,10 @@ class ScopeRecorder(TapeRecorder):
             if name[:2] != "__"
         }
         step = self.tracker.step_of(value, site)
-        if not is_table(value) and (step.site is None or step.site.statement is not site.statement):
+        if not is_table(value) and step.statement is not site.statement:
             # In `db = delta`, an edit must change db alone, so db needs a step of its own.
             value = value.view() if is_array(value) else value * 1
-            alias = self.tracker.note(site, "copy", copy.copy, (step,), {}, [step], value)
-            step = self.tracker.bind(value, alias)
+            step = self.tracker.add(Step(site, "copy", copy.copy, (step,), [step]), value)
         self.visits[site].append(Visit(step, variables))
         return value
 

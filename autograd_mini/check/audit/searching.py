@@ -11,12 +11,13 @@ from types import CodeType
 import numpy as np
 
 from ...source import Site
+from ..precision import cosine
 from .case import Case
 from .constants import spelled
 from .edits import Family, edits, filled_in, parsed
-from .guards import guarded, unguarded
 from .landmarks import Landmarks
-from .replay import Replay, plain
+from .protection import guarded, unguarded
+from .replay import Replay, as_floats
 from .scopes import Visit, thawed
 from .tape import Span, Step, Value, descendants
 from .vocabulary import Vocabulary, vocabulary
@@ -24,7 +25,7 @@ from .vocabulary import Vocabulary, vocabulary
 COSTLY = 100  # steps. Before so many are replayed, it pays to look at the edited value alone
 
 
-class Slot:
+class EditSite:
     """An expression of the backward pass, at each of its visits in the round."""
 
     def __init__(self, case: Case, landmarks: Landmarks, site: Site, visits: list[Visit]) -> None:
@@ -49,9 +50,8 @@ class Slot:
 
         def work(name: str) -> tuple[bool, int]:
             steps = self.case.round.upstream([p.new for p in self.case.round.groups[name]])
-            return not self.case.truths[name][-1].any(), sum(
-                s.size + 1000 for s in steps & self.affected
-            )
+            is_zero = not self.case.truths[name][-1].any()
+            return is_zero, sum(step.size + 1000 for step in steps & self.affected)
 
         return min(self.wrong, key=work)
 
@@ -62,7 +62,7 @@ class Slot:
                 edit = _Edit(text, κ=0.73)
                 if not self._is_new(edit):
                     yield None
-                elif not self._is_choosy or "κ" in text or self._leads_right(edit):
+                elif not self._filters_first or "κ" in text or self._leads_right(edit):
                     yield text
                 else:
                     unlikely.append(text)
@@ -78,16 +78,17 @@ class Slot:
                 text = self._solved(text)
             last = self._replay(_Edit(text), -1)
             given, truth = self._given(last), case.truths[self.probe][-1]
-            if truth.any() and not case.own_rate(self.probe, given):
+            if truth.any() and not case.fitted_rate(self.probe, given):
                 return 0, text
             replays = [*(self._replay(self.edit, k) for k in range(len(case.replays) - 1)), last]
-            right = case.fitted(list(map(self._visited, replays))).right
+            replays = list(map(self._visited, replays))
+            right = case.fitted({name: case.given(name, replays) for name in case.truths}).right
         except Exception:
             return 0, text
         if right > case.fit.right or len(right) == len(case.truths):
             self.helpful.add(text)
             return len(right), text
-        if may_scale and not case.own_rate(self.probe, case.given(self.probe, case.replays)):
+        if may_scale and not case.fitted_rate(self.probe, case.givens[self.probe]):
             # The edit has mended the direction, and now only a factor is off.
             return self.tried(f"κ * ({text})", may_scale=False)
         return 0, text
@@ -100,7 +101,7 @@ class Slot:
             if np.size(value) not in self._sizes[number]:
                 return False
             marks.append(
-                (np.shape(value), plain(value).ravel()[:: 1 + np.size(value) // 97].tobytes())
+                (np.shape(value), as_floats(value).ravel()[:: 1 + np.size(value) // 97].tobytes())
             )
         # Where the visits feed one another, the first ones may be all zeros for many edits.
         is_blank = not any(any(mark[1]) for mark in marks)
@@ -112,25 +113,17 @@ class Slot:
         """The sizes that each sampled visit's result may have. Broadcasting allows several."""
         case = self.case
         sizes = {p.old.size for name in self.wrong for p in case.round.groups[name]}
-        if any(case.given(name, case.replays) is None for name in self.wrong):
+        if any(case.givens[name] is None for name in self.wrong):
             sizes |= {step.size for step in case.forward}
-        results = {number: self.visits[number].result for number in self.samples}
-        return {
-            k: sizes
-            | {
-                s.size
-                for s in (
-                    step,
-                    *step.parents,
-                    *step.users,
-                    *(p for u in step.users[:1] for p in u.parents),
-                )
-            }
-            for k, step in results.items()
-        }
+        found = {}
+        for number in self.samples:
+            step = self.visits[number].result
+            siblings = step.users[0].parents if step.users else []
+            found[number] = sizes | {s.size for s in (step, *step.parents, *step.users, *siblings)}
+        return found
 
     @cached_property
-    def _is_choosy(self) -> bool:
+    def _filters_first(self) -> bool:
         results = (visit.result for visit in self.visits)
         return len(self.affected) > COSTLY and not self.landmarks.carrying.isdisjoint(results)
 
@@ -149,7 +142,8 @@ class Slot:
         case = self.case
         at_one, at_two = (self._given(self._replay(_Edit(text, κ), -1)).ravel() for κ in (1.0, 2.0))
         slope, truth = at_two - at_one, case.truths[self.probe][-1]
-        if case.witnesses or case.round.returned_cost or self._is_multiple(at_one, slope):
+        is_multiple = not at_one.any() or abs(cosine(at_one, slope)) >= 1 - 1e-12
+        if case.confirmed or case.round.returned_cost or is_multiple:
             columns, wanted = [slope], case.fit.rates[self.probe] * truth - at_one
         else:  # nothing is right yet, so the rate is unknown too
             columns, wanted = [slope, -truth], -at_one
@@ -161,10 +155,6 @@ class Slot:
         if not template:
             raise ValueError("no short expression has that value")
         return _with_constant(text, template)
-
-    @staticmethod
-    def _is_multiple(a: np.ndarray, b: np.ndarray) -> bool:
-        return bool(abs(a @ b) >= (1 - 1e-12) * np.linalg.norm(a) * np.linalg.norm(b))
 
     def _given(self, replay: Replay) -> Value:
         return self.case.given(self.probe, [self._visited(replay, self._probed)])

@@ -1,5 +1,6 @@
 """The tape: each value that a program computed, and what it was computed from."""
 
+import ast
 import math
 import operator
 import re
@@ -37,15 +38,15 @@ class Step:
     A step that could not be seen into has parents but no function.
     """
 
-    number: int
     site: Site | None
     kind: str  # the function's NumPy name
-    function: Callable[..., Value] | None
-    args: tuple[Value, ...]
-    options: dict[str, Value]
-    parents: list["Step"]
-    shape: tuple[int, ...]
-    snapshot: Value  # None for an array that was written to, until somebody needs all of it
+    function: Callable[..., Value] | None = None
+    args: tuple[Value, ...] = ()
+    parents: list["Step"] = field(default_factory=list)
+    options: dict[str, Value] = field(default_factory=dict)
+    number: int = 0  # its position on the tape
+    shape: tuple[int, ...] = ()
+    snapshot: Value = None  # None for an array that was written to, until somebody needs all of it
     name: str = ""
     summary: object = None  # of its value, once somebody has asked
     users: list["Step"] = field(default_factory=list)
@@ -53,6 +54,14 @@ class Step:
 
     def __repr__(self) -> str:
         return f"<{self.number} {self.name or self.kind} {self.shape}>"
+
+    @property
+    def statement(self) -> ast.stmt | None:
+        return self.site.statement if self.site else None
+
+    @property
+    def scope(self) -> ast.AST | None:
+        return self.site.scope if self.site else None
 
     @property
     def size(self) -> int:
@@ -73,7 +82,7 @@ class Step:
         return self.snapshot
 
     @property
-    def is_passing(self) -> bool:
+    def is_partial_write(self) -> bool:
         """Whether it is a version of an array of which only parts are read before the next write.
 
         Copying each such version would make a loop of writes take quadratic time and memory.
@@ -122,12 +131,6 @@ def filled(item: Value, value_of: Callable[[Step], Value]) -> Value:
     if kind is dict:
         return {key: filled(member, value_of) for key, member in item.items()}
     return item
-
-
-def setitem(array: Value, index: Value, new: Value) -> Value:
-    array = array.copy()
-    array[index] = new
-    return array
 
 
 def scatter(shape: tuple[int, ...], index: Value, new: Value) -> np.ndarray:

@@ -5,13 +5,12 @@ have one owner: a write through a view is a write to the owner, and other views 
 """
 
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ...source import Site
-from .tape import Step, Value, setitem
+from .tape import Step, Value
 
 LARGE = 1 << 20  # entries. A larger array is copied only when the program is about to change it
 NUMBERS = (float, np.floating)
@@ -48,7 +47,7 @@ class Tracker:
     def __init__(self) -> None:
         self.tape: list[Step] = []
         self.count = self.bytes = 0
-        self.suspects: list[Step] = []  # what the last library call was given
+        self.opaque_inputs: list[Step] = []  # of the last call that could not be seen into
         # By id. Each entry holds its object, so that the id is not used again.
         self.known: dict[int, tuple[object, Step, Step | None]] = {}
         self.memories: dict[int, Memory] = {}
@@ -57,27 +56,22 @@ class Tracker:
         """Start afresh. What exists by now will count as input."""
         self.tape, self.known, self.memories, self.bytes = [], {}, {}, 0
 
-    def note(
-        self,
-        site: Site | None,
-        kind: str,
-        function: Callable[..., Value] | None,
-        args: tuple[Value, ...],
-        options: dict[str, Value],
-        parents: list[Step],
-        value: Value,
-    ) -> Step:
+    def note(self, step: Step, value: Value) -> Step:
+        """Put `step` on the tape, with the value that it gave."""
         self.count += 1
         shape = getattr(value, "shape", ()) if is_numeric(value) else ()
-        step = Step(self.count, site, kind, function, args, options, parents, shape, value)
+        step.number, step.shape, step.snapshot = self.count, shape, value
         if shape and not (is_array(value) and step.size > LARGE):
             step.snapshot = value.copy()
         if shape and (step.size <= LARGE or getattr(value, "base", None) is None):
             self.bytes += getattr(value, "nbytes", 8 * step.size) * (1 + (step.size <= LARGE))
-        for parent in parents:
+        for parent in step.parents:
             parent.users.append(step)
         self.tape.append(step)
         return step
+
+    def add(self, step: Step, item: Value) -> Step:
+        return self.bind(item, self.note(step, item))
 
     def bind(self, item: object, step: Step) -> Step:
         """From now on, `item` is the result of `step`."""
@@ -98,7 +92,7 @@ class Tracker:
         if not isinstance(item, np.ndarray):
             if step and is_table(item) and verify and not item.equals(step.snapshot):
                 return self._unseen(item, step, site)
-            return step or self.bind(item, self.note(None, "input", None, (), {}, [], item))
+            return step or self.add(Step(None, "input"), item)
         memory = self.memories.get(id(base := _base(item)))
         if memory is None and base is not item and _is_dense(base):
             self.step_of(base, site)
@@ -106,14 +100,14 @@ class Tracker:
         if step is None or memory is None or version is not memory.version:
             index = memory and _index_in(memory.owner, item)
             if not memory or not index:
-                return self.bind(item, self.note(None, "input", None, (), {}, [], item))
-            args = memory.version, index
-            read = self.note(site, "getitem", operator.getitem, args, {}, [args[0]], item)
+                return self.add(Step(None, "input"), item)
+            read = Step(
+                site, "getitem", operator.getitem, (memory.version, index), [memory.version]
+            )
             read.name = step.name if step else ""
-            return self.bind(item, read)
+            return self.add(read, item)
         if item.shape != step.shape and item.size == step.size:  # by `a.resize` or `a.shape = …`
-            args = step, item.shape
-            step = self.bind(item, self.note(site, "reshape", np.reshape, args, {}, [step], item))
+            step = self.add(Step(site, "reshape", np.reshape, (step, item.shape), [step]), item)
         if verify and item.size <= LARGE:
             self.bytes += item.nbytes if step.snapshot is None else 0
             return step if _same(step.value, item) else self._unseen(item, step, site)
@@ -126,8 +120,7 @@ class Tracker:
         return is_large and version is not self.memories[id(_base(array))].version
 
     def _unseen(self, item: Value, old: Step, site: Site | None) -> Step:
-        parents = [old, *self.suspects]
-        return self.bind(item, self.note(site, "unseen write", None, (), {}, parents, item))
+        return self.add(Step(site, "unseen write", parents=[old, *self.opaque_inputs]), item)
 
     def refer(self, item: Value, parents: list[Step], site: Site, depth: int = 0) -> Value:
         """`item` with a Step in the place of each value, all of which are added to `parents`."""
@@ -152,7 +145,7 @@ class Tracker:
         """`array` was changed in place, and now holds the result of `step`."""
         memory = self.memories.get(id(_base(array))) if is_array(array) else None
         is_alias = id(array) in self.known and self.known[id(array)][1].kind == "copy"
-        if memory and is_alias and is_same_view(memory.owner, array):  # as scopes.py makes them
+        if memory and is_alias and is_same_view(memory.owner, array):  # see ScopeRecorder.result
             self.bind(memory.owner, step)
             self.bind(array, step)
         elif memory and memory.owner is not array and (index := _index_in(memory.owner, array)):
@@ -165,7 +158,9 @@ class Tracker:
     def note_write(
         self, site: Site | None, old: Step, index: Value, new: Value, parents: list[Step]
     ) -> Step:
-        step = self.note(site, "setitem", setitem, (old, index, new), {}, [old, *parents], None)
+        step = self.note(
+            Step(site, "setitem", operator.setitem, (old, index, new), [old, *parents]), None
+        )
         step.shape, step.name = old.shape, old.name
         return step
 
@@ -189,19 +184,16 @@ def _same(snapshot: Value, array: np.ndarray) -> bool:
     if snapshot.shape != array.shape:
         return False
     # Bytes are the quicker for a small array, and they also find NaN equal to NaN.
-    return (
-        array.size > 1000 and (snapshot == array).all()
-    ) or snapshot.tobytes() == array.tobytes()
+    is_equal = array.size > 1000 and (snapshot == array).all()
+    return is_equal or snapshot.tobytes() == array.tobytes()
 
 
 def _index_in(owner: np.ndarray, view: np.ndarray) -> tuple[Value, ...] | None:
     """The index for which `owner[index]` has the entries of `view`, if there is one."""
     if view.dtype != owner.dtype or not owner.ndim or min(owner.strides) <= 0 or not view.size:
         return None
-    axes, start = (
-        list(zip(owner.strides, owner.shape, strict=True)),
-        view.ctypes.data - owner.ctypes.data,
-    )
+    axes = list(zip(owner.strides, owner.shape, strict=True))
+    start = view.ctypes.data - owner.ctypes.data
     lengths, block = dict(zip(view.strides, view.shape, strict=True)), []
     for stride, length in axes:
         first = start // stride % length

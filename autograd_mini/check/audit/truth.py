@@ -13,7 +13,7 @@ from ...ops.own import primitive
 from ..precision import largest_finite
 from .patchwork import Patchwork
 from .recording import Method
-from .replay import Replay, plain
+from .replay import Replay, as_floats
 from .rounds import Round
 from .tape import JOINING, Step, Unclear, Value, filled, in_order, place, stripped
 
@@ -38,7 +38,7 @@ class Graph:
         ends = set(outputs)
         for step in in_order(steps | starts | data):
             if step in starts or (step in data and step.name):
-                tensor = Tensor(plain(replay(step)), requires_grad=step in starts)
+                tensor = Tensor(as_floats(replay(step)), requires_grad=step in starts)
             elif (
                 not replay.reading.targets
                 and is_target(replay.round, step)
@@ -46,7 +46,7 @@ class Graph:
             ):
                 continue
             elif step.kind == "setitem":
-                tensor = self._write(step, is_whole=step in ends or not step.is_passing)
+                tensor = self._write(step, is_whole=step in ends or not step.is_partial_write)
             elif step.kind == "getitem" and step.args[0] in self.patchworks:
                 part = self.patchworks[step.args[0]][filled(step.args[1], replay)]
                 tensor = part.reshape(step.shape)  # np.matrix keeps two axes
@@ -73,7 +73,7 @@ class Graph:
         old, index, new = step.args
         patchwork = self.patchworks.pop(old, None) or Patchwork(self(old))
         patchwork[filled(index, self.replay)] = _stacked(filled(new, self))
-        if step.is_passing:
+        if step.is_partial_write:
             self.patchworks[step] = patchwork
         return patchwork[...] if is_whole else None
 
@@ -141,10 +141,8 @@ class Graph:
             )
             count += parent.size
         try:
-            numbers, expected = (
-                plain(Replay(self.replay.round, known)(step)),
-                plain(self.replay(step)),
-            )
+            numbers = as_floats(Replay(self.replay.round, known)(step))
+            expected = as_floats(self.replay(step))
         except (TypeError, ValueError, AttributeError, IndexError):
             return None
         is_moved = (numbers % 1 == 0.25) & (numbers > 1) & (numbers < count)
@@ -166,13 +164,13 @@ class Graph:
 
         def slope(parent: Step, direction: Value) -> np.ndarray:
             h = (2e-6 if self.replay.reading.rounding else 1e-6) * (
-                np.abs(plain(self.replay(parent))).max() or 1
+                np.abs(as_floats(self.replay(parent))).max() or 1
             )
             ends = [
                 Replay(self.replay.round, {**known, parent: known[parent] + side * direction})(step)
                 for side in (h, -h)
             ]
-            return (plain(ends[0]) - plain(ends[1])) / (2 * h)
+            return (as_floats(ends[0]) - as_floats(ends[1])) / (2 * h)
 
         def rule(parent: Step) -> Callable[..., np.ndarray]:
             def gradient(g: np.ndarray, *_: Value) -> np.ndarray:
@@ -186,7 +184,7 @@ class Graph:
             return gradient
 
         known = {parent: self.replay(parent) for parent in step.parents}
-        op = primitive(lambda *_: plain(self.replay(step)), *map(rule, inputs), name=step.kind)
+        op = primitive(lambda *_: as_floats(self.replay(step)), *map(rule, inputs), name=step.kind)
         return op(*map(self, inputs))
 
 
@@ -219,7 +217,7 @@ def _exponent_of_sigmoid(step: Step) -> Step | None:
 
 def _like(tensor: Tensor, expected: Value) -> Tensor:
     """The tensor in the program's shape (np.matrix keeps two axes), if it has the same values."""
-    wanted = plain(expected)
+    wanted = as_floats(expected)
     if tensor.shape != wanted.shape:
         tensor = tensor.reshape(wanted.shape)
     if not np.array_equal(tensor.data, wanted):

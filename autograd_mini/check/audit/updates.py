@@ -31,7 +31,7 @@ class Update:
     path: list[Step]  # P, and then what it was copied, scaled or sliced from
     new: Step  # the whole parameter afterwards: `total`, or the array that it was written into
     is_fed_back: bool = False  # whether U was computed from P
-    is_late: bool = False  # whether U was computed from the P before that
+    lags: bool = False  # whether U was computed from the P before that
     previous: "Update | None" = None
 
     @property
@@ -45,10 +45,8 @@ class Update:
     @property
     def settled(self) -> Step:
         """`new`, back in the parameter's shape if that was flattened or turned for the update."""
-        step, is_turned = (
-            self.new,
-            any(s.kind in TURNING for s in self.path[: self.path.index(self.old)]),
-        )
+        step = self.new
+        is_turned = any(s.kind in TURNING for s in self.path[: self.path.index(self.old)])
         while is_turned and len(step.users) == 1 and step.users[0].kind in TURNING:
             step = step.users[0]
         return step
@@ -69,7 +67,7 @@ class Parameter:
     updates: list[Update]
 
 
-Chain = list[Update]  # the life of one parameter
+Chain = list[Update]  # all updates of one parameter, in order
 
 
 def find_chains(tape: list[Step], has_ended: bool, ignored: Container[object] = ()) -> list[Chain]:
@@ -104,7 +102,7 @@ def _lagging(chains: list[Chain]) -> list[Chain]:
             found.append(chain)
     velocities = {step for chain in found for update in chain for step in _terms(update.change)}
     for update in itertools.chain(*found):
-        update.is_late = True
+        update.lags = True
     return [chain for chain in found if chain[0].total not in velocities]
 
 
@@ -129,11 +127,8 @@ def _source(step: Step) -> Step | None:
     if step.kind == "multiply" and len(step.args) == 2:  # weight decay, as in 0.999 * W
         pairs = [step.args, step.args[::-1]]
         scaled = [a for a, b in pairs if isinstance(a, Step) and _is_decay(b)]
-        return min(
-            scaled,
-            key=lambda a: (a.kind == "subtract" and len(a.parents) < 2, len(a.users)),
-            default=None,
-        )
+        scaled.sort(key=lambda a: (a.kind == "subtract" and len(a.parents) < 2, len(a.users)))
+        return scaled[0] if scaled else None
     return None
 
 
@@ -279,7 +274,7 @@ def _chains(updates: list[Update]) -> list[Chain]:
 def _without_impostors(chains: list[Chain]) -> list[Chain]:
     # Arithmetic on whole numbers leaves no steps, so the first update may show no feedback.
     chains = [c[1:] if _starts_unseen(c) else c for c in chains]
-    # A parameter's life begins once; a residual stream starts from the same data in each round.
+    # A chain that starts again from the same array is `x = x + f(x)` in a forward pass.
     seconds: dict[object, int] = {}
     for chain in [chain for chain in chains if len(chain) > 1 and chain[0].is_whole][::-1]:
         seconds[chain[0].old, chain[0].total.site] = chain[1].total.number
@@ -292,15 +287,17 @@ def _without_impostors(chains: list[Chain]) -> list[Chain]:
     chains = [chain for key, chain in zip(keys, chains, strict=True) if key not in restarted]
     # Momentum also feeds back on itself, through the weights, but not in its first update.
     sure = [c for c in chains if c[0].is_fed_back and (len(c) > 1 or not c[0].is_whole)]
-    if any(_side(chain[0]) == 1 for chain in sure):  # P comes first, unless it never does
+    if any(_side(chain[0]) == 1 for chain in sure):  # at a line that reads P + U, drop U + P
         other = {c[0].total.site for c in sure if _side(c[0]) == 1}
         chains = [c for c in chains if _side(c[0]) == 1 or c[0].total.site not in other]
         sure = [c for c in sure if _side(c[0]) == 1 or c[0].total.site not in other]
-    sure = [chain for chain in sure if not _starts_as_int(chain)] or sure  # every 0 is one object
+    sure = [
+        chain for chain in sure if not _starts_as_int(chain)
+    ] or sure  # Python shares small ints
     derived = descendants([user for chain in sure for user in chain[0].old.users], Span())
     sure = [chain for chain in sure if chain[0].old not in derived]
     early = ancestors([chain[0].change for chain in sure], Span())
-    # Beside weights that start as a list, and so show only later, a number starts later too.
+    # After `w, b = [0, 0], 0`, the list is first seen in round two. Then b must start there too.
     chains = [c[1:] if c[2:] and _starts_as_int(c) and c[0].total in early else c for c in chains]
     later = ancestors([update.change for chain in sure for update in chain], Span()) - early
     ends = [c[1].total.number for c in sure if c[0].is_whole and c[1].total not in early]

@@ -31,9 +31,7 @@ class Vocabulary:
     weights: list[str] = field(default_factory=list)
     numbers: dict[str, float] = field(default_factory=dict)  # such as `m`, `lam` or `X.shape[0]`
     indices: list[str] = field(default_factory=list)
-    keys: list[str] = field(
-        default_factory=list
-    )  # the file's texts in brackets, as in `cache["Z"]`
+    keys: list[str] = field(default_factory=list)  # as the "Z" of `cache["Z"]`
     functions: list[str] = field(default_factory=list)  # as "sigmoid_prime({0})"
     phrases: list[str] = field(default_factory=list)  # as `W[i][j]` or `out - y`
     undoing: list[tuple[str, str]] = field(default_factory=list)  # updated weights, and the old

@@ -5,8 +5,8 @@ import pytest
 
 import autograd_mini as ag
 from autograd_mini.check.audit.constants import spelled
-from autograd_mini.check.audit.guards import guarded, unguarded
 from autograd_mini.check.audit.patchwork import Patchwork
+from autograd_mini.check.audit.protection import guarded, unguarded
 
 
 @pytest.mark.parametrize("seed", range(10))

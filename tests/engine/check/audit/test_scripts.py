@@ -454,7 +454,7 @@ def test_crashes_and_limits_get_a_message(audited, monkeypatch):
     monkeypatch.setattr(running, "LOOP_SECONDS", 0.5)
     assert "without an update" in audited(before="while True:\n    Y = np.sin(Y)").notes[0]
     assert audited(before="for k in range(4000):\n    Y = np.sin(Y)")
-    monkeypatch.setattr(running, "MOST_SECONDS", 0.05)
+    monkeypatch.setattr(running, "SECONDS_TO_TRAIN", 0.05)
     assert "no update in 0.05 seconds" in audited(before="while True:\n    pass").notes[0]
     with pytest.raises(FileNotFoundError):
         ag.audit("missing.py")

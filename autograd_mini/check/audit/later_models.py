@@ -19,7 +19,7 @@ UPDATE = re.compile(r"(.+) (?:[-+]=|= \1 [-+]) (.+)")
 
 
 @dataclass
-class Sequel:
+class LaterModel:
     """A run in which the loops around the `audited` updates (a file and a line) are cut short."""
 
     audited: set[tuple[str, int]]
