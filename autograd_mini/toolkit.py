@@ -31,7 +31,7 @@ __all__ = [
 
 
 def diagram_labels() -> ModuleType:
-    """Fonts, colours and escaping. They load on first use, so that `nn` starts sooner."""
+    """Fonts, colours and escaping. They load on first use, so that `nn` starts faster."""
     from .show.diagrams import labels
 
     return labels

@@ -31,7 +31,7 @@ NAMES = ("columns", "features", "targets", "classes")
 SCALINGS = ("scaling", "target_scaling")
 
 
-Seed: TypeAlias = "int | np.random.Generator | None"  # as text, which spares the import
+Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, so that numpy.random is not loaded
 
 
 class Pass(NamedTuple):

@@ -31,13 +31,13 @@ def read(path: str | Path) -> tuple[dict, dict[str, np.ndarray]]:
                 version = int(archive["version"]) if is_ours else None
                 if version == VERSION:
                     entries = zipfile.ZipFile(file).infolist()
-                    require_memory(sum(entry.file_size for entry in entries), "it")
+                    require_memory(sum(entry.file_size for entry in entries), "its arrays")
                     marks = ("format", "version", "header")
                     arrays = {name: archive[name] for name in archive if name not in marks}
                     return json.loads(str(archive["header"])), arrays
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, MemoryError, OSError,
                 RuntimeError, TypeError, ValueError) as error:  # fmt: skip
-            raise ValueError(f"{path} is cut short or damaged: {error}") from None
+            raise ValueError(f"{path} is cut short, damaged or too large: {error}") from None
     if version is None:
         raise ValueError(f"{path} is not a saved network: it is an .npz file of something else")
     raise ValueError(

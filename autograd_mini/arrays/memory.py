@@ -19,7 +19,7 @@ from ..core.graph import Node, history
 from ..core.op import Array, current_watcher
 from .values import IMMUTABLE, TracerBase
 
-# The flags of a Node's `leanness`, which it passes on to all that is computed from it.
+# The flags of a Node's `memory_flags`, which it passes on to all that is computed from it.
 FOR_ONE_WALK, AFTER_A_WRITE = 1, 2  # why it is lean
 HAS_MET_A_LARGE_ARRAY = 4  # until then there is nothing to forget
 
@@ -64,11 +64,11 @@ class Forgotten:
         raise TypeError("this tensor comes from inside a finished `grad`: use its .detach()")
 
 
-def keep_only_what_is_read(node: Node, leanness: int) -> None:
-    if leanness == FOR_ONE_WALK and node.out.size <= LARGEST_KEPT:
-        node.leanness = leanness
+def keep_only_what_is_read(node: Node, memory_flags: int) -> None:
+    if memory_flags == FOR_ONE_WALK and node.out.size <= LARGEST_KEPT:
+        node.memory_flags = memory_flags
         return
-    node.leanness = leanness | HAS_MET_A_LARGE_ARRAY
+    node.memory_flags = memory_flags | HAS_MET_A_LARGE_ARRAY
     out, first = node.out, node.args[node.parents[0][0]]
     has_arrays = type(out) not in IMMUTABLE or type(first) not in IMMUTABLE
     if has_arrays and (_is_large(out, node) or _is_large(first, node)):
@@ -79,7 +79,11 @@ def keep_only_what_is_read(node: Node, leanness: int) -> None:
 def apply_rule_and_release(node: Node, position: int, g: Array) -> Array:
     """For a graph's last walk: after a Node's last rule, forget all that can be computed again."""
     part = apply_rule(node, position, g)
-    if node.has_large_values and node.leanness & FOR_ONE_WALK and position == node.parents[-1][0]:
+    if (
+        node.has_large_values
+        and node.memory_flags & FOR_ONE_WALK
+        and position == node.parents[-1][0]
+    ):
         _forget(node, range(-1, len(node.args)))
     return part
 
@@ -114,7 +118,9 @@ def _is_large(value: Array, node: Node) -> bool:
     if type(value) is not np.ndarray:
         return isinstance(value, TracerBase) and _is_large(value.value, node)
     owner = value.base if type(value.base) is np.ndarray else value
-    return owner.size > (LARGEST_KEPT_VERSION if node.leanness & AFTER_A_WRITE else LARGEST_KEPT)
+    return owner.size > (
+        LARGEST_KEPT_VERSION if node.memory_flags & AFTER_A_WRITE else LARGEST_KEPT
+    )
 
 
 def _unread(node: Node, position: int) -> frozenset[int]:

@@ -76,7 +76,7 @@ def sum_to_shape(g: Array, shape: tuple[int, ...]) -> Array:
     axes, ones = _how_to_sum(g.shape, shape, g.dtype)
     if ones is None or type(g) is not np.ndarray:
         total = np.add.reduce(g, axes, keepdims=len(axes) > g.ndim - len(shape))
-    else:  # for a bias, a product with ones gives the same sum several times sooner
+    else:  # for a bias, a product with ones gives the same sum several times faster
         left, right = (g, ones) if axes[0] == g.ndim - 1 else (ones.T, g)
         total = left.dot(right) if g.ndim == 2 else left @ right
     return total if total.ndim == len(shape) else total.reshape(shape)

@@ -70,13 +70,13 @@ def apply(op: Op, args: tuple[Array, ...]) -> Array:
     values: list[Array] = []
     parents: list[tuple[int, Node]] = []
     constants: tuple[tuple[int, Node], ...] = ()
-    has_plain_data, leanness = False, 0
+    has_plain_data, memory_flags = False, 0
     for arg in args:
         if isinstance(arg, Tensor):
             node = arg.node
             if node.requires_grad and is_recording():
                 parents.append((len(values), node))
-                leanness |= node.leanness
+                memory_flags |= node.memory_flags
             else:
                 constants += ((len(values), node),)
             arg = arg.value
@@ -99,8 +99,8 @@ def apply(op: Op, args: tuple[Array, ...]) -> Array:
     result = _allocate(Tensor)
     result.value = out
     result.node = Node(True, op, values, out, parents, constants) if parents else Node()
-    if leanness:
-        memory.keep_only_what_is_read(result.node, leanness)
+    if memory_flags:
+        memory.keep_only_what_is_read(result.node, memory_flags)
     return result
 
 

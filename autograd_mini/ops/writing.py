@@ -187,5 +187,5 @@ def _point_at(tensor: Tensor, new: Array) -> None:
     old.keeps_grad, old.grad = False, None
     tensor.value, tensor.node = new.value, new.node
     tensor.node.keeps_grad = True
-    if tensor.node.op and not tensor.node.leanness & memory.AFTER_A_WRITE:
-        memory.keep_only_what_is_read(tensor.node, tensor.node.leanness | memory.AFTER_A_WRITE)
+    if tensor.node.op and not tensor.node.memory_flags & memory.AFTER_A_WRITE:
+        memory.keep_only_what_is_read(tensor.node, tensor.node.memory_flags | memory.AFTER_A_WRITE)

@@ -55,7 +55,7 @@ class Recording:
 
     def _run(self, f: Function, x: Tree) -> Tree:
         for node in self.inputs:
-            node.leanness |= memory.FOR_ONE_WALK * self.is_for_one_walk
+            node.memory_flags |= memory.FOR_ONE_WALK * self.is_for_one_walk
         differentiated.update(self.inputs)
         token = recording.set(True)
         try:
@@ -101,7 +101,7 @@ class Recording:
     def _rule(self) -> ApplyRule:
         if self.is_nested and recording.get():
             return record_rule
-        if self.is_for_one_walk and self.roots[0].leanness & memory.HAS_MET_A_LARGE_ARRAY:
+        if self.is_for_one_walk and self.roots[0].memory_flags & memory.HAS_MET_A_LARGE_ARRAY:
             return memory.apply_rule_and_release
         return apply_rule
 

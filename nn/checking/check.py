@@ -14,7 +14,6 @@ from autograd_mini.toolkit import (
     precision_of,
     require_tolerance,
     rounding_floor,
-    update_error,
 )
 
 from ..closed_form import closed_form
@@ -22,7 +21,7 @@ from ..network import Network
 from .conventions import conventions, settled_by_cost
 from .diagnosis import blind_spots, diagnose, judged
 from .evidence import Evidence, last_digit, typed_digits
-from .notation import filled
+from .notation import for_layer
 
 ENGINE_TOLERANCE = 1e-12  # of each gradient's largest entry, in float64
 
@@ -59,7 +58,7 @@ def check(
     present = [array for array in arrays if array is not None and array is not ...]
     precision = precision_of(present, [X, *net.parameters()])
     given = [None if a is None or a is ... else as_float64(a) for a in arrays]
-    evidence = _evidence(net, *data, _in_our_layout(net, given, rows), precision, rtol)
+    evidence = Evidence.gather(net, *data, _in_our_layout(net, given, rows), precision, rtol)
 
     own, *other_costs = conventions(net, data[0].shape[1])
     costs, cost_rows = [own], []
@@ -101,36 +100,13 @@ def _check_engine(
     truths = [a for three in [*zip(*closed_form(net, X, Y), strict=True)][::-1] for a in three]
 
     precision = precision_of([], net.parameters())
-    evidence = _evidence(net, X, Y, list(given), precision, rtol)
+    evidence = Evidence.gather(net, X, Y, list(given), precision, rtol)
     if precision == "float64":
         evidence.floor = min(evidence.floor, ENGINE_TOLERANCE)
     rows = judged(evidence, truths, as_rows, set())
     report = Report("backward() against the closed form", list(rows.values()))
     report.notes += blind_spots(evidence) * report.ok
     return _with_notes(report, evidence, precision, as_rows)
-
-
-def _evidence(
-    net: Network,
-    X: np.ndarray,
-    Y: np.ndarray,
-    given: list[np.ndarray | None],
-    precision: str,
-    rtol: float | None,
-) -> Evidence:
-    X, Y = net.prepared(X, Y)
-    floor = rounding_floor(precision, max(*X.shape, *net.sizes))
-    if rtol is not None:
-        floor, precision = min(floor, rtol, rounding_floor("float64", 1)), "float64"
-    evidence = Evidence.gather(net, X, Y, given, precision, floor)
-    evidence.rtol = rtol or 0
-    if precision == "float32":
-        places = [k for k, array in enumerate(given) if k % 3 and array is not None]
-        weights = [getattr(evidence.layers[-1 - k // 3], "Wb"[k % 3 - 1]) for k in places]
-        error = update_error(weights, [np.asarray(given[k]) for k in places])
-        for k, weight in zip(places, weights, strict=True):
-            evidence.noises[k] += error * abs(weight)
-    return evidence
 
 
 def _as_columns(
@@ -184,7 +160,7 @@ def _with_notes(report: Report, evidence: Evidence, precision: str, as_rows: boo
     for layer in evidence.layers:
         if layer.activation == "relu" and (count := int((layer.Z == 0).sum())):
             report.notes.append(
-                f"{count} entries of {filled('z{0}', layer.number)} are on ReLU's kink, "
+                f"{count} entries of {for_layer('z{0}', layer.number)} are on ReLU's kink, "
                 "where slopes of 0, ½ and 1 all count as right."
             )
     if precision != "float64":

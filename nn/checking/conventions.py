@@ -9,7 +9,7 @@ from autograd_mini.toolkit import Row, Truth, judge
 
 from ..network import Network
 
-LOOSELY = 1e-4  # costs often have a small number inside their logarithms
+COST_TOLERANCE = 1e-4  # costs often have a small number inside their logarithms
 
 
 class Convention(NamedTuple):
@@ -51,7 +51,7 @@ def settled_by_cost(
     costs = {c: c.data_factor * data + c.l2_factor * penalty for c in conventions(net, X.shape[1])}
     own = next(iter(costs))
     size = abs(cost) if np.isfinite(cost) else 0
-    for allowance in (floor * size, max(floor, LOOSELY) * size + 10 * last_digit + floor):
+    for allowance in (floor * size, max(floor, COST_TOLERANCE) * size + 10 * last_digit + floor):
         if fitting := [c for c in costs if abs(costs[c] - cost) <= allowance]:
             break
     if own in fitting:  # an L2 term too small to tell is taken to be the network's own

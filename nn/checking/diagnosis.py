@@ -11,23 +11,23 @@ from ..network import Network
 from .conventions import Convention
 from .evidence import Evidence
 from .explain import explain
-from .notation import LEFT_SIDES, filled, template
+from .notation import LEFT_SIDES, for_layer, template
 
 STEPS = {"delta": "z{0}", "dW": "W{0}", "db": "b{0}"}  # and the tensor that each belongs to
 
 
 def diagnose(
     net: Network,
-    plain: Evidence,
+    unrounded: Evidence,
     costs: Sequence[Convention],
     other_costs: Sequence[Convention],
     missing: set[int],
     as_rows: bool,
 ) -> Report:
     """Gradients for one of `costs` are right. One of `other_costs` may explain wrong ones."""
-    plain = replace(plain, convention=costs[0])
-    evidence, ties = explain(plain.readings(costs), plain.readings(other_costs))
-    if not ties and (typed := plain.as_typed(net)):
+    unrounded = replace(unrounded, convention=costs[0])
+    evidence, ties = explain(unrounded.readings(costs), unrounded.readings(other_costs))
+    if not ties and (typed := unrounded.as_rounded_by_hand(net)):
         found = explain(typed.readings(costs), typed.readings(other_costs))
         evidence, ties = found if found[1] else (evidence, ties)
     is_other = evidence.convention not in costs
@@ -41,13 +41,13 @@ def diagnose(
         for place in wrong[1:] if ties else ():  # the mistake explains them
             rows[place].findings.clear()
         if not is_other:
-            first, number = rows[wrong[0]], len(plain.layers) - wrong[0] // 3
+            first, number = rows[wrong[0]], len(unrounded.layers) - wrong[0] // 3
             first.findings.insert(0, "↑ the error starts here")
             notes.append(f"The error starts at {first.name}, in layer {number}.")
         if ties[1:]:
             notes.append(f"{len(ties)} explanations give the same numbers.")
         for number, tie in enumerate(filter(None, ties)):
-            described = "\nand ".join(mistake.formulas(plain.layers) for mistake in tie)
+            described = "\nand ".join(mistake.formulas(unrounded.layers) for mistake in tie)
             notes.append(f"{'Or' if number else 'Mistake'}: {described}")
         if other := evidence if is_other else _right_one(evidence.readings(other_costs)):
             notes.append(
@@ -57,12 +57,14 @@ def diagnose(
             )
         if not ties:
             notes.append("No known mistake fits.")
-            by_layer = [plain.given[k : k + 3] for k in range(0, len(plain.given), 3)]
-            turned = replace(plain, given=[array for three in by_layer[::-1] for array in three])
+            by_layer = [unrounded.given[k : k + 3] for k in range(0, len(unrounded.given), 3)]
+            turned = replace(
+                unrounded, given=[array for three in by_layer[::-1] for array in three]
+            )
             if _right_one(turned.readings(costs)):
                 notes.append("Your lists run backwards: pass the first layer first.")
-    has_deltas = any(delta is not None for delta in plain.given[::3])
-    if ties and has_deltas and plain.layers[0].m > 1 and evidence.convention.is_mean:
+    has_deltas = any(delta is not None for delta in unrounded.given[::3])
+    if ties and has_deltas and unrounded.layers[0].m > 1 and evidence.convention.is_mean:
         is_in = evidence.delta_scale == 1
         notes.append(
             f"Your δ {'includes 1/m' if is_in else 'leaves out 1/m, which is a convention'}."
@@ -90,10 +92,10 @@ def judged(
         truth = Truth(*map(turned, vars(evidence.truth(k, true)).values()))
         parameter = None if step == "delta" else turned(layer.W if step == "dW" else layer.b)
         sizes = [(layer.m, "the number of samples"), (len(layer.Y), "the number of outputs")]
-        name = filled(LEFT_SIDES[step], layer.number)
+        name = for_layer(LEFT_SIDES[step], layer.number)
         rows[k] = judge(name, None if given is None else turned(given), truth, parameter, sizes)
-        rows[k].formula = filled(template(step, layer), layer.number)
-        rows[k].tensor = filled(STEPS[step], layer.number)
+        rows[k].formula = for_layer(template(step, layer), layer.number)
+        rows[k].tensor = for_layer(STEPS[step], layer.number)
     return rows
 
 

@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from autograd_mini.toolkit import EPSILONS, NOISE_MARGIN, UNDERFLOW, Truth, largest, largest_finite
+from autograd_mini.toolkit import (
+    EPSILONS,
+    NOISE_MARGIN,
+    UNDERFLOW,
+    Truth,
+    largest,
+    largest_finite,
+    rounding_floor,
+    update_error,
+)
 
 from ..network import Network
 from .conventions import Convention, conventions
@@ -15,12 +24,15 @@ from .replay import Layer, Rounding, backward, forward
 
 Arrays = Sequence[np.ndarray | None]
 Digits = tuple[int, int]  # decimals, and significant ones
-MANY = 300
+NO_LIMIT = 300
 
 
 @dataclass
 class Evidence:
-    """All lists are in the order of `backward`: δ, ∂J/∂W and ∂J/∂b of the last layer first."""
+    """Each list has δ, ∂J/∂W and ∂J/∂b of the last layer, then of the one before, and so on.
+
+    So entry k belongs to layer `-1 - k // 3`, and `k % 3` tells which of the three it is.
+    """
 
     layers: list[Layer]
     given: Arrays  # None where nothing was given
@@ -36,18 +48,35 @@ class Evidence:
 
     @classmethod
     def gather(
-        cls, net: Network, X: np.ndarray, Y: np.ndarray, given: Arrays, precision: str, floor: float
+        cls,
+        net: Network,
+        X: np.ndarray,
+        Y: np.ndarray,
+        given: Arrays,
+        precision: str,
+        rtol: float | None,
     ) -> "Evidence":
+        X, Y = net.prepared(X, Y)
+        floor = rounding_floor(precision, max(*X.shape, *net.sizes))
+        if rtol is not None:
+            floor, precision = min(floor, rtol, rounding_floor("float64", 1)), "float64"
         random, epsilon = np.random.default_rng(0), EPSILONS[precision]
 
         def rounded(array: np.ndarray) -> np.ndarray:
             error = random.uniform(-0.6, 0.6, array.shape)
-            return array * (1 + epsilon * (error + 0.6 * np.sign(error)))  # never too small to show
+            return array * (1 + epsilon * (error + 0.6 * np.sign(error)))  # none rounds away
 
         layers = forward(net, X, Y, np.asarray)
         sizes = [largest(array) for array in backward(layers, lambda name, layer, value: value)]
         noises = [NOISE_MARGIN * e + UNDERFLOW[precision] for e in _errors(net, X, Y, rounded, 3)]
-        return cls(layers, given, conventions(net, X.shape[1])[0], epsilon, floor, sizes, noises)
+        if precision == "float32":  # the gradients may be (before − after) / rate
+            places = [k for k, array in enumerate(given) if k % 3 and array is not None]
+            weights = [getattr(layers[-1 - k // 3], "W" if k % 3 == 1 else "b") for k in places]
+            error = update_error(weights, [np.asarray(given[k]) for k in places])
+            for k, weight in zip(places, weights, strict=True):
+                noises[k] += error * abs(weight)
+        own = conventions(net, X.shape[1])[0]
+        return cls(layers, given, own, epsilon, floor, sizes, noises, rtol or 0)
 
     def replay(self, *mistakes: Mistake) -> Iterator[np.ndarray]:
         ordered = sorted(mistakes, key=Mistake.rank) if mistakes[1:] else mistakes
@@ -73,7 +102,7 @@ class Evidence:
         allowance, granted = self.floor * max(size, own) + largest(noise), self.rtol * own
         if not (self.digits and self.pencil_errors):
             return Truth(ours, allowance, noise, granted)
-        # The last digit or two are granted. If the pencil's errors go beyond, they prove nothing.
+        # Up to 3 in the last digit passes. More is inconclusive, if rounding could explain it.
         unit = last_digit(ours, self.digits)
         error = 0.51 * unit + self.pencil_errors[k] * scale
         last = np.minimum(error, np.minimum(3 * unit, 0.2 * max(self.sizes) * scale * factor))
@@ -108,7 +137,7 @@ class Evidence:
             for scale in sorted({1, m if cost.is_mean else 1})
         ]
 
-    def as_typed(self, net: Network) -> "Evidence | None":
+    def as_rounded_by_hand(self, net: Network) -> "Evidence | None":
         """The same for work by pencil, if all the numbers have the same few digits."""
         digits = typed_digits([array for array in self.given if array is not None])
         if not digits:
@@ -148,11 +177,11 @@ def typed_digits(arrays: Sequence[np.ndarray]) -> Digits | None:
 
     def fewest(unit: Callable[[int], np.ndarray]) -> int:
         counts = (n for n in range(9) if _is_whole(numbers / unit(n)).all())
-        return count if (count := next(counts, 0)) >= 2 else MANY
+        return count if (count := next(counts, 0)) >= 2 else NO_LIMIT
 
-    decimals = fewest(lambda n: last_digit(numbers, (n, MANY)))
-    significant = fewest(lambda n: last_digit(numbers, (MANY, n)))
-    return None if decimals == significant == MANY else (decimals, significant)
+    decimals = fewest(lambda n: last_digit(numbers, (n, NO_LIMIT)))
+    significant = fewest(lambda n: last_digit(numbers, (NO_LIMIT, n)))
+    return None if decimals == significant == NO_LIMIT else (decimals, significant)
 
 
 def last_digit(array: np.ndarray, digits: Digits) -> np.ndarray:

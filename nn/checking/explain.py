@@ -18,14 +18,15 @@ def explain(
     """The reading that suits the numbers best, and all ties for the simplest explanation.
 
     If the numbers are right, the one explanation is empty. If nothing fits, there is none.
-    Another cost counts as a little more than one mistake.
+    It tries no mistake, one, another cost, two, and then another cost with mistakes. Each call of
+    `_next_match` takes its searches one mistake further.
     """
     start, own = _searches(readings, 0)
-    if found := _next_fit(own) or _next_fit(own):  # no mistake, or one
+    if found := _next_match(own) or _next_match(own):  # no mistake, or one
         return found
     other_start, others = _searches(of_other_costs, start)
     for searches in (others, own, others, others * (other_start > start)):
-        if found := _next_fit(searches):
+        if found := _next_match(searches):
             return found
     return own[0][0], []
 
@@ -38,7 +39,7 @@ def _searches(readings: list[Evidence], least: int) -> tuple[int, list[Search]]:
     return starts[0][0] if starts else 0, searches
 
 
-def _next_fit(searches: list[Search]) -> tuple[Evidence, list[Explanation]] | None:
+def _next_match(searches: list[Search]) -> tuple[Evidence, list[Explanation]] | None:
     found = [(evidence, ties) for evidence, search in searches if (ties := next(search))]
     if not found:
         return None
@@ -63,7 +64,7 @@ def _search(evidence: Evidence, start: int) -> Iterator[list[Explanation]]:
         near = [t for t in fitted if evidence.first_difference(given, *t, slack=slack) == end]
         return [t for t in near if evidence.first_difference(given, *t) == end] or near
 
-    def showing(first: int, last: int) -> list[Mistake]:
+    def first_visible_in(first: int, last: int) -> list[Mistake]:
         """The mistakes that, on their own, first change one of these arrays."""
         return [
             mistake
@@ -71,7 +72,7 @@ def _search(evidence: Evidence, start: int) -> Iterator[list[Explanation]]:
             if first <= evidence.first_difference(right[: last + 1], mistake) <= last
         ]
 
-    firsts = showing(start, start)
+    firsts = first_visible_in(start, start)
     yield fitting([(mistake,) for mistake in firsts])
 
     pairs: dict[frozenset[Mistake], Explanation] = {}
@@ -79,7 +80,7 @@ def _search(evidence: Evidence, start: int) -> Iterator[list[Explanation]]:
     for first in firsts:
         place = evidence.first_difference(given, *_with_rate(evidence, (first,)) or [first])
         if place not in seconds:
-            seconds[place] = list(dict.fromkeys(firsts + showing(start, place)))
+            seconds[place] = list(dict.fromkeys(firsts + first_visible_in(start, place)))
         for second in seconds[place]:
             if second.slip is not first.slip or (first.layer and second.layer and first != second):
                 pairs[frozenset((first, second))] = first, second

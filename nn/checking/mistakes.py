@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..closed_form import ACTIVATE
-from .notation import LEFT_SIDES, filled, template
+from .notation import LEFT_SIDES, for_layer, template
 from .replay import SLOPE, Layer
 
 Where = Callable[[Layer], bool]
@@ -50,7 +50,7 @@ class Mistake:
         wrong = slip.formula.replace("{right}", right)
         remark = f"η ≈ {self.rate:.3g}" if slip.needs_rate else slip.remark
         lines = f"\n  yours: {left} = {wrong}\n  right: {left} = {right}"
-        return f"{self!r}{f' ({remark})' if remark else ''}{filled(lines, self.layer)}"
+        return f"{self!r}{f' ({remark})' if remark else ''}{for_layer(lines, self.layer)}"
 
 
 def _hidden(*activations: str) -> Where:
@@ -67,7 +67,7 @@ def _output(*losses: str) -> Where:
     return lambda layer: layer.is_last and (not losses or layer.loss in losses)
 
 
-def _crossed(layer: Layer) -> bool:
+def _is_not_first(layer: Layer) -> bool:
     return layer.number > 1
 
 
@@ -128,22 +128,22 @@ SLIPS = [
     Slip("slope_sign", "delta", lambda layer, right: -right,
          "∂J/∂a{0} ⊙ a{0}(a{0}−1)", _output("bce")),
     Slip("error_passed_down", "passed_down", lambda layer, _: layer.W.T @ layer.error,
-         "W{0}ᵀ ∂J/∂a{0}", _crossed),
+         "W{0}ᵀ ∂J/∂a{0}", _is_not_first),
     Slip("error_passed_down", "passed_down", lambda layer, _: layer.W.T @ layer.error,
-         "W{0}ᵀ ∂J/∂a{0}", lambda layer: _crossed(layer) and not layer.is_last),
+         "W{0}ᵀ ∂J/∂a{0}", lambda layer: _is_not_first(layer) and not layer.is_last),
 
     # Operands
     Slip("missing_transpose", "passed_down", lambda layer, _: layer.W @ layer.delta,
-         "W{0}δ{0}", lambda layer: _crossed(layer) and _square(layer)),
+         "W{0}δ{0}", lambda layer: _is_not_first(layer) and _square(layer)),
     Slip("gradient_for_weights", "passed_down", lambda layer, _: layer.dW.T @ layer.delta,
-         "(∂J/∂W{0})ᵀδ{0}", _crossed),
+         "(∂J/∂W{0})ᵀδ{0}", _is_not_first),
     Slip("gradient_for_weights", "passed_down", lambda layer, _: layer.data_term.T @ layer.delta,
-         "(δ{0}{below}ᵀ)ᵀδ{0}", _crossed),
+         "(δ{0}{below}ᵀ)ᵀδ{0}", _is_not_first),
     Slip("weights_updated_early", "passed_down",
          lambda layer, right, rate: right - rate * layer.dW.T @ layer.delta,
-         "(W{0} − η ∂J/∂W{0})ᵀδ{0}", _crossed, needs_rate=True),
+         "(W{0} − η ∂J/∂W{0})ᵀδ{0}", _is_not_first, needs_rate=True),
     Slip("weight_gradient_uses_z", "data_term", lambda layer, _: layer.used_delta @ layer.Z_in.T,
-         "δ{0}z{1}ᵀ", _crossed),
+         "δ{0}z{1}ᵀ", _is_not_first),
     Slip("last_sample_only", "used_delta", lambda layer, right: _last_only(right),
          "δ{0} of the last sample", remark=_IN_A_LOOP),
     Slip("last_sample_only",
@@ -182,7 +182,7 @@ SLIPS = [
          "m δ{0}", remark="right for a cost that sums over samples"),
     Slip("missing_batch_mean", "data_term", lambda layer, right: right * layer.m, "m {right}"),
     Slip("repeated_batch_mean", "passed_down", lambda layer, right: right / layer.m,
-         "{right}/m", _crossed),
+         "{right}/m", _is_not_first),
     Slip("repeated_batch_mean", "used_delta", lambda layer, right: right / layer.m, "δ{0}/m"),
     Slip("repeated_batch_mean", "data_term", lambda layer, right: right / layer.m, "{right}/m"),
     Slip("mse_missing_two", "delta", lambda layer, right: right / 2,

@@ -44,7 +44,7 @@ LEFT_SIDES = {
 }
 
 
-def filled(text: str, number: int | None) -> str:
+def for_layer(text: str, number: int | None) -> str:
     """A template for one layer, or for any layer l."""
     if number is None:
         return text.format("ₗ", "ₗ₋₁", "ₗ₊₁", below="aₗ₋₁")

@@ -49,7 +49,7 @@ def fit(options: Namespace, net: nn.Network, table: nn.Table) -> nn.History:
         steps = np.clip(STEPS_TIMES_WEIGHTS / _weights(net.sizes), FEWEST_STEPS, MOST_EXTRA_STEPS)
         epochs = max(EPOCHS, round(steps / batches))
     stages = [(options.lr, epochs)]
-    if options.lr is None and epochs >= 5:  # a slow finish settles the noise of the batches
+    if options.lr is None:  # a slow finish settles the noise of the batches
         rate = RATES[options.optimizer]
         stages = [(rate, epochs - epochs // 5), (rate / 10, epochs // 5)]
     backend = "numpy" if epochs * batches < STEPS_TO_REPAY_COMPILING else None

@@ -57,16 +57,16 @@ def new_mlp(options: Namespace, sizes: list[int], loss: str, l2: float) -> nn.Ne
 def print_scores(net: nn.Network, history: nn.History, parts: dict[str, nn.Table]) -> None:
     if len(history.cost):
         print(f"Cost: {history.cost[0]:.4g} → {history.cost[-1]:.4g}")
-    left = [_print_score(net, name, table) for name, table in parts.items()]
+    error_ratios = [_print_score(net, name, table) for name, table in parts.items()]
     if len(history.cost) and history.cost[-1] > history.cost[0]:
         remark("The cost has risen. Try a smaller --lr.")
-    elif left[0] > 0.5:
+    elif error_ratios[0] > 0.5:
         remark(
             "Even on the training rows, over half the errors of guessing remain. Unless the data "
             f"are that noisy, try --l2 {net.l2 / 10:g} --epochs {10 * max(len(history.cost), 10)}, "
             "more units in --layers, or another --lr."
         )
-    elif left[-1] > left[0] + 0.3:
+    elif error_ratios[-1] > error_ratios[0] + 0.3:
         remark(
             f"The held-out rows do much worse. Try --l2 {max(3 * net.l2, 1):g}, fewer units in "
             "--layers, or more rows."

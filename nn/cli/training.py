@@ -12,6 +12,7 @@ import numpy as np
 
 import nn
 
+from ..data.layout import is_number
 from ..network import class_numbers
 from . import defaults
 from .shared import AddCommand, add_network_options, print_scores, remark
@@ -189,7 +190,5 @@ def _listed(names: list[str], separator: str = ", ") -> str:
 
 def _as_text(name: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
-    is_number = name.removeprefix("-").replace(".", "", 1).isdecimal()
-    return (
-        f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number else name
-    )
+    is_formula = name.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number(name)
+    return f"'{name}" if is_formula else name

@@ -56,7 +56,9 @@ def find_header(
     full = [n for n in plain if len(rows[n]) == width and any(map(is_number, rows[n]))]
     filled = [[rows[n][k] for n in full if not MISSING.fullmatch(rows[n][k])] for k in range(width)]
     numeric = [2 * sum(map(is_number, cells)) >= len(cells) > 0 for cells in filled]
-    sound = next((n for n in full if all(map(is_number, compress(rows[n], numeric)))), full[0])
+    first_clean = next(
+        (n for n in full if all(map(is_number, compress(rows[n], numeric)))), full[0]
+    )
     width = max(k + 1 for k in range(width) if filled[k])
 
     def is_data(row: list[str]) -> bool:
@@ -70,9 +72,9 @@ def find_header(
         has_label = any(c in filled[k] for k, c in enumerate(row[:width]) if not numeric[k])
         return has_label or 2 * count > sum(map(bool, row))
 
-    above = [n for n in rows if n < sound and (n not in plain or not is_data(rows[n]))]
+    above = [n for n in rows if n < first_clean and (n not in plain or not is_data(rows[n]))]
     for n in above:  # R gives its quoted row names no heading
-        if len(rows[n]) == width - 1 > 1 and lines[n][0] == lines[sound][0] == '"':
+        if len(rows[n]) == width - 1 > 1 and lines[n][0] == lines[first_clean][0] == '"':
             rows[n].insert(0, "")
     fitting = [n for n in above if any(rows[n][width - 1 :]) and header is not False]
     if separator == " ":  # the words of a title may fill the columns too

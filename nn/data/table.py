@@ -132,7 +132,8 @@ def _features_for(net: Network, grid: Grid, ignored: list[int]) -> list[int]:
     usable, count = [k for k in data_columns(grid)[0] if k not in ignored], net.sizes[0]
     if net.columns and len(usable) == len(net.columns):
         places = dict(zip(net.columns, usable, strict=True))
-        labels = grid.values[:, [places[t] for t in net.targets if places[t] not in grid.texts]]
+        in_words = {*grid.texts, *(column for column, _ in grid.words)}
+        labels = grid.values[:, [places[t] for t in net.targets if places[t] not in in_words]]
         known = [0, 1] if net.targets[1:] else [c for c in net.classes if NUMBER["."].fullmatch(c)]
         # Else the extra column is some other, such as a row number, and the positions are off.
         if not net.classes or np.isin(labels[~np.isnan(labels)], np.array(known, float)).all():

@@ -36,8 +36,9 @@ def _figure(columns: int = 1, size: tuple[float, float] = (6, 4)) -> tuple["Figu
     return figure, list(figure.subplots(1, columns, squeeze=False)[0])
 
 
-def _as_typed(name: str) -> str:
-    return " " * name.startswith("_") + name.replace("$", r"\$")  # else mathematics, or hidden
+def _escaped(name: str) -> str:
+    """matplotlib reads $ as mathematics, and hides a label that starts with _."""
+    return " " * name.startswith("_") + name.replace("$", r"\$")
 
 
 def plot_cost(history: History) -> "Figure":
@@ -56,7 +57,7 @@ def plot_gradients(net: Network | dict[str, Network], X: ArrayLike, Y: ArrayLike
     nets = net if isinstance(net, dict) else {"": net}
     for (name, each), marker in zip(nets.items(), itertools.cycle(MARKERS)):
         sizes = [np.sqrt(np.mean(dW**2)) or np.nan for dW in closed_form(each, X, Y).dW]
-        axes.plot(range(1, len(sizes) + 1), sizes, marker=marker, label=_as_typed(name))
+        axes.plot(range(1, len(sizes) + 1), sizes, marker=marker, label=_escaped(name))
     axes.set(xlabel="layer", ylabel="size of ∂J/∂W (rms)", yscale="log")
     axes.locator_params("x", integer=True)
     axes.grid(alpha=0.3)
@@ -100,8 +101,8 @@ def plot_decisions(
         name = net.classes[label] if net.classes else f"class {label + 1}"
         xs, ys = plane[:, labels == label]
         axes.scatter(xs, ys, color=palette(label % 10), edgecolors="white",
-                     marker=MARKERS[label % len(MARKERS)], s=50, label=_as_typed(name))  # fmt: skip
-    names = [_as_typed(net.features[k]) if net.features else f"feature {k + 1}" for k in chosen]
+                     marker=MARKERS[label % len(MARKERS)], s=50, label=_escaped(name))  # fmt: skip
+    names = [_escaped(net.features[k]) if net.features else f"feature {k + 1}" for k in chosen]
     axes.set(xlabel=names[0], ylabel=names[1], title="other features at their means" * (len(X) > 2))
     axes.legend(loc="best")
     return figure

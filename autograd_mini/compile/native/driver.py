@@ -31,7 +31,7 @@ stop:
   ret i8 %passed
 }"""
 
-# A function of Python's C API, which starts ten times sooner than a call through ctypes. It is
+# A function of Python's C API, which starts ten times faster than a call through ctypes. It is
 # bound to a table of words: the number of arrays, and then the kernels. It takes a list of arrays.
 # An ndarray's data pointer follows the object header (PyArrayObject in NumPy's C API).
 DRIVER = f"""{RUN_KERNELS}

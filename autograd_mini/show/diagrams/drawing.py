@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +16,12 @@ from ..formulas.worked import as_text, worked
 from .boxes import Boxes, Timeline
 from .diagram import Diagram, Steps
 from .dot import Picture
-from .faults import Faults, Report
+from .faults import Faults
 from .layout import Layout
 from .page import page
+
+if TYPE_CHECKING:
+    from ...check.report import Report
 
 DETAILS = ("values", "summary", "formulas", "groups")
 DIRECTIONS = (None, "TB", "LR", "BT", "RL")
@@ -27,7 +31,7 @@ MOST_CAPTION_ROWS = 12
 def draw(
     tensor: Tensor | Function,
     *args: object,
-    report: Report | None = None,
+    report: "Report | None" = None,
     names: Mapping[str, object] | None = None,
     argnums: Argnums = None,
     title: str | None = None,
@@ -55,7 +59,7 @@ def draw(
     formulas = Formulas(*result_and_names(tensor, args, argnums, names), every_op)
     new_layout = functools.partial(Layout, formulas, max_nodes, detail == "groups")
     layout, faults = new_layout(), Faults(given, formulas.shown)
-    for vertex in layout.kept:  # in the order of `derive`, so that constants get its numbers
+    for vertex in layout.kept:  # so that c₁, c₂, … are numbered as in `derive`
         if vertex.op:
             formulas.formula(vertex)
     gradients, accumulated = _gradients_to_show(formulas, layout.kept, are_own=not is_tensor)
@@ -96,14 +100,10 @@ class _PassDiagram(Diagram):
             captions.append(caption("Forward", vertex, False))
         if differentiated := [vertex for vertex in formulas.differentiated if vertex in layout.ids]:
             captions.append(["Your turn", "Work out each gradient, from the result to the inputs."])
-        for (
-            vertex
-        ) in differentiated:  # a gradient that the softmax shortcut skips appears with the next
+        for vertex in differentiated:  # one that the softmax shortcut skips appears with the next
             timeline.gradients[vertex] = len(captions)
-            if vertex in formulas.backward:
-                captions.append(
-                    caption(f"Backward, step {formulas.backward[vertex]}", vertex, True)
-                )
+            if number := formulas.backward.get(vertex):
+                captions.append(caption(f"Backward, step {number}", vertex, True))
         gradients = {vertex: formulas.gradients.get(vertex, 0.0) for vertex in differentiated}
         boxes = Boxes(formulas, gradients, self._picture.boxes.detail, self._picture.faults.marks)
         boxes.is_narrow, boxes.timeline = True, timeline

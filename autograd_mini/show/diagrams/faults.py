@@ -2,30 +2,22 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from ..formulas.graph import Vertex
 from .labels import BACKWARD, cell, escape, font, table, typewritten
+
+if TYPE_CHECKING:
+    from ...check.report import Report
 
 FIRST_WRONG = "first wrong value"
 GRADIENT_AFFIXES = r"^(d\w+?_?d|d|grad|g|nabla)_?|_?(grad|gradient)$"
 
 
-class Row(Protocol):
-    tensor: str
-    status: str
-
-
-class Report(Protocol):
-    @property
-    def rows(self) -> Sequence[Row]: ...
-
-
 class Faults:
     """`marks` maps the names of tensors to what their boxes say."""
 
-    def __init__(self, report: Report | None, shown: list[Vertex]) -> None:
+    def __init__(self, report: "Report | None", shown: list[Vertex]) -> None:
         rows = report.rows if report is not None else ()
         self.marks = {row.tensor: "yours is wrong" for row in rows if row.status == "fail"}
         self.mistake = next(

@@ -29,7 +29,7 @@ class Layout:
         # A leaf comes just before its first use, so that a cut keeps the two together.
         steps = [vertex for vertex in outline.shown if vertex.op] or [outline.root]
         order = list(dict.fromkeys(t for step in steps for t in (*outline.sources[step], step)))
-        half = max_nodes // 2 if len(order) < 10 * max_nodes else max(2, max_nodes // 6)
+        half = max_nodes // 2
         self.kept = order if len(order) <= max_nodes else order[:half] + order[-half:]
         self.left_out = len(order) - len(self.kept)
 
@@ -53,7 +53,7 @@ class Layout:
         self.columns: list[list[Vertex]] = []
 
     def place_leaves_beside(self) -> None:
-        """Not for labelled arrows in a sideways picture: Graphviz would strike the labels out."""
+        """Put each leaf in its user's row. Sideways, Graphviz would strike the labels out."""
         starts = Counter(edge.start for edge in self.edges)
         for user in self.kept:
             self._place_beside(user, starts)
@@ -131,7 +131,7 @@ class Layout:
             and starts[edge.start] == 1
             and (edge.source.group == user.group or edge.start != self.ids[edge.source])
         ]
-        if len(leaves) == len(edges):  # a chain starts with one leaf above it: x, of W, x and b
+        if len(leaves) == len(edges):  # in the first layer x stands above, and W and b beside
             above = leaves[1:2] if len(leaves) == 3 else leaves
             leaves = [edge for edge in leaves if edge not in above]
         if len(leaves) <= 2:

@@ -159,7 +159,7 @@ def matrix_product(a: Expression, b: Expression, shape: Shape) -> Call:
     return Call("matmul", (a, b), shape, (), np.matmul, matrix_product)
 
 
-def filled_out(item: Expression, shape: Shape) -> Expression:
+def as_outer_product(item: Expression, shape: Shape) -> Expression:
     """A row or column that stands for a matrix of its repeats is an outer product with ones."""
     if len(shape) != 2 or item.shape == shape or math.prod(item.shape) == 1:
         return item

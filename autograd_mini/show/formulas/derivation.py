@@ -6,8 +6,8 @@ import numpy as np
 
 from ...core.tensor import Tensor, wrap
 from . import latex
-from .algebra import Symbol, evaluate
-from .graph import Vertex
+from .algebra import evaluate
+from .graph import Vertex, seed_of
 from .names import Argnums, Function, result_and_names
 from .printing import Printer
 from .rules import Formulas
@@ -41,7 +41,7 @@ def derive(
 class Derivation:
     """`str()` gives Unicode text, and `.latex` an `align*` block, which needs amsmath."""
 
-    def __init__(self, formulas: Formulas, has_numbers: bool = False) -> None:
+    def __init__(self, formulas: Formulas, has_numbers: bool) -> None:
         self._formulas, self._has_numbers = formulas, has_numbers
         self.forward = [(formulas.symbol(v), formulas.formula(v)) for v in formulas.shown if v.op]
         self.backward = [
@@ -113,14 +113,14 @@ class Derivation:
     def evaluate(self) -> Mapping[Tensor, np.ndarray]:
         """Each tensor's gradient, computed from the expressions behind the printed formulas."""
         formulas = self._formulas
-        known: dict[Symbol, np.ndarray] = {}
+        known = {formulas.gradient_symbol(formulas.root): seed_of(formulas.root)}
         for vertex in formulas.differentiated:
             value = evaluate(
                 formulas.gradient(vertex),
                 lambda s: known[s] if s in known else formulas.value_of(s),
             )
             known[formulas.gradient_symbol(vertex)] = np.broadcast_to(value, vertex.shape)
-        return _ByTensor(dict(zip(formulas.differentiated, known.values(), strict=True)))
+        return _ByTensor({v: known[formulas.gradient_symbol(v)] for v in formulas.differentiated})
 
 
 class _ByTensor(Mapping[Tensor, np.ndarray]):

@@ -8,7 +8,6 @@ import numpy as np
 
 from ...arrays import memory
 from ...arrays.nans import checked_backprop
-from ...core.backprop import backprop
 from ...core.graph import Node, history
 from ...core.op import Array, Op, enable_grad
 from ...core.tensor import Tensor, apply
@@ -80,14 +79,14 @@ def replay(steps: Iterable[Vertex], inputs: Mapping[Vertex, Array]) -> dict[Vert
     return made
 
 
-@np.errstate(all="ignore")
+def seed_of(root: Vertex) -> Array:
+    """The gradient that flows in: ones, or what was passed to `backward`."""
+    is_given = root.size != 1 and root.node.grad is not None
+    return root.node.grad if is_given else np.ones_like(root.value)
+
+
+@np.errstate(all="ignore")  # a NaN is no error here: a picture is the way to see where it starts
 def gradients_of(root: Vertex, vertices: list[Vertex]) -> dict[Vertex, Array]:
     """Those of one backward pass. No `.grad` changes."""
-    is_seeded = root.size != 1 and root.node.grad is not None
-    seeds = {root.node: root.node.grad if is_seeded else np.ones_like(root.value)}
-    targets = {vertex.node for vertex in vertices}
-    try:
-        found = checked_backprop(seeds, targets=targets)
-    except FloatingPointError:  # a picture is the way to see where the NaN starts
-        found = backprop(seeds, targets=targets)
+    found = checked_backprop({root.node: seed_of(root)}, targets={v.node for v in vertices})
     return {vertex: found[vertex.node] for vertex in vertices if vertex.node in found}

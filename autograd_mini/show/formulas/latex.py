@@ -53,7 +53,7 @@ def matrix(rows: list[list[str]]) -> str:
 
 
 def bracketed(text: str) -> str:
-    """No line can break between brackets that grow with their content, so long ones do not."""
+    """No line can break inside brackets that grow, so long content gets brackets of fixed size."""
     return rf"\left({text}\right)" if width(text) < LINE_WIDTH / 2 else rf"\bigl({text}\bigr)"
 
 

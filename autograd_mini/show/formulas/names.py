@@ -105,16 +105,24 @@ class Names(Recorder):
             sys.settrace(debugger)
 
     def operate(self, site: Site, function: Function, *operands: object) -> object:
+        for part, operand in zip(_operands_of(site.node), operands, strict=False):
+            self._prefer(getattr(part, "id", ""), operand)
         result = function(*operands)
         if isinstance(site.node, ast.Compare) and type(result) is np.ndarray:
             self._add(f"[{ast.unparse(site.node)}]", result, LAST_RESORT)
         return result
 
+    def _prefer(self, name: str, value: object) -> None:
+        """Of several names for equal arrays, such as two of zeros, the one that the line uses."""
+        alike = self._arrays.get(_fingerprint(value), []) if type(value) is np.ndarray else []
+        if alike and alike[-1][1] != name and any(other == name for _, other, _ in alike):
+            self._add(name, np.array(value), 0)
+
     def callee(self, site: Site, function: Function) -> Function:
         self.add_surroundings(function)
         name, holder = getattr(function, "__name__", ""), getattr(function, "__self__", None)
         if function is np.array or holder is math or (name == "dot" and type(holder) is np.ndarray):
-            return functools.partial(_recordably, function, name, holder)
+            return functools.partial(_call_numpy_form, function, name, holder)
         if name == "append" and type(holder) is list:
             path = f"{ast.unparse(site.node.func).removesuffix('.append')}[{len(holder)}]"
             return lambda value: function(self._add(path, value, LAST_RESORT))
@@ -160,11 +168,11 @@ def result_and_names(
     with suppress(ValueError):  # a ufunc has no signature
         names.add_variables(inspect.signature(subject).bind(*inputs).arguments, depth=-1)
     file = getattr(getattr(subject, "__code__", None), "co_filename", "")
-    is_typed_in = file.startswith("<") and not is_users(file)
+    has_no_source = file.startswith("<") and not is_users(file)
     with (
         Session(names) as session,
         enable_grad(),
-        names.watching(file) if is_typed_in else nullcontext(),
+        names.watching(file) if has_no_source else nullcontext(),
     ):
         result = session.follow(subject)(*inputs)
     names.add_filled_arrays()
@@ -211,6 +219,10 @@ def _members(name: str, value: object, levels: int = 2) -> Iterator[tuple[str, o
                 yield from _members(path, member, levels - 1)
 
 
+def _operands_of(node: ast.AST) -> list[ast.AST]:
+    return [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+
+
 def _path(holder: str, key: object) -> str | None:
     return key if type(key) is str else f"{holder}[{key}]" if type(key) is int else None
 
@@ -219,7 +231,7 @@ def _fingerprint(array: np.ndarray) -> Hashable:
     return array.shape, *array.flat[:: max(1, array.size // 16)].tolist()
 
 
-def _recordably(
+def _call_numpy_form(
     function: Function, name: str, holder: object, *args: Array, **options: Array
 ) -> object:
     """`math.exp(x)`, `array.dot(x)` and `np.array([x])` would refuse Tensors: call NumPy's form."""

@@ -19,7 +19,7 @@ LONGEST_NAME = 48
 
 
 class Outline:
-    def __init__(self, result: Tensor, names: Names, every_op: bool = False) -> None:
+    def __init__(self, result: Tensor, names: Names, every_op: bool) -> None:
         self.vertices = vertices_under(result, names)
         self.root = root = self.vertices[-1]
         self.direct_users: dict[Vertex, list[Vertex]] = defaultdict(list)
@@ -38,9 +38,9 @@ class Outline:
             for source in self.sources[vertex]:
                 self.users[source].append(vertex)
 
-        typed = list(self._typed_names())
-        self.taken = Counter(typed)
-        self.names = dict(zip(self.shown, self._names(typed), strict=True))
+        given = list(self._given_names())
+        self.taken = Counter(given)
+        self.names = dict(zip(self.shown, self._names(given), strict=True))
         # Gradients are of the root, or of some later cost if the root is no scalar.
         later_cost = next(self.fresh_names("J")) if "J" in self.names.values() else "J"
         self.cost_name = self.names[root] if root.size == 1 else later_cost
@@ -66,7 +66,7 @@ class Outline:
             for parent in inner:
                 is_deep = nested[parent] + nests > MOST_NESTED
                 is_long = len(self.folded[parent]) > MOST_OPS // len(inner)
-                # A weight's gradient needs the layer before it, and would repeat that formula.
+                # A matrix product's input gets its own line: the weight's gradient uses it.
                 is_layer = op.is_product and op.is_sum and is_nonlinear and nonlinear[parent] > 0
                 is_too_nonlinear = nonlinear[parent] + is_nonlinear > MOST_NONLINEAR
                 if is_deep or is_long or is_too_nonlinear or (is_layer and nested[parent] > 1):
@@ -81,12 +81,12 @@ class Outline:
         names = (letter + str(number).translate(SUBSCRIPTS) for number in itertools.count(1))
         return (name for name in names if name not in self.taken)
 
-    def _names(self, typed: list[str | None]) -> Iterator[str]:
+    def _names(self, given: list[str | None]) -> Iterator[str]:
         """Different tensors get different names, so that no formula is ambiguous."""
         leaves, steps = self.fresh_names("x"), self.fresh_names("v")
         versions: dict[str, Iterator[str]] = {}
-        stepped = {name for name, vertex in zip(typed, self.shown, strict=True) if vertex.op}
-        for name, vertex in zip(typed, self.shown, strict=True):
+        stepped = {name for name, vertex in zip(given, self.shown, strict=True) if vertex.op}
+        for name, vertex in zip(given, self.shown, strict=True):
             if name and self.taken[name] > 1 and not (vertex is self.root and vertex.size == 1):
                 first = int(bool(vertex.op) or name not in stepped)  # a loop starts from h⁽⁰⁾
                 yield next(versions.setdefault(name, self._versions(name, first)))
@@ -99,7 +99,7 @@ class Outline:
         names = (name + f"({number})".translate(SUPERSCRIPTS) for number in itertools.count(first))
         return (name for name in names if name not in self.taken)
 
-    def _typed_names(self) -> Iterator[str | None]:
+    def _given_names(self) -> Iterator[str | None]:
         """The user's names. A detached copy inherits its tensor's name, so it is marked."""
         live: dict[str | None, Vertex] = {}
         for vertex in self.shown:

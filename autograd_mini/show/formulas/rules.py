@@ -22,7 +22,7 @@ from .algebra import (
     Symbol,
     UsersName,
     add,
-    filled_out,
+    as_outer_product,
     multiply,
     number,
     shortest,
@@ -42,7 +42,7 @@ Parts = dict[Vertex, Expression]  # what a step adds to the gradient of each of 
 class Formulas(Outline):
     """`backward` numbers the tensors whose gradients are written down, in that order."""
 
-    def __init__(self, result: Tensor, names: Names, every_op: bool = False) -> None:
+    def __init__(self, result: Tensor, names: Names, every_op: bool) -> None:
         super().__init__(result, names, every_op)
         self.name_of = names.of_array
         self.constants: dict[Symbol, np.ndarray] = {}
@@ -54,7 +54,9 @@ class Formulas(Outline):
 
         losses = [] if every_op else list(softmax_losses(self))
         self._shortcuts = {loss.scores: self._softmax_gradient(loss) for loss in losses}
-        skipped: set[Vertex] = set()  # a shortcut passes them by, and no other formula needs them
+        skipped: set[Vertex] = (
+            set()
+        )  # between the scores and the cost: (p − y)/m needs none of them
         for step in sorted({s for loss in losses for s in loss.steps}, key=lambda s: s.order):
             live = (source for source in self.sources.get(step, ()) if source.requires_grad)
             if all(source in skipped or source in self._shortcuts for source in live):
@@ -78,7 +80,7 @@ class Formulas(Outline):
             first, last = (self.contribution(vertex, user) for user in (users[0], users[-1]))
             return add(*filter(None, [first, Call("…", (), (), function=lambda: np.nan), last]))
         parts = [self.contribution(vertex, user) for user in users]
-        return filled_out(add(*(part for part in parts if part is not None)), vertex.shape)
+        return as_outer_product(add(*(part for part in parts if part is not None)), vertex.shape)
 
     def contribution(self, source: Vertex, user: Vertex) -> Expression | None:
         """What `user` adds to the gradient of `source`.

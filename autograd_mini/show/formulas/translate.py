@@ -5,7 +5,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from . import algebra
 from .algebra import Call, Expression, Product, Shape, Symbol, add, multiply, number, power
 from .printing import Printer
 
+if TYPE_CHECKING:
+    from .rules import Formulas
+
 ARITHMETIC: dict[object, Callable[..., Expression]] = {
     np.add: add,
     np.subtract: lambda a, b: add(a, multiply(number(-1), b)),
@@ -33,22 +36,17 @@ ARITHMETIC: dict[object, Callable[..., Expression]] = {
     np.reciprocal: lambda a: power(a, -1),
     np.square: lambda a: power(a, 2),
 }
-UNSEEN = (np.broadcast_to, np.positive)  # printed as their argument
-GUARDS = (nonzero, safe_base, split_on_ties)  # left out wherever they change nothing
-UNSAID = {"axis": None, "keepdims": False}  # defaults, which are not printed
+NOT_PRINTED = (np.broadcast_to, np.positive)  # printed as their argument
+SAFEGUARDS = (nonzero, safe_base, split_on_ties)  # left out wherever they change nothing
+DEFAULTS = {"axis": None, "keepdims": False}  # not printed either
 ALL = slice(None)
-
-
-class Symbols(Protocol):
-    def constant(self, value: np.ndarray) -> Expression: ...
-    def value_of(self, symbol: Symbol) -> Array: ...
-    def name_of(self, value: np.ndarray) -> str | None: ...
+MOST_DIGITS = 18  # a power is not multiplied out if its coefficient would have more
 
 
 class Translator:
     """`known` holds the variables that have an expression already."""
 
-    def __init__(self, symbols: Symbols, has_labels: bool) -> None:
+    def __init__(self, symbols: "Formulas", has_labels: bool) -> None:
         self.symbols, self.has_labels = symbols, has_labels
         self.known: dict[Variable, Expression] = {}
         self._sigmoids: list[tuple[Variable, Variable]] = []  # each with the exp inside it
@@ -72,8 +70,8 @@ class Translator:
     def _call(self, node: Variable) -> Expression:
         function, args = node.function, node.args
         if function is np.broadcast_to and node.dtype.kind == "b" and args[0].constant is not None:
-            return self(np.broadcast_to(args[0].constant, node.shape))  # a trace keeps one entry
-        if function in UNSEEN or (function is np.asarray and node.dtype.kind == "f"):
+            return self(np.broadcast_to(args[0].constant, node.shape))  # traced as one entry
+        if function in NOT_PRINTED or (function is np.asarray and node.dtype.kind == "f"):
             return self._broadcast(args[0], node)
         if function in (np.reshape, operator.getitem) and not node.is_member():
             if function is np.reshape and math.prod(node.shape) == 1:
@@ -95,14 +93,16 @@ class Translator:
                 return _product(column, row, (column.shape[0], row.shape[1]))
             return ARITHMETIC[function](*operands)
         if function is np.power and (exponent := number_in(args[1])) in range(-99, 100):
-            return power(self(args[0]), int(exponent))
+            size = algebra.magnitude(algebra.as_product(self(args[0]))) or 1
+            if abs(exponent * math.log10(size)) < MOST_DIGITS:
+                return power(self(args[0]), int(exponent))
         if function is np.matmul:
             return _product(self._in_full(args[0]), self._in_full(args[1]), node.shape)
         if function is np.sum and set(node.options) <= {"axis", "keepdims"} and not args[1:]:
             return self._sum(node)
         if function is ratio and np.all(self._value(self(args[1])) != 0):
             return ARITHMETIC[np.divide](*(self._broadcast(arg, node) for arg in args))
-        if function in GUARDS:
+        if function in SAFEGUARDS:
             first, *others = (self._value(self(arg)) for arg in args)
             first = np.ones_like(first) if function is split_on_ties else first
             if np.all(function(first, *others) == first):
@@ -143,7 +143,7 @@ class Translator:
     def _named_call(self, result: Variable) -> Call:
         node = result.args[0] if result.is_member() else result
         function, args = node.function, node.args
-        is_elementwise = isinstance(function, np.ufunc) or function in (np.where, *GUARDS)
+        is_elementwise = isinstance(function, np.ufunc) or function in (np.where, *SAFEGUARDS)
         is_elementwise = is_elementwise and node is result
         places = [k for k, arg in enumerate(args) if is_elementwise or isinstance(arg, Variable)]
         places = {operator.getitem: [0], with_entries: [0, 2]}.get(function, places)
@@ -159,9 +159,9 @@ class Translator:
             filled = [
                 None if k in places else tree_map(self._concrete, a) for k, a in enumerate(args)
             ]
-            for k, value in zip(places, values, strict=True):  # a zero has lost its shape
+            for k, value in zip(places, values, strict=True):  # an array may simplify to 0
                 filled[k] = value if is_elementwise else np.broadcast_to(value, _shape(args[k]))
-            if function is np.equal:  # tidying changes the last digits
+            if function is np.equal:  # a simplified formula rounds differently
                 return np.isclose(filled[0], filled[1], rtol=1e-12, atol=0)  # type: ignore
             out = function(*filled, **tree_map(self._concrete, node.options))
             return out if node is result else out[result.args[1]]
@@ -202,7 +202,9 @@ class Translator:
         if settings and type(settings[-1]) is Keywords:
             options |= settings.pop().options
         details = [*map(self._text, settings)]
-        details += [f"{k}={self._text(v)}" for k, v in options.items() if v is not UNSAID.get(k, k)]
+        details += [
+            f"{k}={self._text(v)}" for k, v in options.items() if v is not DEFAULTS.get(k, k)
+        ]
         name = getattr(function, "name", None) or function.__name__
         return algebra.UsersName(name) if getattr(function, "is_own", False) else name, details
 

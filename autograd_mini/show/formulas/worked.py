@@ -102,7 +102,7 @@ def as_text(runs: list[str]) -> list[str]:
     rows: list[str] = []
     for run in (runs[0], *(f" = {run}" for run in runs[1:])):
         pieces = re.split("(?= [=+−⊙] )", run)
-        for line in _filled(pieces, LINE_WIDTH - len(margin), lambda text: len(_stacked(text)[0])):
+        for line in _wrapped(pieces, LINE_WIDTH - len(margin), lambda text: len(_stacked(text)[0])):
             indent = margin + "  " * (line[1:2] != "=") if rows else ""
             block = _stacked(indent + line)
             if block[1:] and rows and "⎣" in rows[-1]:
@@ -117,13 +117,13 @@ def as_latex(runs: list[str]) -> list[str]:
     room = latex.LINE_WIDTH - 8
     runs = [whole] if latex.width(whole) <= room else [runs[0], *(f" = {r}" for r in runs[1:])]
     left, *pieces = latex.pieces(runs[0])
-    lines = _filled(pieces, room, latex.width)
-    lines += [line for run in runs[1:] for line in _filled(latex.pieces(run), room, latex.width)]
+    lines = _wrapped(pieces, room, latex.width)
+    lines += [line for run in runs[1:] for line in _wrapped(latex.pieces(run), room, latex.width)]
     rows = ["&" + (line[1:] if line[1] == "=" else r"\quad{}" + line) for line in lines]
     return [f"{left} {rows[0]}", *rows[1:]]
 
 
-def _filled(pieces: list[str], room: int, width: Callable[[str], int]) -> list[str]:
+def _wrapped(pieces: list[str], room: int, width: Callable[[str], int]) -> list[str]:
     lines: list[str] = []
     for piece in filter(None, pieces):
         if lines and width(lines[-1] + piece) <= room:

@@ -123,3 +123,16 @@ def test_class_names_stay_text_in_csv(run):
 )
 def test_an_error_is_one_line(refusal, line, message):
     assert message in refusal(line)
+
+
+def test_a_few_epochs_use_the_default_rate_too(run):
+    by_default = run("train flowers.csv --epochs 4").out
+    assert by_default == run("train flowers.csv --epochs 4 --lr 0.02").out
+    assert by_default != run("train flowers.csv --epochs 4 --lr 0.01").out
+
+
+def test_predict_takes_the_training_file_with_true_and_false_and_no_header(run):
+    rows = (f"{k * 0.37 % 1:.2f},{k * 0.61 % 1:.2f},{k % 2 == 0}\n" for k in range(1, 13))
+    Path("flags.csv").write_text("".join(rows))
+    run("train flags.csv --save net.npz")
+    assert len(run("predict net.npz flags.csv").out.splitlines()) == 13

@@ -202,3 +202,11 @@ def test_a_weight_with_very_many_uses_shows_the_first_and_the_last():
     diagram = ag.draw(f, 0.9)
     assert "+ …" in diagram.steps()[-1].source.replace("&#160;", " ")
     assert "+ …" in diagram.source
+
+
+@pytest.mark.parametrize("steps, max_nodes", [(25, 2), (110, 12), (125, 12)])
+def test_max_nodes_is_the_number_of_boxes(steps, max_nodes):
+    x = leaf(0.5)
+    for _ in range(steps):
+        x = np.sin(x)
+    assert len(re.findall(r"\n\tn\d+ \[label", ag.draw(x, max_nodes=max_nodes).source)) == max_nodes

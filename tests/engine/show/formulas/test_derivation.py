@@ -205,3 +205,16 @@ def test_latex_compiles(tmp_path, random):
         stdin=subprocess.DEVNULL,
     )
     assert run.returncode == 0, run.stdout[-1500:]
+
+
+def test_evaluate_uses_the_gradient_that_flowed_in():
+    x = ag.Tensor([1.0, 2.0], True, "x")
+    y = (x * x).named("y")
+    y.backward(np.array([10.0, 0.0]))
+    assert_same(ag.derive(y).evaluate()[x], np.array([20.0, 0.0]))
+
+
+@pytest.mark.parametrize("scale, exponent", [(1e100, 3), (1e8, 40), (1e-8, -40)])
+def test_a_huge_coefficient_is_not_multiplied_out(scale, exponent):
+    text = str(ag.derive(lambda x: (scale * x) ** exponent, 1 / scale))
+    assert not re.search(r"\d{19}|∞", text)

@@ -152,3 +152,15 @@ def test_a_function_without_source():
 def test_refusals(args, message):
     with pytest.raises(TypeError, match=message):
         ag.derive(*args)
+
+
+def test_of_two_equal_arrays_each_keeps_its_name():
+    h0, b = np.zeros(2), np.zeros(2)
+
+    def cell(W):
+        z = W @ h0
+        a = z + b
+        c = a * h0
+        return np.sum(c)
+
+    assert {"z = W·h0", "a = z + b", "c = a ⊙ h0"} <= set(lines(cell, W))
