@@ -128,10 +128,8 @@ class TapeRecorder(Recorder):
         if not (is_numeric(first) or is_numeric(last) or out_of_place is operator.truediv):
             return function(*operands)
         parents: list[Step] = []
-        args = tuple(
-            self._operand(site, item, node, parents)
-            for item, node in zip(operands, _operand_nodes(site.node), strict=True)
-        )
+        pairs = zip(operands, _operand_nodes(site.node), strict=True)
+        args = tuple([self._operand(site, item, node, parents) for item, node in pairs])
         if out_of_place is not function:
             self.tracker.protect(first)
         result = function(*operands)
@@ -402,7 +400,11 @@ def _is_builtin_value(item: object) -> bool:
 
 def _is_own(function: object) -> bool:
     """Whether it is a class of the user's, or an object of one."""
-    kind = function if isinstance(function, type) else type(function)
+    return _is_users_class(function if isinstance(function, type) else type(function))
+
+
+@functools.lru_cache(maxsize=256)
+def _is_users_class(kind: type) -> bool:
     module = sys.modules.get(kind.__module__)
     return kind is not FunctionType and (
         kind.__module__ == "__main__" or is_users(getattr(module, "__file__", None) or "<>")

@@ -4,6 +4,7 @@ The program keeps its real values, which are told apart by identity. Arrays that
 have one owner: a write through a view is a write to the owner, and other views are read anew.
 """
 
+import functools
 import operator
 from dataclasses import dataclass, field
 
@@ -29,11 +30,19 @@ def holds_arrays(item: object) -> bool:
 
 def is_table(item: object) -> bool:
     """Whether it is a pandas Series or DataFrame."""
-    return hasattr(type(item), "iloc")
+    return _family(type(item)) == "table"
 
 
 def is_numeric(item: object) -> bool:
-    return isinstance(item, NUMBERS) or is_array(item) or is_table(item)
+    family = _family(type(item))
+    return is_array(item) if family == "array" else family is not None
+
+
+@functools.lru_cache(maxsize=256)  # it is asked of every value that a program touches
+def _family(kind: type) -> str | None:
+    if issubclass(kind, np.ndarray):
+        return "array"
+    return "number" if issubclass(kind, NUMBERS) else "table" if hasattr(kind, "iloc") else None
 
 
 @dataclass(eq=False)
@@ -127,7 +136,7 @@ class Tracker:
         if is_numeric(item) or (id(item) in self.known and type(item) is not int):
             parents.append(self.step_of(item, site))
             return parents[-1]
-        if isinstance(item, list | tuple) and depth < 5:
+        if isinstance(item, (list, tuple)) and depth < 5:
             members = [self.refer(member, parents, site, depth + 1) for member in item]
             return members if isinstance(item, list) else tuple(members)
         if type(item) is dict and depth < 2:
