@@ -21,7 +21,7 @@ from .rows import pull_back_rows
 
 TALL = 8  # with more outputs than this for each input, a Jacobian is built by columns
 FEW_ROWS = 4  # up to this many, pulling rows back one by one is faster than a batch
-MOST_ENTRIES = 2**16  # in one array of a batch; more would no longer fit the processor's cache
+MOST_ENTRIES = 2**17  # in one array of a batch; more would no longer fit the processor's cache
 MOST_COMPILED_ENTRIES = 2**25  # the same limit inside `jit`
 
 
