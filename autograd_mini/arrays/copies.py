@@ -51,15 +51,12 @@ def _secured(op: Op, will_be_kept: bool, item: Array) -> Array:
 
 def snapshot(array: np.ndarray) -> np.ndarray:
     """A private copy. A loop that uses one large array again and again holds it once."""
-    if array.nbytes < SHARED_COPY_BYTES or array.dtype.hasobject:
+    if array.nbytes < SHARED_COPY_BYTES or array.dtype.kind not in "biuf" or array.itemsize > 8:
         return array.copy("K")
-    if array.flags.f_contiguous and not array.flags.c_contiguous:
-        return snapshot(array.T).T
     place = (array.ctypes.data, array.shape, array.strides, array.dtype)
-    memory = np.ascontiguousarray(array).data
-    copy = _copies.get(place)
-    if copy is None or copy.base != memory:  # a bytearray compares at the speed of memcmp
-        copy = _copies[place] = np.ndarray(array.shape, array.dtype, bytearray(memory))
+    copy, bits = _copies.get(place), f"u{array.itemsize}"  # as bits, NaN is NaN and -0 is not 0
+    if copy is None or np.count_nonzero(copy.view(bits) != array.view(bits)):
+        copy = _copies[place] = array.copy("K")
     return copy
 
 

@@ -7,7 +7,7 @@ from heapq import heappop, heappush
 import numpy as np
 
 from .graph import Node
-from .op import Array, Rule
+from .op import Array
 
 ApplyRule = Callable[[Node, int, Array], Array]
 Gradients = dict[Node, Array]
@@ -16,11 +16,7 @@ PLAIN = {np.ndarray, np.float64, np.float32}  # the types that a gradient usuall
 
 def apply_rule(node: Node, position: int, g: Array) -> Array:
     """From the gradient of a Node's result to the gradient of its argument at `position`."""
-    rule: Rule = node.op.rules[position]  # type: ignore[assignment]
-    args = node.args
-    if len(args) == 2:  # the commonest case, spelled out because `*args` slows a call
-        return rule(g, node.out, args[0], args[1])
-    return rule(g, node.out, *args)
+    return node.op.rules[position](g, node.out, *node.args)  # type: ignore[misc]
 
 
 def backprop(

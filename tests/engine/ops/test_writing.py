@@ -220,3 +220,18 @@ def test_setting_the_data_of_a_view_changes_its_source():
     column.data = np.array([9.0, 7.0])
     column.data -= 1
     assert A.data.tolist() == [[0, 8, 2], [3, 6, 5]]
+
+
+@pytest.mark.parametrize("holder", ["nobody", "a graph", ".data", "a view"])
+def test_updating_a_large_weight_leaves_those_who_hold_its_old_value_alone(holder):
+    weight = ag.Tensor(np.ones(5000), True)
+    holders = {"a graph": np.square, ".data": lambda w: w.data, "a view": lambda w: w[1:].data}
+    held = holders[holder](weight) if holder in holders else None
+    with ag.no_grad():
+        weight -= np.full(5000, 0.25)
+    assert (weight.data == 0.75).all()
+    if holder == "a graph":
+        held.sum().backward()
+        assert (weight.grad == 2).all()
+    elif holder != "nobody":
+        assert (held == 1).all()
