@@ -53,6 +53,8 @@ def snapshot(array: np.ndarray) -> np.ndarray:
     """A private copy. A loop that uses one large array again and again holds it once."""
     if array.nbytes < SHARED_COPY_BYTES or array.dtype.kind not in "biuf" or array.itemsize > 8:
         return array.copy("K")
+    if array.flags.f_contiguous and not array.flags.c_contiguous:  # so that A and A.T share one
+        return snapshot(array.T).T
     place = (array.ctypes.data, array.shape, array.strides, array.dtype)
     copy, bits = _copies.get(place), f"u{array.itemsize}"  # as bits, NaN is NaN and -0 is not 0
     if copy is None or np.count_nonzero(copy.view(bits) != array.view(bits)):

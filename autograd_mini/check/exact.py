@@ -63,9 +63,8 @@ class Exact:
 
     def sizes(self) -> Lengths:
         lengths = [(n, "the length of an axis in the function") for s in self.shapes for n in s]
-        return lengths + [
-            (math.prod(s), "the size of an array in the function") for s in self.shapes
-        ]
+        sizes = [(math.prod(s), "the size of an array in the function") for s in self.shapes]
+        return lengths + sizes
 
     def _noise(self, precision: str) -> np.ndarray:
         """What it does to the gradient if each op makes an error as large as its rounding."""

@@ -121,9 +121,9 @@ def tree_text(structure: Structure, leaves: Iterator[str], spell: Callable[[obje
     text = ", ".join(members)
     if kind is tuple:
         return f"({text}{',' * (len(members) == 1)})"
-    return (
-        "None" if kind is type(None) else f"[{text}]" if kind is list else f"{spell(kind)}({text})"
-    )
+    if kind is list:
+        return f"[{text}]"
+    return "None" if kind is type(None) else f"{spell(kind)}({text})"
 
 
 def is_name(text: str) -> bool:

@@ -75,9 +75,8 @@ def _prepared(a: Array, dtype: DType, out: Array, where: Array = True, neutral: 
 def _count(a: Array, axis: Axis, keepdims: bool, where: Array) -> Array:
     if where is True:
         return a.size if axis is None else math.prod(a.shape[k] for k in axes_of(a, axis))
-    return (
-        np.broadcast_to(where, a.shape).sum(axis, keepdims=keepdims).astype(np.result_type(a, 1.0))
-    )
+    counts = np.broadcast_to(where, a.shape).sum(axis, keepdims=keepdims)
+    return counts.astype(np.result_type(a, 1.0))
 
 
 @implements(np.sum)

@@ -65,9 +65,7 @@ class Variable:
             positions = [p for p in index if type(p) is Variable and p.dtype.kind in "iu"]
             return any(o.constant is None and o not in positions for o in self.operands[1:])
         is_fixed = isinstance(self.function, np.ufunc) or self.function in FIXED_SHAPE
-        is_fixed = is_fixed or (
-            self.op is not None and self.function is self.op and not self.op.is_own
-        )
+        is_fixed |= self.op is not None and self.function is self.op and not self.op.is_own
         return not (is_fixed or self.shape is None or (self.function is np.where and self.args[1:]))
 
     def evaluate(self, args: tuple, options: Options) -> Array:

@@ -103,9 +103,8 @@ def _example(options: Namespace) -> tuple[nn.Network, np.ndarray, np.ndarray]:
         raise ValueError(f"--samples must be from 1 to 1000000, not {options.samples}")
     random = np.random.default_rng(options.seed)
     X = random.random((net.sizes[0], options.samples)).round(2)
-    Y = 1.0 * (
-        np.arange(net.sizes[-1])[:, None] == random.integers(net.sizes[-1], size=options.samples)
-    )
+    labels = random.integers(net.sizes[-1], size=options.samples)
+    Y = 1.0 * (np.arange(net.sizes[-1])[:, None] == labels)
     X, Y = (
         s.undo(array) if s else array for s, array in ((net.scaling, X), (net.target_scaling, Y))
     )

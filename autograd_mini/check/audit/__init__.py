@@ -3,7 +3,7 @@
 running     runs it (programs, reachable), rewritten by `autograd_mini.source`, for a few rounds
             of training, and again for each further model (later_models)
 recording   notes each operation on a tape (tape, tracking, minimizers)
-updates     finds the parameters, and `rounds` the rounds (impostors; returned, for gradients)
+parameters  finds those (updates, impostors; returned, for gradients), and `rounds` the rounds
 costs       finds what the program is meant to reduce, and `assumed` what it may be if it has none
 case        replays a round (replay, truth, patchwork), and holds each update against the true
             gradient, looking past momentum and the like (optimizers)

@@ -74,9 +74,8 @@ def reported_costs(round: Round) -> list[Cost]:
     for step in in_order({_unwrapped(round, step) for step in numbers if step not in inner}):
         by_site[step.site, _caller(step)].append(step)
     costs = [_reported_cost(round, steps) for steps in by_site.values()]
-    costs += [
-        _reported_cost(round, s[:1]) for s in by_site.values() if len(s) == 2
-    ]  # train, then test
+    pairs = [steps for steps in by_site.values() if len(steps) == 2]  # train, then test
+    costs += [_reported_cost(round, steps[:1]) for steps in pairs]
     parts = costs[: len(by_site)] if len(by_site) <= 3 else []
     if len(parts) > 1:  # terms that are only reported apart
         costs.append(_reported_cost(round, [step for cost in parts for step in cost.outputs]))

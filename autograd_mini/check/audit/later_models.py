@@ -43,9 +43,8 @@ class LaterModel:
         owner = getattr(function, "__self__", function)
         module = getattr(function, "__module__", None) or type(owner).__module__
         is_known = module.partition(".")[0] in HARMLESS
-        return self.updates > 0 and (
-            not is_known or bool(STORING.search(getattr(function, "__name__", "")))
-        )
+        is_storing = bool(STORING.search(getattr(function, "__name__", "")))
+        return self.updates > 0 and (is_storing or not is_known)
 
 
 def has_further_updates(texts: set[str], reached: set[Site]) -> bool:

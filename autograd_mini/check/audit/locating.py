@@ -135,9 +135,8 @@ def find_aliases(case: Case) -> set[Site]:
     begun = min((s.number for s in steps - case.forward if s not in round.alone), default=0)
     first = min(begun, max(step.number for step in case.forward & round.needed or round.starts))
     found = {site for step, until in reads for when, site in step.aliases if first <= when < until}
-    return found - {
-        site for start in round.starts for _, site in start.aliases if is_argument(site)
-    }
+    passed = {site for start in round.starts for _, site in start.aliases if is_argument(site)}
+    return found - passed
 
 
 def is_argument(site: Site) -> bool:

@@ -25,9 +25,8 @@ class Mistake:
 
     @property
     def place(self) -> str:
-        return (
-            f"{Path(self.file).name}{f', cell {self.cell}' if self.cell else ''}, line {self.line}"
-        )
+        cell = f", cell {self.cell}" if self.cell else ""
+        return f"{Path(self.file).name}{cell}, line {self.line}"
 
     def __repr__(self) -> str:
         return f"{self.place}: {self.source!r}{f' should be {self.fix!r}' if self.fix else ''}"

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from ...source import Session, run_file
 from .judging import ROUNDS
 from .later_models import LaterModel
+from .parameters import find_chains
 from .reachable import checkpoint, reachable
 from .returned import returned_round
 from .tape import JOINING, REARRANGING, Step, Unclear, stripped
-from .updates import find_chains
 
 if TYPE_CHECKING:
     from .running import Run

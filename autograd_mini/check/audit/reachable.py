@@ -42,9 +42,8 @@ def _members(name: str, item: Any) -> list[tuple[str, object]]:
     slots = [(k, getattr(item, k, None)) for k in getattr(type(item), "__slots__", ())]
     attributes = [*getattr(item, "__dict__", {}).items(), *slots]
     classes = item.__bases__ if isinstance(item, type) else [type(item)]
-    return [(f"{name}.{key}", member) for key, member in attributes if key != "__builtins__"] + [
-        (kind.__name__, kind) for kind in classes
-    ]
+    members = [(f"{name}.{key}", member) for key, member in attributes if key != "__builtins__"]
+    return members + [(kind.__name__, kind) for kind in classes]
 
 
 def has_own_attributes(item: object) -> bool:
@@ -67,16 +66,10 @@ def _is_own_class(kind: type) -> bool:
 
 def _surroundings(function: FunctionType) -> list[tuple[str, object]]:
     """The variables outside a function that it may read."""
-    names = [
-        name
-        for name in sorted(mentions_of(function.__code__).globals)
-        if name in function.__globals__
-    ]
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    found = [(name, function.__globals__[name]) for name in names]
-    return found + [
-        (name, cell.cell_contents) for name, cell in cells if _has(cell, "cell_contents")
-    ]
+    code, space = function.__code__, function.__globals__
+    found = [(name, space[name]) for name in sorted(mentions_of(code).globals) if name in space]
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    return found + [(name, c.cell_contents) for name, c in cells if _has(c, "cell_contents")]
 
 
 def checkpoint(roots: Mapping[str, object]) -> Callable[[], None]:

@@ -405,10 +405,8 @@ def _is_own(function: object) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _is_users_class(kind: type) -> bool:
-    module = sys.modules.get(kind.__module__)
-    return kind is not FunctionType and (
-        kind.__module__ == "__main__" or is_users(getattr(module, "__file__", None) or "<>")
-    )
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None) or "<>"
+    return kind is not FunctionType and (kind.__module__ == "__main__" or is_users(file))
 
 
 def _is_pure(function: object) -> bool:

@@ -45,9 +45,7 @@ class Replay:
         self.values, self.changes = dict(starts), changes or {}
         self.unchanged: Replay | None = None
         self.affected = round.live
-        self.writable: set[Step] = (
-            set()
-        )  # written arrays that nobody else holds, and so may be changed
+        self.writable: set[Step] = set()  # written arrays that nobody else holds
 
     def edited(
         self, changes: Mapping[Step, Callable[["Replay"], Value]], affected: set[Step]

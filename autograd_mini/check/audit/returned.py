@@ -150,10 +150,8 @@ def _by_value(
     biases = [step for step in free if step not in pairs and step in forward and _is_added(step)]
     rest = [step for step in rest if step not in pairs.values()]
     for result in sorted(rest, key=lambda step: step in forward or step.size == 1):
-        is_gradient, total = (
-            result not in forward and result.size > 1,
-            as_floats(result.value).sum(),
-        )
+        is_gradient = result not in forward and result.size > 1
+        total = as_floats(result.value).sum()
         owners = [b for b in biases if is_gradient or np.isclose(true_gradient(b).sum(), total)]
         if bias := next((owner for owner in owners if owner not in pairs), None):
             pairs[bias] = result

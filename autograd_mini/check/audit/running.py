@@ -23,13 +23,14 @@ from ...source import Session, Site, is_users
 from .costs import reported_costs
 from .impostors import untrained
 from .judging import ROUNDS
+from .parameters import find_chains
 from .programs import Program
 from .reachable import reachable
 from .recording import Stop, TapeRecorder
 from .rounds import Round, code_path, split_rounds
 from .tape import Span, Step, Unclear, Value, descendants
 from .tracking import is_numeric
-from .updates import Chain, Parameter, Update, find_chains
+from .updates import Chain, Parameter, Update
 
 SECONDS_TO_TRAIN = 60  # until the program has made its first updates
 LOOP_SECONDS = 10  # for a loop that is too long to record, to end
@@ -197,39 +198,25 @@ class Run:
         tape = self.recorder.tracker.tape
         found = split_rounds(tape, self.chains)
         ends = [max(updates[-1].new.number for updates in round.values()) for round in found]
-        first_seen = {code_path(step): step for step in reversed(tape)}.values()
-        novel = [(int(np.searchsorted(ends, step.number)), step) for step in first_seen]
-        with_costs = sorted({k for n, s in novel for k in (n - 1, n) if k > ROUNDS and s.size == 1})
-        later = sorted({*with_costs[:4], *sorted({n for n, _ in novel if n >= ROUNDS})[:4]})
         # Numbers such as `w = b = 0` cannot be told apart until their first update.
         starts = Counter(chain[0].old for chain in self.chains)
         are_starts_shared = any(n > 1 or type(start.value) is int for start, n in starts.items())
         is_reshaped = any(c[0].old.size != c[0].new.size for c in self.chains)
         skips_first = self.skip_until or (are_starts_shared and not is_reshaped)
         first = 1 if skips_first and len(found) > 1 else 0
-        rounds, trained = {}, descendants([chain[0].old for chain in self.chains], Span())
-        names = self._chain_names()
-        wanted = [*range(first, first + ROUNDS), *later]
+        wanted = [*range(first, first + ROUNDS), *_novel_rounds(tape, ends)]
         if self.like:
             wanted = [*wanted[: self.like.first_rounds], self.like.round]
-        for k in wanted:
-            if k < len(found) - (not is_complete):
-                parameters = [
-                    Parameter(names[chain], updates[0].old, updates[-1].settled, updates)
-                    for chain, updates in sorted(found[k].items())
-                ]
-                parameters.sort(key=lambda p: min(user.number for user in p.old.users))
-                earlier = {
-                    u.total for r in found[max(k - 1, 0) : k] for us in r.values() for u in us
-                }
-                last = ends[k + 1] if k + 1 < len(ends) else np.inf
-                has_rested = k > 1 and any(
-                    _has_rested(updates[0], ends[k - 2 : k], chain in [*found, {}][k + 1])
-                    for chain, updates in found[k].items()
-                )
-                span = Span(ends[k - 1] if has_rested else -np.inf, last, earlier)
-                rounds[k] = Round(parameters, span, trained=trained)
-                rounds[k].names = self.names
+        rounds, names = {}, self._chain_names()
+        trained = descendants([chain[0].old for chain in self.chains], Span())
+        for k in (k for k in wanted if k < len(found) - (not is_complete)):
+            parameters = [
+                Parameter(names[chain], updates[0].old, updates[-1].settled, updates)
+                for chain, updates in sorted(found[k].items())
+            ]
+            parameters.sort(key=lambda p: min(user.number for user in p.old.users))
+            rounds[k] = Round(parameters, _span_of(k, found, ends), trained=trained)
+            rounds[k].names = self.names
         return rounds
 
     def spellings(self, roots: Mapping[str, object], add: bool = False) -> dict[Step, str]:
@@ -266,6 +253,25 @@ class Run:
 
 def _beyond(size: tuple[int, int], limit: tuple[int, int]) -> bool:
     return size[0] >= limit[0] or size[1] >= limit[1]
+
+
+def _novel_rounds(tape: list[Step], ends: list[int]) -> list[int]:
+    """Later rounds that do something new; and those before a new scalar, which may be a cost."""
+    first_seen = {code_path(step): step for step in reversed(tape)}.values()
+    novel = [(int(np.searchsorted(ends, step.number)), step) for step in first_seen]
+    with_costs = sorted({k for n, s in novel for k in (n - 1, n) if k > ROUNDS and s.size == 1})
+    return sorted({*with_costs[:4], *sorted({n for n, _ in novel if n >= ROUNDS})[:4]})
+
+
+def _span_of(k: int, rounds: list[dict[int, list[Update]]], ends: list[int]) -> Span:
+    """The steps that may belong to round k."""
+    earlier = {update.total for updates in rounds[k - 1].values() for update in updates if k}
+    has_rested = k > 1 and any(
+        _has_rested(updates[0], ends[k - 2 : k], chain in [*rounds, {}][k + 1])
+        for chain, updates in rounds[k].items()
+    )
+    last = ends[k + 1] if k + 1 < len(ends) else np.inf
+    return Span(ends[k - 1] if has_rested else -np.inf, last, earlier)
 
 
 def _has_rested(update: Update, previous_round: list[int], goes_on: bool) -> bool:

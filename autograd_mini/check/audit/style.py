@@ -35,10 +35,8 @@ def oddness(change: Change) -> float:
     size = 0.15 * swapped + 0.45 * (added - swapped) ** 0.5 + 0.2 * (dropped - swapped) ** 0.5
     if added - dropped == 1 and not any(kind.startswith(("BinOp", "Call")) for kind in old):
         size += 0.7  # a line that only hands a value on would hardly lack a sign or a transpose
-    size += 0.7 * len(
-        set(re.findall(r"(?<![\w.'])[^\W\d]\w*\b(?![(.=])", texts[1]))
-        - set(TOKEN.findall(_source(change.site.scope)))
-    )  # from outside
+    variables = set(re.findall(r"(?<![\w.'])[^\W\d]\w*\b(?![(.=])", texts[1]))
+    size += 0.7 * len(variables - set(TOKEN.findall(_source(change.site.scope))))  # from outside
     size += 0.5 * (new.count("USub") > old.count("USub"))  # a sign is flipped oftener than lost
     size += len(POINTLESS.findall(texts[1])) > len(POINTLESS.findall(texts[0]))
     return size + 0.6 * (bool(others[old]) - bool(others[new])) + 0.8 * (used[0] - used[1])

@@ -30,11 +30,11 @@ def holds_arrays(item: object) -> bool:
 
 def is_table(item: object) -> bool:
     """Whether it is a pandas Series or DataFrame."""
-    return _family(type(item)) == "table"
+    return _family(type(item)) == "table"  # type: ignore[arg-type]
 
 
 def is_numeric(item: object) -> bool:
-    family = _family(type(item))
+    family = _family(type(item))  # type: ignore[arg-type]
     return is_array(item) if family == "array" else family is not None
 
 

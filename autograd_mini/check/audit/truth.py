@@ -163,9 +163,8 @@ class Graph:
         self.is_exact = False
 
         def slope(parent: Step, direction: Value) -> np.ndarray:
-            h = (2e-6 if self.replay.reading.rounding else 1e-6) * (
-                np.abs(as_floats(self.replay(parent))).max() or 1
-            )
+            scale = np.abs(as_floats(self.replay(parent))).max() or 1
+            h = scale * (2e-6 if self.replay.reading.rounding else 1e-6)
             ends = [
                 Replay(self.replay.round, {**known, parent: known[parent] + side * direction})(step)
                 for side in (h, -h)

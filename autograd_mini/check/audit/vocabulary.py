@@ -102,9 +102,8 @@ def vocabulary(case: Case, site: Site, visit: Visit, true: Container[Step]) -> V
             if length > 1 and length not in [n for k, n in words.numbers.items() if "shape" in k]:
                 words.numbers[f"{name}.shape[{axis}]"] = length
     errors = [f"{a} - {b}" for a in words.forward for b in data if shapes[a] == shapes[b]]
-    words.phrases = [*errors[:20], *formulas[:40], *_expressions(case, site), *entries][
-        :MOST_PHRASES
-    ]
+    phrases = [*errors[:20], *formulas[:40], *_expressions(case, site), *entries]
+    words.phrases = phrases[:MOST_PHRASES]
     words.reassigning = _reassigning(site)
     return words
 
@@ -148,9 +147,8 @@ def _spellings(
             )
             for text, index in (indices | keys).items():
                 with suppress(LookupError, TypeError):  # an index that does not suit this one
-                    queue += [(f"{name}[{text}]", item[index], distance + 1)] * (
-                        type(index) is not slice
-                    )
+                    if type(index) is not slice:
+                        queue.append((f"{name}[{text}]", item[index], distance + 1))
 
 
 def _entries(

@@ -63,9 +63,7 @@ class Diagram:
         return self.render("svg").decode() if self.can_render() else None
 
     def __repr__(self) -> str:
-        return (
-            "<Diagram: .save(path) writes it>" if self.can_render() else f"<Diagram: {NO_RENDERER}>"
-        )
+        return f"<Diagram: {'.save(path) writes it' if self.can_render() else NO_RENDERER}>"
 
 
 class Steps(list[Diagram]):

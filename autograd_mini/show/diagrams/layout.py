@@ -109,9 +109,8 @@ class Layout:
         own = self.ids[source]
         users = [user for user in self.outline.users[source] if user in self.ids]
         far = [user for user in users if source.group and user.group != source.group]
-        far = far or [self.outline.root] * (
-            source in self._penalised and self.outline.root in users
-        )
+        if not far and source in self._penalised and self.outline.root in users:
+            far = [self.outline.root]
         far = [] if source.op or len(far) == len(users) else far
         edges = [Edge(source, user, [], own) for user in users if user not in far]
         if far:

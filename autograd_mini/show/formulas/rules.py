@@ -54,9 +54,7 @@ class Formulas(Outline):
 
         losses = [] if every_op else list(softmax_losses(self))
         self._shortcuts = {loss.scores: self._softmax_gradient(loss) for loss in losses}
-        skipped: set[Vertex] = (
-            set()
-        )  # between the scores and the cost: (p − y)/m needs none of them
+        skipped: set[Vertex] = set()  # between the scores and the cost: (p − y)/m needs none
         for step in sorted({s for loss in losses for s in loss.steps}, key=lambda s: s.order):
             live = (source for source in self.sources.get(step, ()) if source.requires_grad)
             if all(source in skipped or source in self._shortcuts for source in live):

@@ -10,7 +10,7 @@ FORMS = [np.asarray, np.transpose, np.float32, lambda a: a[::2, ::-1], lambda a:
 def test_a_large_array_is_held_once_until_it_changes(form):
     array = form(np.zeros((100, 100)))
     first = snapshot(array)
-    assert snapshot(array) is first and not np.shares_memory(first, array)
+    assert np.shares_memory(snapshot(array), first) and not np.shares_memory(first, array)
     array[-1, -1] = 1
     second = snapshot(array)
     assert (first[-1, -1], second[-1, -1]) == (0, 1)
