@@ -121,6 +121,8 @@ for code in codes("""
     np.roll(x, 5); np.roll(x, (1, -2), (0, 2)); np.flip(x, (0, -1)); np.delete(x, 1, 1)
     np.resize(x, (5, 7)); np.pad(x, 1); np.pad(x, ((0, 1), (2, 0), (1, 1)), constant_values=3)
     np.pad(x, 2, 'reflect'); np.pad(x, (1, 2), 'edge'); np.pad(x, 1, 'wrap'); np.tril(x, -1)
+    np.pad(x, (5, 0), 'symmetric'); np.triu(x, 1); np.triu(x[0, 0]); np.diagflat(x[0], -2)
+    np.tile(x[0], (2, 1, 3)); np.repeat(x, 3, -2); np.delete(x, [0, 7]); np.resize(x, 3)
     np.split(x, 2, -1); np.array_split(x, [1, 1, 9], 1); np.hsplit(x, 3); np.vsplit(x, 2)
     np.dsplit(x, [1]); np.take(x, [0, 5, -1]); x.take([[0, 7]], 1, mode='wrap'); np.sort(x, None)
     np.take_along_axis(x, np.argsort(x, 1), 1); np.sort(x, 0); x.cumsum(1); x.trace(); x.real

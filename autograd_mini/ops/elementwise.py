@@ -38,7 +38,8 @@ def _safe_base(x: Array, y: Array) -> Array:
 
 
 def _split_on_ties(g: Array, a: Array, b: Array) -> Array:
-    return np.where(a == b, g / 2, g)
+    ties = a == b
+    return g if type(ties) is np.ndarray and not ties.any() else np.where(ties, g / 2, g)
 
 
 def _no_slope(g: Array, *others: Array) -> Array:
@@ -127,8 +128,8 @@ ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
 ufunc(np.arctan, lambda g, out, x: g / (1 + x**2))
 ufunc(
     np.arctan2,
-    lambda g, out, y, x: g * (x / np.hypot(x, y)) / np.hypot(x, y),
-    lambda g, out, y, x: -g * (y / np.hypot(x, y)) / np.hypot(x, y),
+    lambda g, out, y, x: g * (x / (r := np.hypot(x, y))) / r,
+    lambda g, out, y, x: -g * (y / (r := np.hypot(x, y))) / r,
 )
 ufunc(np.sinh, lambda g, out, x: g * np.cosh(x))
 ufunc(np.cosh, lambda g, out, x: g * np.sinh(x))

@@ -30,7 +30,8 @@ def add_into_zeros(shape, dtype, indices, *pieces, start=None):  # type: ignore[
     total = np.zeros(shape, dtype) if start is None else start
     basic = {int, np.int64, np.int32, slice, type(None), type(...)}
     for index, piece in zip(indices, pieces, strict=True):
-        if basic.issuperset(map(type, index if type(index) is tuple else (index,))):
+        parts = index if type(index) is tuple else (index,)
+        if basic.issuperset(map(type, parts)) or [getattr(p, "dtype", 0) for p in parts] == [bool]:
             total[index] += piece
         else:
             np.add.at(total, index, piece)  # an entry may be named twice

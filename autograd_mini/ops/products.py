@@ -29,9 +29,14 @@ def _contract(left: Labelled, right: Labelled, keep: Container[int]) -> Labelled
         shape = [math.prod(sizes[k] for k in group) for group in (batch, *groups)]
         return x.reshape(shape if batch else shape[1:])
 
-    product = matmul(
-        as_matrices(a, a_labels, rows, summed), as_matrices(b, b_labels, summed, columns)
-    )
+    a, b = as_matrices(a, a_labels, rows, summed), as_matrices(b, b_labels, summed, columns)
+    # matmul is slow on a stack of single rows or columns.
+    if not summed:
+        product = a * b
+    elif batch and not (rows or columns) and a.dtype.kind == "f":
+        product = (a * b.mT).sum(-1)
+    else:
+        product = matmul(a, b)
     labels = batch + rows + columns
     return product.reshape([sizes[k] for k in labels]), labels
 

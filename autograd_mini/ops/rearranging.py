@@ -1,6 +1,6 @@
 """Functions that move, repeat, drop or join entries. None needs a rule of its own."""
 
-import inspect
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,34 +8,63 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..arrays.dispatch import unwrap
 from ..arrays.operators import Function
-from ..arrays.tree import tree_map
 from ..core.op import Array
-from .declare import Axis, implements, operand, refuse
+from .declare import Axis, Shape, implements, operand, refuse
 from .indexing import along, concatenate, getitem, scatter
 
 
-def rearrange(function: Function, a: Array, *args: Array, **options: Array) -> Array:
-    """Apply `function` to the positions of the entries, then fetch those. 0 stands for a zero."""
-    positions = np.arange(1, a.size + 1).reshape(a.shape)
-    moved = function(positions, *unwrap(args, function.__name__), **unwrap(options))
-    entries = concatenate([np.zeros(1, a.dtype), a.ravel()])
-    return tree_map(lambda index: getitem(entries, index), moved)
+def _by_position(function: Function, a: Array, axis: int | None, setting: Array) -> Array:
+    """Apply `function` to the positions along an axis, and then fetch those."""
+    a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    positions = function(np.arange(a.shape[axis]), unwrap(setting, function.__name__))
+    return getitem(a, along(axis, positions))
 
 
-def _by_position(function: Function) -> None:
-    @implements(function)
-    def rearranged(*args: Array, **options: Array) -> Array:
-        first = args[0] if args else options.pop(next(iter(inspect.signature(function).parameters)))
-        return rearrange(function, operand(first), *args[1:], **options)
+implements(np.delete)(lambda arr, obj, axis=None: _by_position(np.delete, operand(arr), axis, obj))
 
 
-for _function in (
-    np.repeat, np.tile, np.delete, np.resize, np.diagflat, np.tril, np.triu,
-):  # fmt: skip
-    _by_position(_function)
+def _repeated(a: Array, outer: Sequence[int], inner: Sequence[int]) -> Array:
+    """Along each axis, the whole `outer` times, and each entry `inner` times."""
+    sizes = list(zip(outer, a.shape, inner, strict=True))
+    spread = a.reshape([k for size in a.shape for k in (1, size, 1)])
+    spread = np.broadcast_to(spread, [k for three in sizes for k in three])
+    return spread.reshape(list(map(math.prod, sizes))).copy()
 
 
-# The rest would work by position too, but slices are many times faster on large arrays.
+@implements(np.tile)
+def tile(A: Array, reps: Shape) -> Array:
+    a, counts = operand(A), np.ravel(reps).tolist()
+    a = a.reshape((1,) * (len(counts) - a.ndim) + a.shape)
+    return _repeated(a, [1] * (a.ndim - len(counts)) + counts, [1] * a.ndim)
+
+
+@implements(np.repeat)
+def repeat(a: Array, repeats: Array, axis: int | None = None) -> Array:
+    a = np.atleast_1d(operand(a))
+    if not isinstance(repeats, int | np.integer):
+        return _by_position(np.repeat, a, axis, repeats)
+    a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    return _repeated(a, [1] * a.ndim, [int(repeats) if k == axis else 1 for k in range(a.ndim)])
+
+
+@implements(np.resize)
+def resize(a: Array, new_shape: Shape) -> Array:
+    entries = a.ravel() if a.size else np.pad(a.ravel(), (0, 1))  # nothing is resized to zeros
+    return _by_position(np.resize, entries, 0, new_shape)
+
+
+def _is_lower(m: Array, k: int) -> np.ndarray:
+    return np.tril(np.ones(m.shape[-2:], bool), k)
+
+
+@implements(np.tril)
+def tril(m: Array, k: int = 0) -> Array:
+    return np.where(_is_lower(m, k), m, m.dtype.type(0))
+
+
+@implements(np.triu)
+def triu(m: Array, k: int = 0) -> Array:
+    return np.where(_is_lower(m, k - 1), m.dtype.type(0), m)
 
 
 @implements(np.flip)
@@ -46,7 +75,15 @@ def flip(m: Array, axis: Axis = None) -> Array:
 
 @implements(np.diag)
 def diag(v: Array, k: int = 0) -> Array:
-    return np.diagonal(v, k) if v.ndim == 2 else rearrange(np.diag, v, k)
+    if v.ndim not in (1, 2):
+        raise ValueError(f"diag takes a vector or a matrix, not shape {v.shape}")
+    return np.diagonal(v, k) if v.ndim == 2 else diagflat(v, k)
+
+
+@implements(np.diagflat)
+def diagflat(v: Array, k: int = 0) -> Array:
+    places, size = np.arange(v.size), v.size + abs(k)
+    return scatter((size, size), [(places + max(-k, 0), places + max(k, 0))], [v.ravel()])
 
 
 @implements(np.rot90)
@@ -73,12 +110,18 @@ def roll(a: Array, shift: int | Sequence[int], axis: Axis = None) -> Array:
 
 @implements(np.pad)
 def pad(array: Array, pad_width: Array, mode: str = "constant", **options: Array) -> Array:
-    if mode in ("edge", "wrap", "reflect", "symmetric") and options.get("reflect_type") != "odd":
-        return rearrange(np.pad, array, pad_width, mode, **options)
-    refuse("pad", mode=None if mode == "constant" else (mode, options))
     widths = np.zeros((array.ndim, 2), int)
     for axis, width in pad_width.items() if isinstance(pad_width, dict) else [(..., pad_width)]:
-        widths[axis] = width
+        np.copyto(widths[axis], width)  # which, unlike an assignment, refuses a fraction
+    if mode in ("edge", "wrap", "reflect", "symmetric") and options.get("reflect_type") != "odd":
+        for axis, (size, width) in enumerate(zip(array.shape, widths, strict=True)):
+            positions = np.pad(np.arange(size), width, mode, **options)  # type: ignore
+            before, _, after = np.split(positions, [width[0], width[0] + size])
+            array = concatenate(
+                [array[along(axis, before)], array, array[along(axis, after)]], axis
+            )
+        return array
+    refuse("pad", mode=None if mode == "constant" else (mode, options))
     border = np.pad(
         np.zeros(array.shape, array.dtype), pad_width, **unwrap(options, "pad's values")
     )

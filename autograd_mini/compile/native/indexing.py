@@ -20,7 +20,7 @@ INT64 = np.dtype(np.int64)
 
 def indexed(build: Builder, view: View, index: object) -> list[View]:
     """The entries that the index picks; and if it has arrays, the offsets to add to them."""
-    parts = [_part(build, part) for part in parts_of(index)]
+    parts = [_part(build, each) for part in parts_of(index) for each in _without_mask(part)]
     basic = [part for part in parts if not isinstance(part, View)]
     if len(basic) == len(parts):
         return [view.sliced(*basic)]
@@ -46,6 +46,13 @@ def indexed(build: Builder, view: View, index: object) -> list[View]:
     return [entries.broadcast(shape), offsets.broadcast(shape)]
 
 
+def _without_mask(part: object) -> Sequence[object]:
+    """A constant mask stands for the positions at which it is true."""
+    if isinstance(part, Variable) and part.constant is not None and part.shape:
+        return part.constant.nonzero() if part.dtype.kind == "b" else [part]
+    return [part]
+
+
 def _part(build: Builder, part: object) -> BasicPart | View:
     if isinstance(part, Variable) and (part.shape or part.constant is None):
         require(part.dtype.kind == "i")
@@ -55,7 +62,7 @@ def _part(build: Builder, part: object) -> BasicPart | View:
         return part
     positions = np.array(part)
     require(positions.dtype == INT64 and positions.size)
-    return build.constant(repr(positions.tolist()), positions)
+    return build.constant((positions.shape, positions.tobytes()), positions)
 
 
 def _total(build: Builder, terms: list[View], dtype: np.dtype) -> View:

@@ -180,7 +180,9 @@ class Translator:
     def _concrete(self, item: Array) -> Array:
         if not isinstance(item, Variable):
             return item
-        return item.constant if item.constant is not None else self._value(self._in_full(item))
+        if item.constant is not None:
+            return item.constant
+        return np.asarray(self._value(self._in_full(item))).astype(item.dtype)  # as of an index
 
     def _value(self, item: Expression) -> Array:
         return algebra.evaluate(item, self.symbols.value_of)
