@@ -12,8 +12,8 @@ from ...core.tensor import Tensor
 from ..precision import EPSILONS, NOISE_MARGIN, cosine, largest, rounding_floor
 from ..report import Row
 from ..verdict import Truth, judge
-from .costs import Cost
-from .optimizers import clippings, decay_terms, find_intake, stated_rate
+from .costs import Cost, sum_of
+from .optimizers import Intake, clippings, decay_terms, find_intake, stated_rate
 from .replay import Reading, Replay, as_floats, nudged_starts
 from .rounds import Round, fingerprint, is_zero
 from .tape import Step, Value, stripped
@@ -79,7 +79,7 @@ class Case:
     def _replays(self, reading: Reading) -> list[Replay]:
         """Replays in which each optimizer is swapped for plain descent."""
         changes = {
-            update.change: _multiple(intake.sign, intake.step)
+            update.change: _descent(intake, self.cost.has_penalty)
             if intake.sign
             else _zero(update.change)
             for update, intake in self.intakes.items()
@@ -265,6 +265,11 @@ def _start_value(start: Step) -> Value:
 
 def _zero(step: Step) -> Callable[[Replay], Value]:
     return lambda replay: np.zeros(step.shape)
+
+
+def _descent(intake: Intake, has_penalty: bool) -> Callable[[Replay], Value]:
+    terms = {intake.step: 1.0, **(intake.decays if has_penalty else {})}
+    return lambda replay: intake.sign * sum_of([k * replay(step) for step, k in terms.items()])
 
 
 def _multiple(factor: float, step: Step, shape: tuple[int, ...] = ()) -> Callable[[Replay], Value]:

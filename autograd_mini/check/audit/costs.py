@@ -41,7 +41,7 @@ def reported_costs(round: Round) -> list[Cost]:
     """The numbers that the program works out from the parameters, and then only reports."""
     if round.returned_cost:
         cost = _reported_cost(round, [round.returned_cost])
-        cost.is_binding = True
+        cost.is_binding, cost.sense = True, 1  # a gradient is the same, whichever way one steps
         return [cost]
     results = {u.total for u in round.updates} | {u.change for u in round.updates}
     scaled = [p for u in round.updates if u.change.kind == "multiply" for p in u.change.parents]
@@ -50,7 +50,7 @@ def reported_costs(round: Round) -> list[Cost]:
         p
         for p in scaled
         if p in round.live
-        and p.kind in ("add", "dot")
+        and p.kind in ("add", "dot", "divide", "multiply")
         and p.size > 1
         and len(round.needed.intersection(p.users)) == 1
     }
@@ -81,8 +81,8 @@ def reported_costs(round: Round) -> list[Cost]:
         costs.append(_reported_cost(round, [step for cost in parts for step in cost.outputs]))
         costs[-1].title, costs[-1].is_binding = f"{costs[-1].title} plus the other terms", False
     # A data term that is printed beside the total is only a part of the cost.
-    wholes = [cost for cost in costs if cost.has_penalty and cost.is_binding]
-    costs = [c for c in costs if c.has_penalty or not any(_is_part(c, whole) for whole in wholes)]
+    wholes = [cost for cost in costs if cost.is_binding]
+    costs = [cost for cost in costs if not any(_is_part(cost, whole) for whole in wholes)]
     if any(cost.is_binding and cost.is_named for cost in costs):
         costs = [cost for cost in costs if cost.is_named]
     return sorted(costs, key=lambda cost: (not cost.is_binding, not cost.is_named))[:4]
@@ -104,11 +104,13 @@ def _line_above(round: Round, step: Step) -> Iterator[Step]:
 
 
 def _is_part(part: Cost, whole: Cost) -> bool:
-    """Whether `whole` is made from it, or from the terms that it sums."""
-    round = part.round
+    """Whether `whole` is made from it and more. A penalty may also be added to its terms."""
+    round, upstream = part.round, part.round.upstream(whole.outputs)
     core = list(_line_above(round, part.outputs[0]))[-1]
-    sources = {core} | (set(core.parents) & round.live - round.needed)
-    return not sources.isdisjoint(round.upstream(whole.outputs))
+    if whole.has_penalty and not part.has_penalty:
+        return not upstream.isdisjoint({core} | (set(core.parents) & round.live - round.needed))
+    more = upstream - round.upstream(part.outputs) - round.needed
+    return whole.is_named and core in upstream and any(step.size > 1 for step in more)
 
 
 def _unwrapped(round: Round, last: Step) -> Step:
@@ -165,9 +167,7 @@ def _reported_cost(round: Round, steps: list[Step]) -> Cost:
         is_same_pass=is_same_pass,
         is_named=is_named,
         sense=-1 if is_likelihood or GAIN_WORDS.search(last.name) else 1,
-        has_penalty=any(
-            s in round.alone and (is_square(s) or s.kind == "abs") for s in upstream - round.starts
-        ),
+        has_penalty=any(is_penalty(round, step) for step in upstream - round.starts),
     )
 
 
@@ -185,6 +185,12 @@ def _where_computed(round: Round, last: Step) -> Step:
 def is_square(step: Step) -> bool:
     sources = [p.parents[0] if p.kind == "transpose" else p for p in step.parents]
     return step.kind in SQUARES or (len(sources) == 2 and sources[0] is sources[1])
+
+
+def is_penalty(round: Round, step: Step) -> bool:
+    """The square or the size of one parameter, as in `abs(w)`, `w**2` and `λ * w * w`."""
+    is_product = step.kind == "multiply" and sum(p in round.live for p in step.parents) == 2
+    return step in round.alone and (is_square(step) or is_product or step.kind == "abs")
 
 
 def is_log_of_squares(round: Round, step: Step) -> bool:
@@ -213,11 +219,15 @@ def _is_same_pass(round: Round, upstream: set[Step]) -> bool:
     ours, known = readers(upstream), {fingerprint(step) for step in upstream}
     theirs = readers({s for s in round.needed if takes_data(s) or fingerprint(s) in known})
     pairs = [(a, b) for a in ours.values() for b in theirs.values() if a & b]
-    if not pairs or any(a != b for a, b in pairs if not (a < b and _is_helper(b, ours))):
+    # No mini-batch is all samples but one: that is a backward loop that stops short.
+    skipped = {mark for a, b in pairs if b < a and len(a) == len(b) + 1 > 4 for mark in a - b}
+    is_shared = bool(readers(upstream & round.needed))
+    unequal = [(a, b) for a, b in pairs if a - skipped != b and not (is_shared and b < a)]
+    if not pairs or not all(a < b and _is_helper(b, ours) for a, b in unequal):
         return False
-    if readers(upstream & round.needed):
+    if is_shared:
         return True
-    matched = set().union(*theirs.values())
+    matched = skipped.union(*theirs.values())
     apart = {s for s in upstream - round.needed if s not in round.alone and s.shape}
     return all(marks <= matched for marks in readers(apart).values())
 

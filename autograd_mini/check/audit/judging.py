@@ -23,7 +23,7 @@ from .overlooked import (
     update_site,
     without_rate,
 )
-from .penalties import mismatched_decay
+from .penalties import mismatched_decay, shrunk_apart
 from .readings import best_reading
 from .replay import as_floats, verify
 from .rounds import Round, code_path, group_name, is_zero
@@ -60,7 +60,7 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
     """The first failure in the first few rounds, or else the pass that took least on trust."""
     own = {number: reported_costs(round) for number, round in rounds.items()}
     reported = [cost for costs in own.values() for cost in costs if cost.family != "other"]
-    reported = [cost for cost in reported if cost.is_named] or reported
+    reported = [cost for cost in reported if cost.is_named] or list(filter(_reads_data, reported))
     with_cost = [number for number in rounds if any(cost.is_binding for cost in own[number])]
     verdicts: list[Verdict] = []
     failures: list[Verdict] = []
@@ -98,6 +98,12 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
     best.rows += others.values()
     passed = [verdict.case for verdict in verdicts if verdict.status == "pass"]
     return _across_rounds(best, passed) if passed else best
+
+
+def _reads_data(cost: Cost) -> bool:
+    """Unlike the length of the weights, or of their last step."""
+    inputs = cost.round.inputs(cost.round.upstream(cost.outputs))
+    return any(step.size > 1 and step not in cost.round.trained for step in inputs)
 
 
 def _nonzero_count(case: Case) -> int:
@@ -139,7 +145,12 @@ def judge_round(round: Round, own: list[Cost], reported: list[Cost]) -> Verdict:
                 if flipped.is_right and may_be_gain(flipped):
                     cases[-1] = flipped
             if cases[-1].is_right and cases[-1].confirmed and not _is_trivial(cases[-1]):
-                return _verdict(cases[-1])
+                return _with_penalties(_verdict(cases[-1]), reported)
+            if cost.is_binding and (name := shrunk_apart(cases[-1])):
+                return _verdict(cases[-1]).doubt(
+                    f"All else is right, but {name} is shrunk behind the optimizer, "
+                    f"by another amount than the penalty in {cost.title} calls for."
+                )
     binding = [case for case in cases if case.cost.is_binding and not _is_saturated(case)]
     standards = standard_costs(round)
     if not binding and (families := {cost.family for cost in reported}):
@@ -240,12 +251,20 @@ def _standard_pass(
     odd = [cost for cost in odd if not _is_only_printed(cost)]
     if odd and not reported:
         return verdict.doubt(f"The updates follow {guess.cost.title}, but not {odd[0].title}.")
+    named = [cost for cost in reported if cost.is_named and _reads_data(cost)]
+    if named and guess.cost.family not in {"other", *(cost.family for cost in named)}:
+        return verdict.doubt(f"The updates follow {guess.cost.title}, but not {named[0].title}.")
+    return _with_penalties(verdict, reported)
+
+
+def _with_penalties(verdict: Verdict, reported: list[Cost]) -> Verdict:
+    """A pass against the data term alone must also suit a penalty that is reported elsewhere."""
     penalised = next((cost for cost in reported if cost.has_penalty), None)
-    if penalised and (name := mismatched_decay(guess, penalised)):
-        return verdict.doubt(
-            f"The update of {name} does not match the penalty in {penalised.title}."
-        )
-    return verdict
+    if verdict.status == "fail" or verdict.case.cost.has_penalty or not penalised:
+        return verdict
+    name = mismatched_decay(verdict.case, penalised)
+    reason = f"The update of {name} does not match the penalty in {penalised.title}."
+    return verdict.doubt(reason) if name else verdict
 
 
 def _is_only_printed(cost: Cost) -> bool:
@@ -292,6 +311,8 @@ def _trusted(case: Case, cost: Cost) -> Iterator[str]:
     slopes = [case.graphs[-1].gradient(square).any() for square in squares]
     if case.cost is cost and slopes and not any(slopes):
         yield "The penalty on the weights is multiplied by 0, so its gradient could not be checked."
+    if case.round.left_out:
+        yield f"There is no gradient for {', '.join(case.round.left_out)}."
     if not case.reading.clipping:
         yield "The backward pass clips gradients. It was checked without that."
     if not case.reading.targets:

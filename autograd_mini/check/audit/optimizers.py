@@ -1,12 +1,22 @@
 """Looks behind an update for the gradient: past the rate, momentum, Adam, clipping and decay."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from .replay import GUARD, Replay, as_floats
 from .rounds import Round, is_zero
-from .tape import COMPARING, RATE_WORDS, REARRANGING, Step, Value, ancestors, filled, recorded
+from .tape import (
+    COMPARING,
+    RATE_WORDS,
+    REARRANGING,
+    Step,
+    Value,
+    ancestors,
+    filled,
+    in_order,
+    recorded,
+)
 from .updates import Update
 
 LINEAR = {"add", "subtract", "multiply", "divide", "negative", *REARRANGING} - {"getitem"}
@@ -24,6 +34,7 @@ CARRYING_A_FACTOR = {
     "scatter",
     *REARRANGING,
 }
+KEEPING_A_SUM = {"add", "subtract", "clip", "setitem", *REARRANGING}
 SCALING = {"multiply", "divide", "negative", "sign", *REARRANGING}
 
 
@@ -35,6 +46,8 @@ class Intake:
     is_plain: bool = True
     sign: int = 1  # of the change, for a positive gradient; 0 if it takes in none
     never_reset: Step | None = None  # a sum that still holds the gradients of earlier rounds
+    # Terms such as `λ * W` that join behind it, and how much of the gradient each counts for
+    decays: dict[Step, float] = field(default_factory=dict)
 
 
 def find_intake(round: Round, forward: set[Step], update: Update) -> Intake:
@@ -61,6 +74,7 @@ def find_intake(round: Round, forward: set[Step], update: Update) -> Intake:
         if not sign or _inflates(round, intake.step, update):
             return Intake(update.change)  # no optimizer would do that
         intake.is_plain, intake.sign = False, sign
+        intake.decays = _decays(round, forward, intake.step, update)
     elif is_bent and not frontier and update.change not in round.live:
         intake.is_plain, intake.sign = False, 0  # a dead unit that only coasts on its momentum
     return intake
@@ -93,11 +107,20 @@ def _inputs(round: Round, forward: set[Step], step: Step) -> tuple[set[Step] | N
             is_term = step.kind in ("add", "subtract")
             bends |= _may_be_memory(round, parent) if is_term else parent.size > 1
             bends |= parent in round.trained and step not in round.live
-        elif parent.size < step.size and _is_norm(round, forward, parent):
+        elif _is_decayed_memory(round, parent) or (
+            parent.size < step.size and _is_norm(round, forward, parent)
+        ):
             bends = True
         else:
             inputs.add(parent)
     return inputs, bends or (len(inputs) > 1 and step.kind in ("multiply", "divide"))
+
+
+def _is_decayed_memory(round: Round, step: Step) -> bool:
+    """As the first two terms are in `0.9 * v - λ * W - gradient`."""
+    others = [parent for parent in step.operands if parent not in round.alone]
+    is_sum = step.kind in ("add", "subtract") and len(others) == 1
+    return is_sum and others[0] not in round.live and others[0] in round.trained
 
 
 def _may_be_memory(round: Round, term: Step) -> bool:
@@ -138,7 +161,25 @@ def _is_norm(round: Round, forward: set[Step], number: Step) -> bool:
 
 
 def _is_earlier_total(step: Step, parent: Step, round: Round) -> bool:
-    return parent.site is step.site and parent.kind == "add" and parent not in round.live
+    is_earlier = parent not in round.live
+    while parent.site is not step.site and parent.parents and parent.kind in KEEPING_A_SUM:
+        parent = parent.parents[-1 if parent.kind == "setitem" else 0]
+    return is_earlier and parent.site is step.site and parent.kind == "add"
+
+
+def _decays(round: Round, forward: set[Step], intake: Step, update: Update) -> dict[Step, float]:
+    behind = round.upstream([update.change]) - round.upstream([intake]) - forward
+    sums = [s for s in behind if s.kind in ("add", "subtract") and s not in round.alone]
+    terms = {p for step in sums for p in step.parents if round.alone.get(p) is update.old}
+    terms = {term for term in terms - round.starts if term.shape == intake.shape}
+    fixed = {step: step.value for step in (*round.starts, *round.numbers)}
+    fixed |= {step: step.value * 0.0 for step in (intake, *terms)}
+
+    def slope(step: Step) -> float:
+        pushed, still = (Replay(round, {**fixed, step: fixed[step] + push}) for push in (1e-4, 0))
+        return float(np.mean(as_floats(pushed(update.change)) - as_floats(still(update.change))))
+
+    return {term: slope(term) / (slope(intake) or np.inf) for term in in_order(terms)}
 
 
 def _sign(round: Round, intake: Step, change: Step) -> int:
@@ -157,9 +198,11 @@ def _inflates(round: Round, intake: Step, update: Update) -> bool:
     if update.old.shape != update.change.shape or not update.old.shape:
         return False
     fixed = {step: step.value for step in (*round.starts, *round.numbers, intake)}
-    usual = as_floats(Replay(round, fixed)(update.change))
-    larger = as_floats(Replay(round, {**fixed, update.old: update.old.value + 1e3})(update.change))
-    return bool((update.sign * (larger - usual) > 0).all())
+    smaller, larger = (
+        as_floats(Replay(round, {**fixed, update.old: update.old.value + shift})(update.change))
+        for shift in (-1e3, 1e3)
+    )
+    return bool((update.sign * (larger - smaller) > 0).all())
 
 
 def stated_rate(round: Round, forward: set[Step], step: Step) -> float | None:

@@ -1,14 +1,15 @@
-"""Holds the weight decay of a mini-batch against the penalty in a cost of the whole data set."""
+"""Holds weight decay against a penalty, where one round's true gradient cannot settle that."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from ..precision import cosine
 from .case import Case
-from .costs import LOGARITHMS, Cost, is_square
+from .costs import LOGARITHMS, Cost, is_penalty, is_square
 from .replay import Replay, as_floats
 from .rounds import Round
-from .tape import REARRANGING, Step, stripped
+from .tape import REARRANGING, Step, descendants, stripped
 from .truth import Graph
 
 SLACK = 0.1  # the weights have moved between the two, and a bias column may be left out
@@ -17,37 +18,60 @@ SLACK = 0.1  # the weights have moved between the two, and a bias column may be 
 def mismatched_decay(case: Case, cost: Cost) -> str | None:
     """A parameter that `case` shrinks by another amount than the penalty in `cost` calls for.
 
-    A batch may carry the whole penalty, or its share of it.
+    A batch may carry the whole penalty, or its share of it. If `cost` is the penalty alone,
+    any amount will do but none.
     """
     round, steps = cost.round, cost.round.upstream(cost.outputs)
     graph = Graph(Replay(round, round.start_values), cost.outputs)
     cost.total(graph).backward()
     terms = [s for s in steps if s not in round.alone and (s.kind in LOGARITHMS or is_square(s))]
-    if not terms:
-        return None
-    last = max(terms, key=lambda step: step.number)
-    per_sample = np.abs(graph.gradient(last)).max() * (2 if is_square(last) else 1)
+    last = max(terms, key=lambda step: step.number, default=None)
+    per_sample = np.abs(graph.gradient(last)).max() * (1 + is_square(last)) if last else 1
     share = _samples(case.round, case.forward) / _samples(round, steps)
-    whole = Case(case.round, case.cost, replace(case.reading, decay=True))
+    whole = Case(
+        case.round, replace(case.cost, has_penalty=True), replace(case.reading, decay=True)
+    )
+    bare = Case(case.round, case.cost, replace(case.reading, decay=False))
+    penalties = {step for step in steps - round.starts if is_penalty(round, step)}
+    # Not the square in `norm(w)**2` a second time, nor that of an error such as `w * x - y`
+    inner = penalties | {step for step in steps - round.starts if step.kind in ("add", "subtract")}
+    penalties -= descendants(steps.intersection(u for step in inner for u in step.users), steps)
     for name in round.groups.keys() & case.round.groups.keys():
         starts = {parameter.old for parameter in round.groups[name]}
         wanted = (
             sum(  # w · ∂penalty/∂w is the degree of a term times its part in the cost
                 (1 if step.kind in ("abs", "norm") else 2)
                 * np.sum(graph.gradient(step) * as_floats(step.value))
-                for step in steps
-                if (step.kind == "abs" or is_square(step)) and stripped(step.parents[0]) in starts
+                for step in penalties
+                if round.alone[step] in starts
             )
             / (_weights(round, name) @ _weights(round, name) or 1)
             / per_sample
         )
-        more, less = whole.givens[name], case.givens[name]
+        more, less = whole.givens[name], bare.givens[name]
         weights = _weights(case.round, name)
         if more is not None and less is not None and weights.any():
             found = (more - less)[0] @ weights / (weights @ weights) / case.fit.rates[name]
-            if not np.isclose(found, [wanted, wanted * share], SLACK, 1e-9).any():
+            fits = np.isclose(found, [wanted, wanted * share], SLACK, 1e-9).any()
+            if not (fits if last else found > 1e-9 or not wanted):
                 return name
     return None
+
+
+def shrunk_apart(case: Case) -> str | None:
+    """A parameter whose only fault may be the size of a decay that the optimizer never sees."""
+    wrong = sorted(case.truths.keys() - case.fit.right) if case.cost.has_penalty else []
+    for name in wrong:
+        updates = [update for parameter in case.round.groups[name] for update in parameter.updates]
+        decays = [term for update in updates for term in case.intakes[update].decays]
+        given = case.givens[name]
+        if given is None or not decays or decays[0].size != len(given[0]):
+            return None
+        direction = np.ravel([replay(decays[0]) for replay in case.replays])
+        rest = np.ravel(given / case.fit.rates[name] - case.truths[name])
+        if not abs(cosine(rest, direction)) > 1 - 1e-6:
+            return None
+    return next(iter(wrong), None)
 
 
 def _weights(round: Round, name: str) -> np.ndarray:

@@ -11,7 +11,7 @@ from .judging import ROUNDS
 from .later_models import LaterModel
 from .parameters import find_chains
 from .reachable import checkpoint, reachable
-from .returned import returned_round
+from .returned import left_out, returned_round
 from .tape import JOINING, REARRANGING, Step, Unclear, stripped
 
 if TYPE_CHECKING:
@@ -69,11 +69,16 @@ class Call:
             return
         if any(len(chain) > 2 or _is_kept(chain[-1].new, outputs) for chain in chains):
             return
+        results: dict[str, Step | None] = {**run.steps_under({"result": result}, add=True)}
         for name, item in reachable({"result": result}, 1000):
             if item is None and name != "result" and "." not in name:
                 raise Unclear(f"`{name}` is None. If it is meant as a gradient, it is missing.")
+            if type(item) is int and item == 0:  # an int has no step
+                results[name] = None
         stored = {step: name for step, name in now.items() if step not in inputs}
-        run.rounds, run.chains = {0: returned_round(inputs, outputs, stored)}, []
+        round = returned_round(inputs, outputs, stored)
+        round.left_out = left_out(round, inputs, results)
+        run.rounds, run.chains = {0: round}, []
 
     def checkpoint(self) -> Callable[[], None]:
         return checkpoint(self.roots)

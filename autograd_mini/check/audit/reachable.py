@@ -19,7 +19,7 @@ def reachable(roots: Mapping[str, object], longest: float = np.inf) -> Iterator[
     seen, queue, later = set(), deque[tuple[str, Any]](), deque(roots.items())
     while queue or later:  # a root at a time, so that `weights[0]` wins over a loop's `W`
         name, item = (queue or later).popleft()
-        if not isinstance(item, float | int):
+        if not (isinstance(item, int) or is_numeric(item)):  # these are listed under each name
             if id(item) in seen:
                 continue
             seen.add(id(item))

@@ -12,7 +12,7 @@ from .case import Case
 from .edits import INDEX, edits, has_slice, names, symbols, tidy
 from .locating import early_update
 from .mistakes import Change, Fix, reassigned, source_of, target_of, with_expression
-from .style import stored_names
+from .style import POINTLESS, stored_names
 from .vocabulary import Vocabulary
 
 MOST_INDICES = 6
@@ -25,13 +25,16 @@ def restructurings(case: Case, site: Site) -> Iterator[Fix]:
         yield from _with_old_weights(site, update.site)
     yield from _unbuffered(site)
     yield from _retargeted(site)
-    forward = {step.site.statement for step in case.forward - case.round.starts if step.site}
+    # Not `case.forward`, which also holds what the backward pass computes over again
+    steps = case.round.upstream(case.cost.outputs) - case.round.starts
+    forward = {step.site.statement for step in steps if step.site}
     for statement, node in _steering(site, forward):
         if statement in forward or any(isinstance(part, ast.Slice) for part in ast.walk(node)):
             continue
-        texts = list(edits(node, symbols, Vocabulary(), INDEX))[:12]
+        texts = list(map(tidy, edits(node, symbols, Vocabulary(), INDEX)))
+        texts = [text for text in texts if not POINTLESS.search(text)][:12]
         texts += [f"reversed({ast.unparse(node)})"] * isinstance(statement, ast.For)
-        yield from ([with_expression(site, node, tidy(text), statement)] for text in texts)
+        yield from ([with_expression(site, node, text, statement)] for text in texts)
 
 
 def _steering(site: Site, forward: set[ast.stmt]) -> Iterator[tuple[ast.stmt, ast.expr]]:

@@ -10,13 +10,15 @@ import numpy as np
 from ..precision import cosine
 from .assumed import standard_costs
 from .case import Case
-from .costs import COST_WORDS, reported_costs
+from .costs import COST_WORDS, LOGARITHMS, is_square, reported_costs
 from .replay import Reading, as_floats
 from .rounds import Round
-from .tape import REARRANGING, Span, Step, Unclear, ancestors
+from .tape import REARRANGING, Span, Step, Unclear, ancestors, descendants
 from .updates import Parameter
 
 AFFIXES = re.compile(r"^(d[LJEC]_?d|nabla_?|grad(ient)?s?_?|delta_?|d_?|g_?)|_?grad(ient)?s?$")
+GRADIENT_OF_A_LETTER = re.compile(r"(d|d_|grad_?)[a-zA-Z]\d*")
+WEIGHT_OR_BIAS = re.compile(r"[wb]_?[a-z]{0,2}")  # as `W`, `b_h` and `Wxh`
 
 
 def returned_round(
@@ -30,10 +32,7 @@ def returned_round(
         s for s in [*outputs, *stored] if s.size == 1 and s in everything.live - everything.starts
     ]
     numbers = [s for s in numbers if not _named_input(s, outputs.get(s, ""), inputs)]
-    named = [s for s in numbers if COST_WORDS.search(f"{s.name} {outputs.get(s, '')}")]
-    cost = next(
-        iter(named or [s for s in numbers if s in outputs and _is_smooth(s, everything)]), None
-    )
+    cost = _cost_among(numbers, outputs, everything)
     forward = everything.upstream([cost]) if cost else set()
 
     pairs: dict[Step, Step] = {}
@@ -59,31 +58,92 @@ def returned_round(
     return Round(parameters, Span(), cost if cost in outputs else None)  # if stored, maybe a part
 
 
+def _cost_among(numbers: list[Step], outputs: dict[Step, str], round: Round) -> Step | None:
+    """The total rather than its parts, and a squared error rather than a score beside it."""
+
+    def is_usual(number: Step) -> bool:
+        return any(is_square(s) or s.kind in LOGARITHMS for s in round.upstream([number]))
+
+    named = [s for s in numbers if COST_WORDS.search(f"{s.name} {outputs.get(s, '')}")]
+    parts = ancestors([parent for step in named for parent in step.parents], round.live)
+    wholes = [step for step in named if step not in parts or step in outputs]
+    wholes.sort(key=lambda step: (step not in outputs, step in parts))
+    others = [s for s in numbers if s in outputs and _is_smooth(s, round)]
+    others = [step for step in others if not GRADIENT_OF_A_LETTER.fullmatch(step.name)]
+    return wholes[0] if wholes else max(others, key=is_usual, default=None)
+
+
+def left_out(round: Round, inputs: dict[Step, str], results: dict[str, Step | None]) -> list[str]:
+    """The weights that got no gradient. That is no choice if a place was made for one.
+
+    Such a place holds another result over again, an input or a constant.
+    """
+    words = {step: _last_words(name)[0] for step, name in inputs.items() if _last_words(name)}
+    kinds = {_stem(words[start]) for start in round.starts}
+    read = ancestors([parameter.new for parameter in round.parameters], Span())
+    lacking = [
+        step
+        for step, word in words.items()
+        if step in read - round.starts
+        and step.is_float
+        and (WEIGHT_OR_BIAS.fullmatch(_stem(word)) or _stem(word) in kinds - {"x"})
+    ]
+    steps, computed = list(results.values()), descendants(inputs, Span()) - inputs.keys()
+    computed |= {parameter.new for parameter in round.parameters}
+    idle = [
+        path for k, path in enumerate(results) if steps[k] in steps[:k] or steps[k] not in computed
+    ]
+    for weight in lacking:
+        stale = [
+            name for step, name in inputs.items() if _named_input(step, name, inputs) is weight
+        ]
+        if places := stale or idle:
+            raise Unclear(_no_gradient(inputs[weight], places[-1]))
+    return [inputs[step] for step in lacking]
+
+
+def _no_gradient(weight: str, result: str) -> str:
+    return (
+        f"No result is the gradient of {weight}. If `{result}` is meant to be, it is wrong. "
+        "If not, leave it out."
+    )
+
+
+def _stem(word: str) -> str:
+    return _abbreviated(word).rstrip("0123456789_")
+
+
+def _abbreviated(word: str) -> str:
+    return re.sub("^(w)eights?|^(b)ias(?:es)?", r"\1\2", word.lower())
+
+
 def _is_smooth(step: Step, round: Round) -> bool:
     return bool(ancestors([step], {s for s in round.live if s.is_float}) & round.starts)
 
 
 def _last_words(path: str) -> list[str]:
     """As ["W1"] for `grads['W1']`, and ["nabla_w", "0"] for `nabla_w[0]`."""
-    words = re.findall(r"\w+", path)
-    last = max((k for k, word in enumerate(words) if not word.isdigit()), default=0)
+    words = re.findall(r"-?\w+", path)
+    last = max((k for k, word in enumerate(words) if not word.lstrip("-").isdigit()), default=0)
     return words[last:]
 
 
 def _named_input(gradient: Step, path: str, inputs: dict[Step, str]) -> Step | None:
     """The one input that a gradient is named after, as `dW1` or `grads["W1"]` is after `W1`."""
+    inputs = {step: name for step, name in inputs.items() if step is not gradient}
     owner, _, last = path.rpartition(".")
     wanted = [f"{owner}.{AFFIXES.sub('', last)}"] if owner and AFFIXES.search(last) else []
     found = [step for step, name in inputs.items() if name in wanted]
     for spelling in (path, gradient.name):
         if not found and (words := _last_words(spelling)) and words[0] != "result":
             is_marked = AFFIXES.search(words[0]) or (spelling is path and path.startswith("result"))
-            stems = [[word.lower(), *words[1:]] for word in (words[0], AFFIXES.sub("", words[0]))]
-            found = [
-                step
-                for step, name in inputs.items()
-                if (is_marked or "grad" in spelling) and _last_words(name.lower()) in stems
-            ]
+            stems = [[word, *words[1:]] for word in (words[0], AFFIXES.sub("", words[0]))]
+            for form in (str.lower, _abbreviated) if is_marked or "grad" in spelling else ():
+                found = found or [
+                    step
+                    for step, name in inputs.items()
+                    if [*map(form, _last_words(name))] in [[*map(form, stem)] for stem in stems]
+                ]
     # Of several layers' weights, those of the layer that holds the gradient
     shared = [len(os.path.commonprefix([path, inputs[step]])) for step in found]
     return found[shared.index(max(shared))] if found and shared.count(max(shared)) == 1 else None
@@ -163,10 +223,7 @@ def _by_value(
     lacking = [bias for bias in biases if bias not in pairs and not _is_factor(bias)]
     spare = [step for step in rest if step not in pairs.values() and _is_smooth(step, trial)]
     if pairs and lacking and spare:
-        raise Unclear(
-            f"No result is the gradient of {free[lacking[0]]}. If `{paths[spare[-1]]}` is meant "
-            "to be, it is wrong. If not, leave it out of the result."
-        )
+        raise Unclear(_no_gradient(free[lacking[0]], paths[spare[-1]]))
     return pairs
 
 

@@ -28,6 +28,7 @@ class Round:
     ) -> None:
         self.within, self.trained = within, trained
         self.names: Mapping[Step, str] = {}  # how the user would spell a value
+        self.left_out: list[str] = []  # weights for which a call gives no gradient
         self.parameters, self.returned_cost = parameters, cost
         self.starts = {parameter.old for parameter in parameters}
         self.updates = [update for parameter in parameters for update in parameter.updates]

@@ -221,11 +221,18 @@ class Run:
 
     def spellings(self, roots: Mapping[str, object], add: bool = False) -> dict[Step, str]:
         """How the user would spell each recorded value under `roots`."""
-        tracker, found = self.recorder.tracker, dict[Step, str]()
-        for name, item in reachable(roots, 1000):
-            if is_numeric(item) and (add or id(item) in tracker.known) and "__" not in name[:2]:
-                found.setdefault(tracker.step_of(item, verify=False), name)
+        found = dict[Step, str]()
+        for name, step in self.steps_under(roots, add).items():
+            found.setdefault(step, name)
         return found
+
+    def steps_under(self, roots: Mapping[str, object], add: bool) -> dict[str, Step]:
+        tracker = self.recorder.tracker
+        return {
+            name: tracker.step_of(item, verify=False)
+            for name, item in reachable(roots, 1000)
+            if is_numeric(item) and (add or id(item) in tracker.known) and "__" not in name[:2]
+        }
 
     def _name_chains(self, frame: FrameType | None) -> None:
         spaces = []

@@ -85,6 +85,74 @@ def test_a_missing_gradient_is_no_pass():
     assert not ag.audit(loss_and_grads, weights(), X, Y, "none").ok
 
 
+@pytest.mark.parametrize("key, stand_in", [("V", "dW"), ("V", "V"), ("b", "zero")])
+def test_a_gradients_place_that_holds_something_else_is_no_pass(key, stand_in):
+    def f(W1, b, W2):
+        loss, grads = loss_and_grads({"W": W1, "b": b, "V": W2}, X, Y)
+        grads[key] = {"dW": grads["W"], "V": W2, "zero": 0}[stand_in]
+        return loss, *grads.values()
+
+    report = ag.audit(f, *weights().values())
+    assert report.status == "inconclusive" and "No result is the gradient" in report.notes[0]
+
+
+def test_a_gradient_that_is_left_out_is_named():
+    def f(W, b):
+        error = X @ W + b - Y
+        return np.sum(error**2) / 2, X.T @ error
+
+    report = ag.audit(f, weights()["W"], weights()["b"])
+    assert report and report.notes == ["There is no gradient for b."]
+
+
+@pytest.mark.parametrize(
+    "slip, status", [(None, "pass"), ("mean", "fail"), ("local", "inconclusive")]
+)
+def test_stored_gradients_whose_names_are_shorter_than_their_parameters(slip, status):
+    class Line:
+        def __init__(self):
+            self.weights, self.bias, self.db = weights()["W"], np.ones(3), np.zeros(3)
+
+        def backward(self):
+            error = X @ self.weights + self.bias - Y
+            self.dw, db = X.T @ error, error.mean(0) if slip == "mean" else error.sum(0)
+            if slip != "local":
+                self.db = db
+            return np.sum(error**2) / 2
+
+    assert ag.audit(Line().backward).status == status
+
+
+def test_which_returned_number_is_the_cost():
+    def only_gradients(theta, bias):
+        error = X @ theta + bias - Y[:, 0]
+        dw, db = X.T @ error, error.sum()
+        return dw, db
+
+    def parts_first(w):
+        error = X @ w - Y[:, 0]
+        data_loss = error @ error
+        loss = data_loss + w @ w
+        return data_loss, loss, 2 * X.T @ error + 2 * w
+
+    def score_first(w):
+        error = X @ w - Y[:, 0]
+        return np.abs(error).sum(), np.sum(error**2), 2 * X.T @ error
+
+    w = weights()["b"]
+    assert len(ag.audit(only_gradients, w, 0.5).rows) == 2 and ag.audit(only_gradients, w, 0.5)
+    assert ag.audit(parts_first, w) and ag.audit(score_first, w)
+
+
+@pytest.mark.parametrize("sign, status", [(1, "pass"), (-1, "fail")])
+def test_a_returned_gradient_has_the_sign_of_its_likelihood(sign, status):
+    def f(w):
+        p = 1 / (1 + np.exp(-X @ w))
+        return np.log(p).sum(), sign * X.T @ (1 - p)
+
+    assert ag.audit(f, weights()["b"]).status == status
+
+
 def test_unnamed_results_are_paired_by_value_and_other_results_are_left_out():
     def f(X, Y, a, c):
         h = np.maximum(X @ a, 0)

@@ -76,6 +76,17 @@ OBJECTS = dict(
     forward="W, b = P; " + STEP["forward"],
     update="P -= 0.01 * np.array([X.T @ e, e.sum(keepdims=True)[0]], dtype=object)",
 )
+LOGISTIC = dict(forward="out = 1 / (1 + np.exp(-X @ W))", cost="pass", hidden="pass")
+PENALISED = dict(before="v = 0", cost=STEP["cost"] + " + 0.1 * np.sum(W**2)")
+SAMPLES = dict(
+    forward="outs = [np.tanh(x @ W) for x in X]",
+    cost="loss = sum(np.sum((out - y) ** 2) for out, y in zip(outs, Y))",
+    error="dW = np.zeros((3, 3))",
+    update="W -= 0.01 * dW",
+)
+BACKWARD = (
+    "for i in range({}):\n    out = {}\n    dW += np.outer(X[i], (out - Y[i]) * (1 - out**2))"
+)
 MARGIN = dict(
     before="w, c, lr, y = np.zeros(3), 0, 0.5, np.where(X[:, 0] > 0, 1, -1)",
     forward="i = step % 6; score = X[i] @ w + c",
@@ -146,6 +157,11 @@ RIGHT = {
     "whole numbers at first": dict(before="w = c = 0; xs, ys = [1, 2, 3], [5, 7, 9]", forward="ds = [w * x + c - y for x, y in zip(xs, ys)]", cost="pass", error="pass", hidden="pass", update="w = w - 0.01 * sum(d * x for d, x in zip(ds, xs)); c = c - 0.01 * sum(ds)"),
     "targets in a list": dict(forward="h = np.tanh(X[0] @ W + b); out = h @ V", cost="pass", error="d = out - [k == 1 for k in range(3)]", update="W -= 0.01 * np.outer(X[0], e)"),
     "a rate of its own, before momentum": dict(before="u = v = 0", update="g = 0.02 * X.T @ e; f = 0.01 * h.T @ d; u = 0.9 * u + g; v = 0.9 * v + f; W -= u; V -= v"),
+    "a test of the gradient's norm": dict(LOGISTIC, update="g = X.T @ d / 6\nif np.linalg.norm(g) < 1e-9:\n    break\nW -= 0.1 * g"),
+    "a test of the step's norm": dict(LOGISTIC, update="old = W; W = W - 0.1 * X.T @ d\nif np.linalg.norm(W - old) < 1e-9:\n    break"),
+    "a penalty that joins the momentum": dict(PENALISED, update="v = 0.9 * v - 0.01 * 0.2 * W - 0.01 * X.T @ e; W += v"),
+    "a penalty after clipping": dict(PENALISED, update="g = np.clip(X.T @ e, -50, 50); W -= 0.01 * (g + 0.2 * W)"),
+    "a loop over all samples": dict(SAMPLES, hidden=BACKWARD.format(6, "outs[i]")),
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
 WRONG = {
@@ -204,6 +220,8 @@ WRONG = {
     "never reset, and an odd cost now and then": (dict(before="dW = np.zeros((3, 3))", cost="if step % 100 == 0:\n    loss = np.log(np.cosh(out - Y)).sum()", error="d = np.tanh(out - Y)", update="dW += X.T @ e; W -= 0.01 * dW"), "dW = X.T @ e"),
     "a stray factor before momentum": (dict(before="u = v = 0", update="g = 0.5 * X.T @ e; f = h.T @ d; u = 0.9 * u + g; v = 0.9 * v + f; W -= 0.01 * u; V -= 0.01 * v"), "g = X.T @ e"),
     "a rate that is added": (dict(before="lr = 0.01", update="W -= lr + X.T @ e; V -= lr * h.T @ d"), "lr * (X.T @ e)"),
+    "a loop that stops short of the forward pass": (dict(SAMPLES, hidden=BACKWARD.format("len(X) - 1", "outs[i]")), "range(len(X))"),
+    "a loop that stops short of a second pass": (dict(SAMPLES, hidden=BACKWARD.format("1, 6", "np.tanh(X[i] @ W)")), "range(0, 6)"),
     "two faults": (dict(hidden="e = d @ V * (1 - h**2)", update=STEP["update"].replace("e.sum", "d.sum")), "V.T"),
 }  # fmt: skip
 
@@ -222,12 +240,56 @@ def test_a_fault_is_mended(audited, name):
 
 
 @pytest.mark.parametrize(
+    "lines",
+    [
+        dict(before="dW = np.zeros((3, 3))", update="dW += X.T @ e; np.clip(dW, -5, 5, out=dW); W -= 0.01 * dW"),
+        dict(PENALISED, before="dW = np.zeros((3, 3))", update="dW += X.T @ e; dW += 0.2 * W; W -= 0.01 * dW"),
+        dict(before="data_loss = 0", cost="fit = np.sum((out - Y) ** 2) / 2; loss = fit + np.sum(h**2); data_loss += fit"),
+        dict(before="y = [0, 1, 2, 2, 1, 0]", cost="target_scores = out[range(6), y]; loss = np.sum(np.log(np.exp(out).sum(1)) - target_scores)", error="d = np.exp(out) / np.exp(out).sum(1, keepdims=True)"),
+    ],
+)  # fmt: skip
+def test_a_fault_that_resembles_a_choice_fails(audited, lines):
+    assert audited(**lines).status == "fail"
+
+
+@pytest.mark.parametrize(
+    "update",
+    ["v = 0.9 * v + (X.T @ e + 0.2 * W) + 0.2 * W; W -= 0.01 * v", "g = X.T @ e; v = v + g**2; W -= 0.01 * (g / np.sqrt(v + 1e-8) + 0.2 * W)"],
+)  # fmt: skip
+def test_a_decay_behind_the_optimizer_that_is_not_the_penalty(audited, update):
+    report = audited(**PENALISED, update=update)
+    assert report.status == "inconclusive" and "behind the optimizer" in report.notes[0]
+
+
+@pytest.mark.parametrize("decay, status", [(" + 0.2 * W", "pass"), ("", "inconclusive")])
+def test_a_penalty_that_is_only_reported_later_needs_a_decay(audited, decay, status):
+    update = f"W -= 0.01 * (X.T @ e{decay}); cost = loss + 0.1 * np.sum(W**2)"
+    assert audited(update=update).status == status
+
+
+def test_batches_must_follow_the_kind_of_cost_that_is_reported(audited):
+    report = audited(
+        forward="x = X[step % 2 :: 2]; out = x @ W",
+        cost="p = 1 / (1 + np.exp(-X @ W)); loss = -np.sum(Y * np.log(p) + (1 - Y) * np.log(1 - p))",
+        error="d = out - Y[step % 2 :: 2]",
+        hidden="pass",
+        update="W -= 0.01 * x.T @ d",
+    )
+    assert report.status == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    "penalty", ["0.1 * np.sum(W**2)", "np.sum(0.1 * W * W)", "0.1 * np.linalg.norm(W) ** 2"]
+)
+@pytest.mark.parametrize(
     "decay, status", [(0.2, "pass"), (0.1, "inconclusive"), (0, "inconclusive")]
 )
-def test_the_decay_of_a_batch_must_suit_the_penalty_of_the_whole_set(audited, decay, status):
+def test_the_decay_of_a_batch_must_suit_the_penalty_of_the_whole_set(
+    audited, penalty, decay, status
+):
     report = audited(
         forward="x = X[step % 2 :: 2]; h = np.tanh(x @ W + b); out = h @ V",
-        cost="loss = np.sum((np.tanh(X @ W + b) @ V - Y) ** 2) / 6 + 0.1 * np.sum(W**2)",
+        cost=f"loss = np.sum((np.tanh(X @ W + b) @ V - Y) ** 2) / 6 + {penalty}",
         error="d = 2 * (out - Y[step % 2 :: 2]) / 3",
         update=f"W -= 0.01 * (x.T @ e + {decay} * W); V -= 0.01 * h.T @ d",
     )
@@ -315,10 +377,12 @@ def test_a_deliberate_departure_from_the_gradient_is_not_blamed(audited, lines, 
     assert report.status == "inconclusive" and reason in report.notes[0]
 
 
-@pytest.mark.parametrize("sign", "+-")
-def test_decay_behind_an_optimizer_must_shrink_the_weights(audited, sign):
-    update = f"g = X.T @ e; s = s + g**2; W -= 0.01 * (g / np.sqrt(s + 1e-8) {sign} 0.1 * W)"
-    assert audited(before="s = 0", update=update).ok == (sign == "+")
+@pytest.mark.parametrize(
+    "decay", ["+ 0.1 * W", "- 0.1 * W", "+ np.sign(W) / 99", "- np.sign(W) / 99"]
+)
+def test_decay_behind_an_optimizer_must_shrink_the_weights(audited, decay):
+    update = f"g = X.T @ e; s = s + g**2; W -= 0.01 * (g / np.sqrt(s + 1e-8) {decay})"
+    assert audited(before="s = 0", update=update).ok == (decay[0] == "+")
 
 
 def test_an_odd_cost_that_one_round_confirms_rules_in_the_next(audited):
