@@ -102,8 +102,11 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
 
 def _reads_data(cost: Cost) -> bool:
     """Unlike the length of the weights, or of their last step."""
-    inputs = cost.round.inputs(cost.round.upstream(cost.outputs))
-    return any(step.size > 1 and step not in cost.round.trained for step in inputs)
+    round = cost.round
+    if round.numbers.issuperset(round.starts):  # then the samples are single numbers too
+        return True
+    inputs = round.inputs(round.upstream(cost.outputs))
+    return any(step.size > 1 and step not in round.trained for step in inputs)
 
 
 def _nonzero_count(case: Case) -> int:
