@@ -15,6 +15,12 @@ from .shapes import writable_diagonal
 Labelled = tuple[Array, list[int]]  # an array, with a label for each axis
 
 
+def _arranged(x: Array, order: list[int], shape: list[int]) -> Array:
+    """Transposed, then reshaped. A step that would change nothing is not recorded."""
+    x = x if order == sorted(order) else x.transpose(order)
+    return x if x.shape == tuple(shape) else x.reshape(shape)
+
+
 def _contract(left: Labelled, right: Labelled, keep: Container[int]) -> Labelled:
     """Multiply two arrays, summing over the labels that they share and that are not kept."""
     (a, a_labels), (b, b_labels) = left, right
@@ -25,20 +31,18 @@ def _contract(left: Labelled, right: Labelled, keep: Container[int]) -> Labelled
     columns = [k for k in b_labels if k not in a_labels]
 
     def as_matrices(x: Array, labels: list[int], *groups: list[int]) -> Array:
-        x = x.transpose([labels.index(k) for group in (batch, *groups) for k in group])
+        order = [labels.index(k) for group in (batch, *groups) for k in group]
         shape = [math.prod(sizes[k] for k in group) for group in (batch, *groups)]
-        return x.reshape(shape if batch else shape[1:])
+        return _arranged(x, order, shape if batch else shape[1:])
 
-    a, b = as_matrices(a, a_labels, rows, summed), as_matrices(b, b_labels, summed, columns)
     # matmul is slow on a stack of single rows or columns.
-    if not summed:
-        product = a * b
-    elif batch and not (rows or columns) and a.dtype.kind == "f":
-        product = (a * b.mT).sum(-1)
+    if batch and summed and not (rows or columns) and a.dtype.kind == "f":
+        product = (as_matrices(a, a_labels, summed) * as_matrices(b, b_labels, summed)).sum(-1)
     else:
-        product = matmul(a, b)
+        a, b = as_matrices(a, a_labels, rows, summed), as_matrices(b, b_labels, summed, columns)
+        product = matmul(a, b) if summed else a * b
     labels = batch + rows + columns
-    return product.reshape([sizes[k] for k in labels]), labels
+    return _arranged(product, [], [sizes[k] for k in labels]), labels
 
 
 def _parse(operands: tuple) -> tuple[list[Labelled], list[Array]]:
@@ -93,7 +97,8 @@ def einsum(
     sizes: dict[int, int] = {}
     for a, labels in terms:
         for label, size in zip(labels, a.shape, strict=True):
-            (sizes[label],) = np.broadcast_shapes(sizes.get(label, 1), size)
+            if sizes.setdefault(label, size) != size:
+                (sizes[label],) = np.broadcast_shapes(sizes[label], size)
 
     def needed(*others: Labelled) -> set[int]:
         return set(output).union(*(labels for _, labels in others))
