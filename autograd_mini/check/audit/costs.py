@@ -40,7 +40,7 @@ class Cost:
 def reported_costs(round: Round) -> list[Cost]:
     """The numbers that the program works out from the parameters, and then only reports."""
     if round.returned_cost:
-        cost = _reported_cost(round, [round.returned_cost])
+        cost = _reported_cost(round, round.returned_cost)
         cost.is_binding, cost.sense = True, 1  # a gradient is the same, whichever way one steps
         return [cost]
     results = {u.total for u in round.updates} | {u.change for u in round.updates}
@@ -50,7 +50,7 @@ def reported_costs(round: Round) -> list[Cost]:
         p
         for p in scaled
         if p in round.live
-        and p.kind in ("add", "dot", "divide", "multiply")
+        and p.kind in ("add", "dot")
         and p.size > 1
         and len(round.needed.intersection(p.users)) == 1
     }
@@ -85,7 +85,15 @@ def reported_costs(round: Round) -> list[Cost]:
     costs = [cost for cost in costs if not any(_is_part(cost, whole) for whole in wholes)]
     if any(cost.is_binding and cost.is_named for cost in costs):
         costs = [cost for cost in costs if cost.is_named]
+    if any(cost.is_binding and _has_own_name(cost) for cost in costs):
+        costs = list(filter(_has_own_name, costs))
     return sorted(costs, key=lambda cost: (not cost.is_binding, not cost.is_named))[:4]
+
+
+def _has_own_name(cost: Cost) -> bool:
+    """Unlike a score that only shares a `print` with the loss."""
+    steps = [step for last in cost.outputs for step in _line_above(cost.round, last)]
+    return any(COST_WORDS.search(f"{s.name} {getattr(s.scope, 'name', '')}") for s in steps)
 
 
 def _caller(step: Step) -> Site | None:
@@ -110,12 +118,16 @@ def _is_part(part: Cost, whole: Cost) -> bool:
     if whole.has_penalty and not part.has_penalty:
         return not upstream.isdisjoint({core} | (set(core.parents) & round.live - round.needed))
     more = upstream - round.upstream(part.outputs) - round.needed
-    return whole.is_named and core in upstream and any(step.size > 1 for step in more)
+    is_total = whole.is_named or (not part.is_named and whole.outputs[0].kind == "add")
+    return is_total and core in upstream and any(step.size > 1 for step in more)
 
 
 def _unwrapped(round: Round, last: Step) -> Step:
     """The cost itself, where `last` may be `abs(previous - cost)` or the root of it."""
     line = list(_line_above(round, last))
+    compared = [p for p in line[-1].parents if p.size == 1 and COST_WORDS.fullmatch(p.name)]
+    if line[-1].kind == "subtract" and compared and not COST_WORDS.search(last.name):
+        return _unwrapped(round, in_order(compared)[0])  # as in a check by finite differences
     named = [k for k, step in enumerate(line) if COST_WORDS.fullmatch(step.name)]
     bent = [k + 1 for k, s in enumerate(line[:-1]) if s.kind in ("abs", "round", "exp", "sqrt")]
     norms = [k for k, step in enumerate(line) if _is_length(step)]
@@ -133,7 +145,10 @@ def _reported_cost(round: Round, steps: list[Step]) -> Cost:
     known = {fingerprint(step) for step in round.needed}
     head = {s for s in upstream - round.needed if fingerprint(s) not in known}
     data_term = [step for step in head if step not in round.alone or not step.shape]
-    family = "log" if any(s.kind in LOGARITHMS for s in data_term) else "other"
+    of_squares = [step for step in data_term if is_log_of_squares(round, step)]
+    hidden = ancestors([step for step in upstream if step.kind == "dot"], upstream)  # as softplus
+    has_log = any(step.kind in LOGARITHMS for step in {*data_term} - {*of_squares} - hidden)
+    family = "log" if has_log else "other"
     if family == "other" and any(map(is_square, data_term)):
         family = "square"
     words = f"{last.name} {getattr(last.site.scope, 'name', '')} {ast.unparse(last.site.statement)}"
@@ -141,7 +156,6 @@ def _reported_cost(round: Round, steps: list[Step]) -> Cost:
     near = upstream if is_named else {parent for step in head for parent in step.parents}
     if family == "other" and any(step.kind in LOGARITHMS for step in near):
         family = "log"  # the backward pass uses the same logarithms
-    of_squares = [step for step in data_term if is_log_of_squares(round, step)]
     logs = descendants([s for s in data_term if s.kind == "log" and s not in of_squares], upstream)
     is_likelihood = bool(logs) and all(
         np.all(np.less_equal(step.value, 1e-6)) for step in logs if not isinstance(step.value, list)
@@ -154,6 +168,7 @@ def _reported_cost(round: Round, steps: list[Step]) -> Cost:
     )
     is_same_pass = _is_same_pass(round, upstream)
     is_hinge = is_named and any(step.kind in ("maximum", "max", "where") for step in data_term)
+    sizes = [step for step in upstream - round.starts if is_penalty(round, step)]
     origin = _where_computed(round, last)
     return Cost(
         round,
@@ -167,7 +182,10 @@ def _reported_cost(round: Round, steps: list[Step]) -> Cost:
         is_same_pass=is_same_pass,
         is_named=is_named,
         sense=-1 if is_likelihood or GAIN_WORDS.search(last.name) else 1,
-        has_penalty=any(is_penalty(round, step) for step in upstream - round.starts),
+        # A length of the weights that has no factor, and is in no sum, is only watched.
+        has_penalty=any(
+            s.kind in ("multiply", "divide", "add") for s in descendants(sizes, upstream)
+        ),
     )
 
 
@@ -189,7 +207,8 @@ def is_square(step: Step) -> bool:
 
 def is_penalty(round: Round, step: Step) -> bool:
     """The square or the size of one parameter, as in `abs(w)`, `w**2` and `λ * w * w`."""
-    is_product = step.kind == "multiply" and sum(p in round.live for p in step.parents) == 2
+    factors = [stripped(p) for p in step.parents if p in round.live and step.kind == "multiply"]
+    is_product = len(factors) == 2 and not round.starts.isdisjoint(factors)
     return step in round.alone and (is_square(step) or is_product or step.kind == "abs")
 
 
@@ -221,11 +240,13 @@ def _is_same_pass(round: Round, upstream: set[Step]) -> bool:
     pairs = [(a, b) for a in ours.values() for b in theirs.values() if a & b]
     # No mini-batch is all samples but one: that is a backward loop that stops short.
     skipped = {mark for a, b in pairs if b < a and len(a) == len(b) + 1 > 4 for mark in a - b}
-    is_shared = bool(readers(upstream & round.needed))
-    unequal = [(a, b) for a, b in pairs if a - skipped != b and not (is_shared and b < a)]
+    # Nor are the later steps of a recurrence other samples.
+    shared = upstream & round.needed
+    goes_on = readers(descendants(shared - round.alone.keys(), upstream) - shared)
+    unequal = [(a, b) for a, b in pairs if a - skipped != b and not (goes_on and b < a)]
     if not pairs or not all(a < b and _is_helper(b, ours) for a, b in unequal):
         return False
-    if is_shared:
+    if readers(shared):
         return True
     matched = skipped.union(*theirs.values())
     apart = {s for s in upstream - round.needed if s not in round.alone and s.shape}

@@ -27,7 +27,7 @@ from .penalties import mismatched_decay, shrunk_apart
 from .readings import best_reading
 from .replay import as_floats, verify
 from .rounds import Round, code_path, group_name, is_zero
-from .tape import RATE_WORDS, Span, Step, Unclear, ancestors, in_order, place, stripped
+from .tape import RATE_WORDS, Span, Step, Unclear, ancestors, descendants, in_order, place, stripped
 
 ROUNDS = 3  # to judge, besides a later one in which the program computes its cost
 OTHER_FAMILY = {"square": "entropy", "log": "mse"}  # in the name of a function
@@ -58,7 +58,7 @@ class Verdict:
 
 def judge_rounds(rounds: dict[int, Round]) -> Verdict:
     """The first failure in the first few rounds, or else the pass that took least on trust."""
-    own = {number: reported_costs(round) for number, round in rounds.items()}
+    own = {number: _own_costs(round) for number, round in rounds.items()}
     reported = [cost for costs in own.values() for cost in costs if cost.family != "other"]
     reported = [cost for cost in reported if cost.is_named] or list(filter(_reads_data, reported))
     with_cost = [number for number in rounds if any(cost.is_binding for cost in own[number])]
@@ -100,13 +100,25 @@ def judge_rounds(rounds: dict[int, Round]) -> Verdict:
     return _across_rounds(best, passed) if passed else best
 
 
+def _own_costs(round: Round) -> list[Cost]:
+    """Not the length of a gradient, which is read after the error has been summed or sent back."""
+    costs = reported_costs(round)
+    if round.returned_cost or all(cost.is_named for cost in costs):
+        return costs
+    outputs = {step for cost in standard_costs(round) for step in cost.outputs}
+    errors = {user for step in outputs for user in step.users if user.kind == "subtract"}
+    backward = descendants(errors & round.needed, round.needed)
+    gradients = {step for step in backward if step.kind in ("dot", "mean", "sum", "add")}
+    return [c for c in costs if c.is_named or gradients.isdisjoint(round.upstream(c.outputs))]
+
+
 def _reads_data(cost: Cost) -> bool:
-    """Unlike the length of the weights, or of their last step."""
-    round = cost.round
-    if round.numbers.issuperset(round.starts):  # then the samples are single numbers too
-        return True
-    inputs = round.inputs(round.upstream(cost.outputs))
-    return any(step.size > 1 and step not in round.trained for step in inputs)
+    """Unlike the length of the weights, or their distance from others."""
+    round, steps = cost.round, cost.round.upstream(cost.outputs)
+    has_samples = round.numbers.issuperset(round.starts) or any(
+        step.size > 1 and step not in round.trained for step in round.inputs(steps)
+    )
+    return has_samples and any(step.kind in ("dot", "multiply", "einsum") for step in steps)
 
 
 def _nonzero_count(case: Case) -> int:
@@ -252,7 +264,7 @@ def _standard_pass(
         return verdict.doubt(f"The updates follow {guess.cost.title}, unlike the name {function}.")
     odd = [case.cost for case in own if case.cost.is_named and case.cost.family == "other"]
     odd = [cost for cost in odd if not _is_only_printed(cost)]
-    if odd and not reported:
+    if odd and (odd[0].is_same_pass or not reported):
         return verdict.doubt(f"The updates follow {guess.cost.title}, but not {odd[0].title}.")
     named = [cost for cost in reported if cost.is_named and _reads_data(cost)]
     if named and guess.cost.family not in {"other", *(cost.family for cost in named)}:

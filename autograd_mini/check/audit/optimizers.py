@@ -34,7 +34,7 @@ CARRYING_A_FACTOR = {
     "scatter",
     *REARRANGING,
 }
-KEEPING_A_SUM = {"add", "subtract", "clip", "setitem", *REARRANGING}
+SUMS = ("add", "subtract")
 SCALING = {"multiply", "divide", "negative", "sign", *REARRANGING}
 
 
@@ -63,7 +63,7 @@ def find_intake(round: Round, forward: set[Step], update: Update) -> Intake:
         inputs, bends = _inputs(round, forward, step)
         if step.size != update.change.size or inputs is None:
             break
-        if step.kind == "add" and any(_is_earlier_total(step, p, round) for p in step.parents):
+        if step.kind in SUMS and any(_is_earlier_total(step, p, round) for p in step.parents):
             intake.never_reset = step
         is_bent |= bends
         frontier |= inputs
@@ -104,7 +104,7 @@ def _inputs(round: Round, forward: set[Step], step: Step) -> tuple[set[Step] | N
         if parent not in round.live:  # a constant, or what the optimizer remembers
             if _starts_a_sum(parent, step):
                 continue
-            is_term = step.kind in ("add", "subtract")
+            is_term = step.kind in SUMS
             bends |= _may_be_memory(round, parent) if is_term else parent.size > 1
             bends |= parent in round.trained and step not in round.live
         elif _is_decayed_memory(round, parent) or (
@@ -119,7 +119,7 @@ def _inputs(round: Round, forward: set[Step], step: Step) -> tuple[set[Step] | N
 def _is_decayed_memory(round: Round, step: Step) -> bool:
     """As the first two terms are in `0.9 * v - λ * W - gradient`."""
     others = [parent for parent in step.operands if parent not in round.alone]
-    is_sum = step.kind in ("add", "subtract") and len(others) == 1
+    is_sum = step.kind in SUMS and len(others) == 1
     return is_sum and others[0] not in round.live and others[0] in round.trained
 
 
@@ -131,7 +131,7 @@ def _may_be_memory(round: Round, term: Step) -> bool:
 
 def _starts_a_sum(term: Step, total: Step) -> bool:
     """As the zeros do in `dW += …`. Those of a momentum are first multiplied by its decay."""
-    return total.kind in ("add", "subtract") and term.kind != "multiply" and is_zero(term)
+    return total.kind in SUMS and term.kind != "multiply" and is_zero(term)
 
 
 def _is_data(step: Step, forward: set[Step]) -> bool:
@@ -161,15 +161,31 @@ def _is_norm(round: Round, forward: set[Step], number: Step) -> bool:
 
 
 def _is_earlier_total(step: Step, parent: Step, round: Round) -> bool:
-    is_earlier = parent not in round.live
-    while parent.site is not step.site and parent.parents and parent.kind in KEEPING_A_SUM:
-        parent = parent.parents[-1 if parent.kind == "setitem" else 0]
-    return is_earlier and parent.site is step.site and parent.kind == "add"
+    if parent in round.live:
+        return False
+    total: Value = parent
+    while isinstance(total, Step) and total.site is not step.site:
+        total = _kept_in(round, total)
+    return isinstance(total, Step) and total.kind == step.kind
+
+
+def _kept_in(round: Round, step: Step) -> Value:
+    """The sum that a step hands on, be it clipped or added to. A momentum would let it fade."""
+    if step.kind == "setitem":
+        return step.args[2]
+    if not step.parents:
+        return None
+    first, *others = step.parents
+    fades = step.kind == "subtract" and any(first in other.parents for other in others)
+    is_clipped = step.kind in SCALING and any(p in round.trained and not p.shape for p in others)
+    return (
+        first if is_clipped or (step.kind in {"clip", *SUMS, *REARRANGING} and not fades) else None
+    )
 
 
 def _decays(round: Round, forward: set[Step], intake: Step, update: Update) -> dict[Step, float]:
     behind = round.upstream([update.change]) - round.upstream([intake]) - forward
-    sums = [s for s in behind if s.kind in ("add", "subtract") and s not in round.alone]
+    sums = [s for s in behind if s.kind in SUMS and s not in round.alone]
     terms = {p for step in sums for p in step.parents if round.alone.get(p) is update.old}
     terms = {term for term in terms - round.starts if term.shape == intake.shape}
     fixed = {step: step.value for step in (*round.starts, *round.numbers)}
@@ -258,7 +274,7 @@ def decay_terms(round: Round, forward: set[Step]) -> dict[Step, tuple[float, Ste
             for step in near:
                 users = [user for user in step.users if user in own and user not in forward]
                 near += [user for user in users if _only_scales(round, user, step)]
-                is_term = any(u.kind in ("add", "subtract") and u in own for u in step.users)
+                is_term = any(u.kind in SUMS and u in own for u in step.users)
                 if is_term and step is not version and step.kind in ("multiply", "divide"):
                     found[step] = float(step in kept), next(p for p in step.parents if p in near)
     return found

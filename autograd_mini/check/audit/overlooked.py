@@ -88,6 +88,7 @@ def unapplied(case: Case) -> Step | None:
     rates = {rate for rate in rates if rate.name and case.forward.isdisjoint(rate.users)}
     results = descendants([parameter.new for parameter in round.parameters], Span())
     ends = descendants(rates, Span(without=results)) & round.live
+    ends -= round.upstream([step for cost in reported_costs(round) for step in cost.outputs])
     return next((step for step in in_order(ends) if step.name and not step.users), None)
 
 

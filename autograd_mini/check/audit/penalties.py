@@ -7,9 +7,10 @@ import numpy as np
 from ..precision import cosine
 from .case import Case
 from .costs import LOGARITHMS, Cost, is_penalty, is_square
+from .optimizers import decay_terms
 from .replay import Replay, as_floats
 from .rounds import Round
-from .tape import REARRANGING, Step, descendants, stripped
+from .tape import REARRANGING, Step, descendants, in_order, stripped
 from .truth import Graph
 
 SLACK = 0.1  # the weights have moved between the two, and a bias column may be left out
@@ -24,9 +25,9 @@ def mismatched_decay(case: Case, cost: Cost) -> str | None:
     round, steps = cost.round, cost.round.upstream(cost.outputs)
     graph = Graph(Replay(round, round.start_values), cost.outputs)
     cost.total(graph).backward()
-    terms = [s for s in steps if s not in round.alone and (s.kind in LOGARITHMS or is_square(s))]
-    last = max(terms, key=lambda step: step.number, default=None)
-    per_sample = np.abs(graph.gradient(last)).max() * (1 + is_square(last)) if last else 1
+    per_sample = _weight_of_a_sample(graph, cost)
+    own = _weight_of_a_sample(case.graphs[0], case.cost) if case.cost.is_reported else None
+    scale = (per_sample or 1) / (own or 1)
     share = _samples(case.round, case.forward) / _samples(round, steps)
     whole = Case(
         case.round, replace(case.cost, has_penalty=True), replace(case.reading, decay=True)
@@ -46,30 +47,46 @@ def mismatched_decay(case: Case, cost: Cost) -> str | None:
                 if round.alone[step] in starts
             )
             / (_weights(round, name) @ _weights(round, name) or 1)
-            / per_sample
+            / scale
         )
         more, less = whole.givens[name], bare.givens[name]
         weights = _weights(case.round, name)
         if more is not None and less is not None and weights.any():
             found = (more - less)[0] @ weights / (weights @ weights) / case.fit.rates[name]
             fits = np.isclose(found, [wanted, wanted * share], SLACK, 1e-9).any()
-            if not (fits if last else found > 1e-9 or not wanted):
+            if not (fits if per_sample else found > 1e-9 or not wanted):
                 return name
     return None
+
+
+def _weight_of_a_sample(graph: Graph, cost: Cost) -> float | None:
+    """As 1 / n in a mean. None if the cost has no squares or logarithms of samples."""
+    steps = cost.round.upstream(cost.outputs) - cost.round.alone.keys()
+    terms = in_order(step for step in steps if step.kind in LOGARITHMS or is_square(step))
+    return np.abs(graph.gradient(terms[-1])).max() * (1 + is_square(terms[-1])) if terms else None
 
 
 def shrunk_apart(case: Case) -> str | None:
     """A parameter whose only fault may be the size of a decay that the optimizer never sees."""
     wrong = sorted(case.truths.keys() - case.fit.right) if case.cost.has_penalty else []
     for name in wrong:
-        updates = [update for parameter in case.round.groups[name] for update in parameter.updates]
-        decays = [term for update in updates for term in case.intakes[update].decays]
+        first = case.round.groups[name][0]
+        intakes = [case.intakes[update] for update in first.updates]
+        decays = [term for intake in intakes for term in intake.decays]
+        if not all(intake.is_plain for intake in intakes):  # as by `W -= rate * λ * W` of its own
+            terms = decay_terms(case.round, case.forward).keys() - case.round.upstream(
+                [intake.step for intake in intakes if not intake.is_plain]
+            )
+            decays += [term for term in terms if case.round.alone.get(term) is first.old]
         given = case.givens[name]
         if given is None or not decays or decays[0].size != len(given[0]):
             return None
         direction = np.ravel([replay(decays[0]) for replay in case.replays])
-        rest = np.ravel(given / case.fit.rates[name] - case.truths[name])
-        if not abs(cosine(rest, direction)) > 1 - 1e-6:
+        both = np.stack([case.truths[name].ravel(), direction], 1)
+        if not np.isfinite([*both.T, given.ravel()]).all():
+            return None
+        shares = np.linalg.lstsq(both, given.ravel())[0]
+        if not (shares[0] > 0 and cosine(both @ shares, given.ravel()) > 1 - 1e-9):
             return None
     return next(iter(wrong), None)
 

@@ -1,5 +1,6 @@
 """Pairs the gradients that a function returns, or stores, with the inputs that they belong to."""
 
+import contextlib
 import itertools
 import os
 import re
@@ -10,7 +11,8 @@ import numpy as np
 from ..precision import cosine
 from .assumed import standard_costs
 from .case import Case
-from .costs import COST_WORDS, LOGARITHMS, is_square, reported_costs
+from .costs import COST_WORDS, reported_costs
+from .readings import best_reading
 from .replay import Reading, as_floats
 from .rounds import Round
 from .tape import REARRANGING, Span, Step, Unclear, ancestors, descendants
@@ -32,13 +34,26 @@ def returned_round(
         s for s in [*outputs, *stored] if s.size == 1 and s in everything.live - everything.starts
     ]
     numbers = [s for s in numbers if not _named_input(s, outputs.get(s, ""), inputs)]
-    cost = _cost_among(numbers, outputs, everything)
-    forward = everything.upstream([cost]) if cost else set()
+    first, *others = _possible_costs(numbers, outputs, everything) or [[]]
+    for cost in [first, *others] if others else ():
+        with contextlib.suppress(Unclear):
+            round = _paired(inputs, outputs, stored, cost, everything.upstream(cost))
+            if any(best_reading(round, each).is_right for each in reported_costs(round)):
+                return round
+    return _paired(inputs, outputs, stored, first, everything.upstream(first))
 
+
+def _paired(
+    inputs: dict[Step, str],
+    outputs: dict[Step, str],
+    stored: dict[Step, str],
+    cost: list[Step],
+    forward: set[Step],
+) -> Round:
     pairs: dict[Step, Step] = {}
     rest = []
     for step, path in {**stored, **outputs}.items():
-        if step is cost or step in inputs or not step.is_float:
+        if step in cost or step in inputs or not step.is_float:
             continue
         owner = None if step in forward else _named_input(step, path, inputs)
         if owner and owner not in pairs:
@@ -55,22 +70,31 @@ def returned_round(
             "layer, write a function that also computes a cost from its output."
         )
     parameters = [Parameter(inputs[s], s, pairs[s], []) for s in inputs if s in pairs]
-    return Round(parameters, Span(), cost if cost in outputs else None)  # if stored, maybe a part
+    is_whole = outputs.keys() >= set(cost)  # one that is stored may be a part
+    return Round(parameters, Span(), cost if is_whole else ())
 
 
-def _cost_among(numbers: list[Step], outputs: dict[Step, str], round: Round) -> Step | None:
-    """The total rather than its parts, and a squared error rather than a score beside it."""
-
-    def is_usual(number: Step) -> bool:
-        return any(is_square(s) or s.kind in LOGARITHMS for s in round.upstream([number]))
-
-    named = [s for s in numbers if COST_WORDS.search(f"{s.name} {outputs.get(s, '')}")]
-    parts = ancestors([parent for step in named for parent in step.parents], round.live)
-    wholes = [step for step in named if step not in parts or step in outputs]
-    wholes.sort(key=lambda step: (step not in outputs, step in parts))
-    others = [s for s in numbers if s in outputs and _is_smooth(s, round)]
-    others = [step for step in others if not GRADIENT_OF_A_LETTER.fullmatch(step.name)]
-    return wholes[0] if wholes else max(others, key=is_usual, default=None)
+def _possible_costs(
+    numbers: list[Step], outputs: dict[Step, str], round: Round
+) -> list[list[Step]]:
+    """Each as its terms. Never a part of a total, which would hide a missing gradient."""
+    names = {s: f"{s.name} {outputs.get(s, '')}" for s in numbers}
+    sums = [s for s in numbers if s.kind == "add" and round.live.issuperset(s.parents)]
+    names |= {s: " ".join([names[s], *(parent.name for parent in s.parents)]) for s in sums}
+    found = [step for step in numbers if COST_WORDS.search(names[step])] or [
+        step
+        for step in numbers
+        if step in outputs
+        and _is_smooth(step, round)
+        and not GRADIENT_OF_A_LETTER.fullmatch(step.name)
+    ]
+    found = [step for step in found if step in outputs] or found
+    parts = ancestors([parent for s in found if s in sums for parent in s.parents], round.live)
+    wholes = [step for step in found if step not in parts]
+    penalties = [s for s in wholes if all(p in round.alone for p in round.upstream([s]) if p.shape)]
+    if len(wholes) == 2 and len(penalties) == 1 and COST_WORDS.search(names[penalties[0]]):
+        return [wholes]
+    return [[step] for step in wholes]
 
 
 def left_out(round: Round, inputs: dict[Step, str], results: dict[str, Step | None]) -> list[str]:
@@ -179,7 +203,7 @@ def _by_value(
     rest: list[Step],
     free: dict[Step, str],
     known: dict[Step, Step],
-    cost: Step | None,
+    cost: list[Step],
     paths: dict[Step, str],
 ) -> dict[Step, Step]:
     """Give each result to the input whose true gradient is most like it."""

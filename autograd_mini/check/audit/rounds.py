@@ -3,7 +3,7 @@
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -23,13 +23,13 @@ class Round:
         self,
         parameters: list[Parameter],
         within: Span,
-        cost: Step | None = None,
+        cost: Sequence[Step] = (),
         trained: Container[Step] = (),
     ) -> None:
         self.within, self.trained = within, trained
         self.names: Mapping[Step, str] = {}  # how the user would spell a value
         self.left_out: list[str] = []  # weights for which a call gives no gradient
-        self.parameters, self.returned_cost = parameters, cost
+        self.parameters, self.returned_cost = parameters, list(cost)  # its terms
         self.starts = {parameter.old for parameter in parameters}
         self.updates = [update for parameter in parameters for update in parameter.updates]
         self.live = descendants(self.starts, within)

@@ -102,7 +102,7 @@ class Run:
             raise Stop
         if self.recorder.minimized:
             start, cost, gradient = self.recorder.minimized
-            self.rounds = {0: Round([Parameter("x0", start, gradient, [])], Span(), cost)}
+            self.rounds = {0: Round([Parameter("x0", start, gradient, [])], Span(), [cost])}
             self._stop()
         size = len(tracker.tape), tracker.bytes
         now = time.monotonic()

@@ -144,6 +144,23 @@ def test_which_returned_number_is_the_cost():
     assert ag.audit(parts_first, w) and ag.audit(score_first, w)
 
 
+@pytest.mark.parametrize("result", ["total", "parts", "mean too"])
+@pytest.mark.parametrize("factor, status", [(2, "pass"), (0, "fail")])
+def test_a_returned_part_of_the_cost_hides_no_missing_term(result, factor, status):
+    def f(w):
+        error = X @ w - Y[:, 0]
+        data_loss, reg_loss, dw = error @ error, w @ w, 2 * X.T @ error + factor * w
+        if result == "parts":
+            return data_loss, reg_loss, dw
+        if result == "total":
+            return data_loss + reg_loss, dw, data_loss
+        loss = data_loss + reg_loss
+        mean_loss = loss / 5
+        return mean_loss, loss, dw
+
+    assert ag.audit(f, weights()["b"]).status == status
+
+
 @pytest.mark.parametrize("sign, status", [(1, "pass"), (-1, "fail")])
 def test_a_returned_gradient_has_the_sign_of_its_likelihood(sign, status):
     def f(w):

@@ -162,6 +162,13 @@ RIGHT = {
     "a penalty that joins the momentum": dict(PENALISED, update="v = 0.9 * v - 0.01 * 0.2 * W - 0.01 * X.T @ e; W += v"),
     "a penalty after clipping": dict(PENALISED, update="g = np.clip(X.T @ e, -50, 50); W -= 0.01 * (g + 0.2 * W)"),
     "a loop over all samples": dict(SAMPLES, hidden=BACKWARD.format(6, "outs[i]")),
+    "a sum that is reset through a slice": dict(before="dW = np.zeros((3, 3))", update="dW[:] = 0; dW += X.T @ e; W -= 0.01 * dW"),
+    "momentum as friction": dict(before="v = np.zeros((3, 3))", update="v -= 0.1 * v; v += X.T @ e; W -= 0.01 * v"),
+    "the gap to a validation loss": dict(before="def run(x):\n    return np.tanh(x @ W)", forward="out = run(X)", cost=STEP["cost"] + "; print(np.sum((run(2 * X) - Y) ** 2) - loss)", hidden="e = d * (1 - out**2)", update="W -= 0.01 * X.T @ e"),
+    "a norm of the weights beside the loss": dict(cost=STEP["cost"] + "; print('loss', loss, np.linalg.norm(W))"),
+    "a penalty that is printed apart": dict(cost="data_loss = np.mean((out - Y) ** 2); reg_loss = 0.1 * np.sum(W**2)", error="d = (out - Y) / 9", update="W -= 0.01 * (X.T @ e + 0.2 * W)"),
+    "the norm of a hidden error": dict(cost="pass", hidden=STEP["hidden"] + "; print(np.linalg.norm(e))"),
+    "the distance from known weights": dict(LOGISTIC, cost="print(np.linalg.norm(W - V))", update="W -= 0.1 * X.T @ d"),
     "a plot in the loop": dict(before="import matplotlib.pyplot as plt", cost=STEP["cost"] + "\nif step < 2:\n    plt.plot(out)\n    plt.show()"),
 }  # fmt: skip
 WRONG = {
@@ -244,6 +251,8 @@ def test_a_fault_is_mended(audited, name):
     [
         dict(before="dW = np.zeros((3, 3))", update="dW += X.T @ e; np.clip(dW, -5, 5, out=dW); W -= 0.01 * dW"),
         dict(PENALISED, before="dW = np.zeros((3, 3))", update="dW += X.T @ e; dW += 0.2 * W; W -= 0.01 * dW"),
+        dict(before="g = np.zeros((3, 3))", update="g -= X.T @ e; W += 0.01 * g"),
+        dict(cost="loss = np.sum((out - Y) ** 4); print('loss', loss, np.mean((out - Y) ** 2))"),
         dict(before="data_loss = 0", cost="fit = np.sum((out - Y) ** 2) / 2; loss = fit + np.sum(h**2); data_loss += fit"),
         dict(before="y = [0, 1, 2, 2, 1, 0]", cost="target_scores = out[range(6), y]; loss = np.sum(np.log(np.exp(out).sum(1)) - target_scores)", error="d = np.exp(out) / np.exp(out).sum(1, keepdims=True)"),
     ],
@@ -254,7 +263,8 @@ def test_a_fault_that_resembles_a_choice_fails(audited, lines):
 
 @pytest.mark.parametrize(
     "update",
-    ["v = 0.9 * v + (X.T @ e + 0.2 * W) + 0.2 * W; W -= 0.01 * v", "g = X.T @ e; v = v + g**2; W -= 0.01 * (g / np.sqrt(v + 1e-8) + 0.2 * W)"],
+    ["v = 0.9 * v + (X.T @ e + 0.2 * W) + 0.2 * W; W -= 0.01 * v", "g = X.T @ e; v = v + g**2; W -= 0.01 * (g / np.sqrt(v + 1e-8) + 0.2 * W)",
+     "W -= 0.002 * W; g = X.T @ e; v = v + g**2; W -= 0.01 * g / np.sqrt(v + 1e-8)"],
 )  # fmt: skip
 def test_a_decay_behind_the_optimizer_that_is_not_the_penalty(audited, update):
     report = audited(**PENALISED, update=update)
@@ -265,6 +275,13 @@ def test_a_decay_behind_the_optimizer_that_is_not_the_penalty(audited, update):
 def test_a_penalty_that_is_only_reported_later_needs_a_decay(audited, decay, status):
     update = f"W -= 0.01 * (X.T @ e{decay}); cost = loss + 0.1 * np.sum(W**2)"
     assert audited(update=update).status == status
+
+
+def test_a_validation_cost_does_not_stand_in_for_the_training_loss(audited):
+    cost = (
+        "loss = np.abs(out - Y).mean(); val_loss = np.mean((np.tanh(2 * X @ W + b) @ V - Y) ** 2)"
+    )
+    assert audited(cost=cost).status == "inconclusive"
 
 
 def test_batches_must_follow_the_kind_of_cost_that_is_reported(audited):
