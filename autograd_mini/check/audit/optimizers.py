@@ -178,9 +178,8 @@ def _kept_in(round: Round, step: Step) -> Value:
     first, *others = step.parents
     fades = step.kind == "subtract" and any(first in other.parents for other in others)
     is_clipped = step.kind in SCALING and any(p in round.trained and not p.shape for p in others)
-    return (
-        first if is_clipped or (step.kind in {"clip", *SUMS, *REARRANGING} and not fades) else None
-    )
+    is_whole = step.kind in {"clip", *SUMS, *REARRANGING} and not fades
+    return first if is_whole or is_clipped else None
 
 
 def _decays(round: Round, forward: set[Step], intake: Step, update: Update) -> dict[Step, float]:

@@ -79,8 +79,10 @@ def _possible_costs(
 ) -> list[list[Step]]:
     """Each as its terms. Never a part of a total, which would hide a missing gradient."""
     names = {s: f"{s.name} {outputs.get(s, '')}" for s in numbers}
-    sums = [s for s in numbers if s.kind == "add" and round.live.issuperset(s.parents)]
-    names |= {s: " ".join([names[s], *(parent.name for parent in s.parents)]) for s in sums}
+    sums = {s for s in round.live if s.kind == "add" and s.size == 1}
+    sums = {s for s in sums if round.live.issuperset(s.parents)}
+    for total in sums.intersection(numbers):
+        names[total] += "".join(f" {term.name}" for term in total.parents)
     found = [step for step in numbers if COST_WORDS.search(names[step])] or [
         step
         for step in numbers
@@ -89,7 +91,7 @@ def _possible_costs(
         and not GRADIENT_OF_A_LETTER.fullmatch(step.name)
     ]
     found = [step for step in found if step in outputs] or found
-    parts = ancestors([parent for s in found if s in sums for parent in s.parents], round.live)
+    parts = ancestors([p for s in sums & round.upstream(found) for p in s.parents], round.live)
     wholes = [step for step in found if step not in parts]
     penalties = [s for s in wholes if all(p in round.alone for p in round.upstream([s]) if p.shape)]
     if len(wholes) == 2 and len(penalties) == 1 and COST_WORDS.search(names[penalties[0]]):

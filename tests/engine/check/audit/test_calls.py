@@ -144,7 +144,7 @@ def test_which_returned_number_is_the_cost():
     assert ag.audit(parts_first, w) and ag.audit(score_first, w)
 
 
-@pytest.mark.parametrize("result", ["total", "parts", "mean too"])
+@pytest.mark.parametrize("result", ["total", "parts", "mean too", "scaled total"])
 @pytest.mark.parametrize("factor, status", [(2, "pass"), (0, "fail")])
 def test_a_returned_part_of_the_cost_hides_no_missing_term(result, factor, status):
     def f(w):
@@ -154,6 +154,9 @@ def test_a_returned_part_of_the_cost_hides_no_missing_term(result, factor, statu
             return data_loss, reg_loss, dw
         if result == "total":
             return data_loss + reg_loss, dw, data_loss
+        if result == "scaled total":
+            loss = (2 * data_loss + 2 * reg_loss) / 2
+            return loss, data_loss, dw
         loss = data_loss + reg_loss
         mean_loss = loss / 5
         return mean_loss, loss, dw
