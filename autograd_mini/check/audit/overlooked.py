@@ -88,7 +88,8 @@ def unapplied(case: Case) -> Step | None:
     rates = {rate for rate in rates if rate.name and case.forward.isdisjoint(rate.users)}
     results = descendants([parameter.new for parameter in round.parameters], Span())
     ends = descendants(rates, Span(without=results)) & round.live
-    ends -= round.upstream([step for cost in reported_costs(round) for step in cost.outputs])
+    costs = [cost for cost in reported_costs(round) if cost.is_named]  # whose λ looks like a rate
+    ends -= round.upstream([step for cost in costs for step in cost.outputs])
     return next((step for step in in_order(ends) if step.name and not step.users), None)
 
 

@@ -494,6 +494,12 @@ def test_a_program_that_is_stopped_does_not_save_on_its_way_out(tmp_path):
     assert ag.audit(tmp_path / "saving.py") and not (tmp_path / "V.npy").exists()
 
 
+def test_a_numbers_step_that_is_never_applied_is_no_cost(tmp_path):
+    lines = "x, y, w, b, lr = 1.5, 2.0, 0.3, 0.1, 0.1; e = w * x + b - y; dw = e * x; w = w - lr * dw; step_b = lr * e"
+    (tmp_path / "once.py").write_text(lines.replace("; ", "\n"))
+    assert ag.audit(tmp_path / "once.py").status == "inconclusive"
+
+
 def test_a_comparison_of_constants_may_come_before_any_step(tmp_path):
     loop = "for step in range(300): V -= 0.01 * X.T @ (X @ V - Y)"
     (tmp_path / "first.py").write_text(f"is_small = 0.1 < 0.5\n{START}{loop}\n")
