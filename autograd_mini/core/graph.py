@@ -37,9 +37,7 @@ class Node:
     group: str | None = None
 
     # Skip these three on a first reading: they save memory, and change no gradient.
-    memory_flags: int = (
-        0  # flags for arrays/memory.py, which drops the values that no rule will read
-    )
+    memory_flags: int = 0  # for arrays/memory.py, which drops the values that no rule will read
     has_large_values: bool = False
     keeps_grad: bool = True  # False once no Tensor can ask for its `grad`
 

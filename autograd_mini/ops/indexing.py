@@ -168,6 +168,11 @@ getitem = OPS[operator.getitem] = view_op(
 )
 
 
+def with_axis(a: Array, axis: int | None) -> tuple[Array, int]:
+    """The array to work on and its axis, counted from 0. None means all entries in a row."""
+    return (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+
+
 def along(axis: int, index: Array) -> tuple:
     """The index that applies `index` to one axis."""
     return (slice(None),) * axis + (index,)
@@ -203,7 +208,7 @@ def take(
     a: Array, indices: Array, axis: int | None = None, out: None = None, mode: str = "raise"
 ) -> Array:
     refuse("take", out=out)
-    a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    a, axis = with_axis(a, axis)
     indices = operand(indices).astype(np.intp)
     if mode != "raise":
         length = a.shape[axis]

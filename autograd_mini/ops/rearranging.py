@@ -10,12 +10,12 @@ from ..arrays.dispatch import unwrap
 from ..arrays.operators import Function
 from ..core.op import Array
 from .declare import Axis, Shape, implements, operand, refuse
-from .indexing import along, concatenate, getitem, scatter
+from .indexing import along, concatenate, getitem, scatter, with_axis
 
 
 def _by_position(function: Function, a: Array, axis: int | None, setting: Array) -> Array:
     """Apply `function` to the positions along an axis, and then fetch those."""
-    a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    a, axis = with_axis(a, axis)
     positions = function(np.arange(a.shape[axis]), unwrap(setting, function.__name__))
     return getitem(a, along(axis, positions))
 
@@ -43,7 +43,7 @@ def repeat(a: Array, repeats: Array, axis: int | None = None) -> Array:
     a = np.atleast_1d(operand(a))
     if not isinstance(repeats, int | np.integer):
         return _by_position(np.repeat, a, axis, repeats)
-    a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    a, axis = with_axis(a, axis)
     return _repeated(a, [1] * a.ndim, [int(repeats) if k == axis else 1 for k in range(a.ndim)])
 
 

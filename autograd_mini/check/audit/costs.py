@@ -148,9 +148,7 @@ def _reported_cost(round: Round, steps: list[Step]) -> Cost:
     of_squares = [step for step in data_term if is_log_of_squares(round, step)]
     hidden = ancestors([step for step in upstream if step.kind == "dot"], upstream)  # as softplus
     has_log = any(step.kind in LOGARITHMS for step in {*data_term} - {*of_squares} - hidden)
-    family = "log" if has_log else "other"
-    if family == "other" and any(map(is_square, data_term)):
-        family = "square"
+    family = "log" if has_log else "square" if any(map(is_square, data_term)) else "other"
     words = f"{last.name} {getattr(last.site.scope, 'name', '')} {ast.unparse(last.site.statement)}"
     is_named = bool(COST_WORDS.search(words))
     near = upstream if is_named else {parent for step in head for parent in step.parents}

@@ -27,7 +27,18 @@ from .penalties import mismatched_decay, shrunk_apart
 from .readings import best_reading
 from .replay import as_floats, verify
 from .rounds import Round, code_path, group_name, is_zero
-from .tape import RATE_WORDS, Span, Step, Unclear, ancestors, descendants, in_order, place, stripped
+from .tape import (
+    MULTIPLYING,
+    RATE_WORDS,
+    Span,
+    Step,
+    Unclear,
+    ancestors,
+    descendants,
+    in_order,
+    place,
+    stripped,
+)
 
 ROUNDS = 3  # to judge, besides a later one in which the program computes its cost
 OTHER_FAMILY = {"square": "entropy", "log": "mse"}  # in the name of a function
@@ -118,7 +129,7 @@ def _reads_data(cost: Cost) -> bool:
     has_samples = round.numbers.issuperset(round.starts) or any(
         step.size > 1 and step not in round.trained for step in round.inputs(steps)
     )
-    return has_samples and any(step.kind in ("dot", "multiply", "einsum") for step in steps)
+    return has_samples and any(step.kind in MULTIPLYING for step in steps)
 
 
 def _nonzero_count(case: Case) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from .replay import GUARD, Replay, as_floats
 from .rounds import Round, is_zero
 from .tape import (
+    ADDING,
     COMPARING,
     RATE_WORDS,
     REARRANGING,
@@ -34,7 +35,6 @@ CARRYING_A_FACTOR = {
     "scatter",
     *REARRANGING,
 }
-SUMS = ("add", "subtract")
 SCALING = {"multiply", "divide", "negative", "sign", *REARRANGING}
 
 
@@ -63,7 +63,7 @@ def find_intake(round: Round, forward: set[Step], update: Update) -> Intake:
         inputs, bends = _inputs(round, forward, step)
         if step.size != update.change.size or inputs is None:
             break
-        if step.kind in SUMS and any(_is_earlier_total(step, p, round) for p in step.parents):
+        if step.kind in ADDING and any(_is_earlier_total(step, p, round) for p in step.parents):
             intake.never_reset = step
         is_bent |= bends
         frontier |= inputs
@@ -104,7 +104,7 @@ def _inputs(round: Round, forward: set[Step], step: Step) -> tuple[set[Step] | N
         if parent not in round.live:  # a constant, or what the optimizer remembers
             if _starts_a_sum(parent, step):
                 continue
-            is_term = step.kind in SUMS
+            is_term = step.kind in ADDING
             bends |= _may_be_memory(round, parent) if is_term else parent.size > 1
             bends |= parent in round.trained and step not in round.live
         elif _is_decayed_memory(round, parent) or (
@@ -119,7 +119,7 @@ def _inputs(round: Round, forward: set[Step], step: Step) -> tuple[set[Step] | N
 def _is_decayed_memory(round: Round, step: Step) -> bool:
     """As the first two terms are in `0.9 * v - λ * W - gradient`."""
     others = [parent for parent in step.operands if parent not in round.alone]
-    is_sum = step.kind in SUMS and len(others) == 1
+    is_sum = step.kind in ADDING and len(others) == 1
     return is_sum and others[0] not in round.live and others[0] in round.trained
 
 
@@ -131,7 +131,7 @@ def _may_be_memory(round: Round, term: Step) -> bool:
 
 def _starts_a_sum(term: Step, total: Step) -> bool:
     """As the zeros do in `dW += …`. Those of a momentum are first multiplied by its decay."""
-    return total.kind in SUMS and term.kind != "multiply" and is_zero(term)
+    return total.kind in ADDING and term.kind != "multiply" and is_zero(term)
 
 
 def _is_data(step: Step, forward: set[Step]) -> bool:
@@ -178,23 +178,27 @@ def _kept_in(round: Round, step: Step) -> Value:
     first, *others = step.parents
     fades = step.kind == "subtract" and any(first in other.parents for other in others)
     is_clipped = step.kind in SCALING and any(p in round.trained and not p.shape for p in others)
-    is_whole = step.kind in {"clip", *SUMS, *REARRANGING} and not fades
+    is_whole = step.kind in {"clip", *ADDING, *REARRANGING} and not fades
     return first if is_whole or is_clipped else None
 
 
 def _decays(round: Round, forward: set[Step], intake: Step, update: Update) -> dict[Step, float]:
     behind = round.upstream([update.change]) - round.upstream([intake]) - forward
-    sums = [s for s in behind if s.kind in SUMS and s not in round.alone]
+    sums = [s for s in behind if s.kind in ADDING and s not in round.alone]
     terms = {p for step in sums for p in step.parents if round.alone.get(p) is update.old}
     terms = {term for term in terms - round.starts if term.shape == intake.shape}
+    if not terms:
+        return {}
     fixed = {step: step.value for step in (*round.starts, *round.numbers)}
     fixed |= {step: step.value * 0.0 for step in (intake, *terms)}
+    still = as_floats(Replay(round, fixed)(update.change))
 
     def slope(step: Step) -> float:
-        pushed, still = (Replay(round, {**fixed, step: fixed[step] + push}) for push in (1e-4, 0))
-        return float(np.mean(as_floats(pushed(update.change)) - as_floats(still(update.change))))
+        pushed = Replay(round, {**fixed, step: fixed[step] + 1e-4})
+        return float(np.mean(as_floats(pushed(update.change)) - still))
 
-    return {term: slope(term) / (slope(intake) or np.inf) for term in in_order(terms)}
+    of_intake = slope(intake) or np.inf
+    return {term: slope(term) / of_intake for term in in_order(terms)}
 
 
 def _sign(round: Round, intake: Step, change: Step) -> int:
@@ -273,7 +277,7 @@ def decay_terms(round: Round, forward: set[Step]) -> dict[Step, tuple[float, Ste
             for step in near:
                 users = [user for user in step.users if user in own and user not in forward]
                 near += [user for user in users if _only_scales(round, user, step)]
-                is_term = any(u.kind in SUMS and u in own for u in step.users)
+                is_term = any(u.kind in ADDING and u in own for u in step.users)
                 if is_term and step is not version and step.kind in ("multiply", "divide"):
                     found[step] = float(step in kept), next(p for p in step.parents if p in near)
     return found

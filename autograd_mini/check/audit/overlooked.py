@@ -8,7 +8,17 @@ from .case import Case
 from .costs import reported_costs
 from .optimizers import stated_rate
 from .rounds import group_name
-from .tape import RATE_WORDS, REARRANGING, Span, Step, ancestors, descendants, in_order, stripped
+from .tape import (
+    ADDING,
+    RATE_WORDS,
+    REARRANGING,
+    Span,
+    Step,
+    ancestors,
+    descendants,
+    in_order,
+    stripped,
+)
 from .updates import Parameter, Update
 
 DOT_BY_HAND = ("multiply", "dot", "negative", "sum")  # a sum of products is a dot product by hand
@@ -34,7 +44,7 @@ def overwritten(first: Case, later: Case) -> Step | None:
                 step = next(parent for parent in step.parents if parent in made)
             if step not in first.round.needed:  # as the velocity is, which Nesterov's method adds
                 return step
-        elif whole.kind in ("add", "subtract") and earlier.intersection(whole.parents[:1]):
+        elif whole.kind in ADDING and earlier.intersection(whole.parents[:1]):
             is_bias = any(reader.kind == "add" for reader in readers)
             if (is_bias or whole.statement in updating) and whole.scope in scopes:
                 return whole  # stepped, but by nothing that it affects
@@ -58,7 +68,7 @@ def stepped_aside(case: Case, elsewhere: set[Step]) -> Step | None:
             u.kind in ("multiply", "dot") and u in before for u in step.users
         )
         for user in step.users if type(step.snapshot) is not int else ():
-            is_step = user.kind in ("add", "subtract") and user.shape == step.shape
+            is_step = user.kind in ADDING and user.shape == step.shape
             is_alike = user.site in sites and step.size > 1 and user.parents[0] is step
             is_last = is_weight and user.name and not user.users
             is_near = user.scope in scopes and user.site not in forward_sites

@@ -11,7 +11,7 @@ from collections.abc import Container, Iterable
 
 import numpy as np
 
-from .tape import RATE_WORDS, Span, Step, ancestors, descendants
+from .tape import ADDING, RATE_WORDS, Span, Step, ancestors, descendants
 from .updates import Chain, Update, additions, as_chains
 
 LEAST_BLIND = 20
@@ -33,7 +33,7 @@ def find_chains(tape: list[Step], has_ended: bool, ignored: Container[object] = 
     if has_ended and not chains:
         chains = _only_step(updates)
         found = Counter(update.total.site for chain in chains for update in chain)
-        run = Counter(step.site for step in tape if step.kind in ("add", "subtract"))
+        run = Counter(step.site for step in tape if step.kind in ADDING)
         if any(run[site] > 2 * count for site, count in found.items()):
             return []  # a loop, in which the parameters should have shown
     return chains

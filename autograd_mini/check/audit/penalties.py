@@ -10,7 +10,7 @@ from .costs import LOGARITHMS, Cost, is_penalty, is_square
 from .optimizers import decay_terms
 from .replay import Replay, as_floats
 from .rounds import Round
-from .tape import REARRANGING, Step, descendants, in_order, stripped
+from .tape import ADDING, REARRANGING, Step, descendants, in_order, stripped
 from .truth import Graph
 
 SLACK = 0.1  # the weights have moved between the two, and a bias column may be left out
@@ -32,10 +32,12 @@ def mismatched_decay(case: Case, cost: Cost) -> str | None:
     whole = Case(
         case.round, replace(case.cost, has_penalty=True), replace(case.reading, decay=True)
     )
-    bare = Case(case.round, case.cost, replace(case.reading, decay=False))
+    bare = case
+    if case.reading.decay:
+        bare = Case(case.round, case.cost, replace(case.reading, decay=False))
     penalties = {step for step in steps - round.starts if is_penalty(round, step)}
     # Not the square in `norm(w)**2` a second time, nor that of an error such as `w * x - y`
-    inner = penalties | {step for step in steps - round.starts if step.kind in ("add", "subtract")}
+    inner = penalties | {step for step in steps - round.starts if step.kind in ADDING}
     penalties -= descendants(steps.intersection(u for step in inner for u in step.users), steps)
     for name in round.groups.keys() & case.round.groups.keys():
         starts = {parameter.old for parameter in round.groups[name]}
@@ -73,10 +75,9 @@ def shrunk_apart(case: Case) -> str | None:
         first = case.round.groups[name][0]
         intakes = [case.intakes[update] for update in first.updates]
         decays = [term for intake in intakes for term in intake.decays]
-        if not all(intake.is_plain for intake in intakes):  # as by `W -= rate * λ * W` of its own
-            terms = decay_terms(case.round, case.forward).keys() - case.round.upstream(
-                [intake.step for intake in intakes if not intake.is_plain]
-            )
+        if bent := [intake.step for intake in intakes if not intake.is_plain]:
+            # A decay may also be an update of its own, as in `W -= rate * λ * W`.
+            terms = decay_terms(case.round, case.forward).keys() - case.round.upstream(bent)
             decays += [term for term in terms if case.round.alone.get(term) is first.old]
         given = case.givens[name]
         if given is None or not decays or decays[0].size != len(given[0]):

@@ -84,7 +84,7 @@ class Repair:
         if after and after.mends(draft):
             return [fix]
         if after and after.verdict.status != "fail" and after.verdict.case.is_right:
-            self.partial = self.partial or fix  # right, but for a price that is in doubt
+            self.partial = self.partial or fix  # right, but for a cost that is in doubt
         if not (after and after.improves(draft)) or changes >= MOST_CHANGES:
             return []
         self.partial = self.partial or fix

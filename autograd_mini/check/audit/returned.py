@@ -15,7 +15,7 @@ from .costs import COST_WORDS, reported_costs
 from .readings import best_reading
 from .replay import Reading, as_floats
 from .rounds import Round
-from .tape import REARRANGING, Span, Step, Unclear, ancestors, descendants
+from .tape import MULTIPLYING, REARRANGING, Span, Step, Unclear, ancestors, descendants
 from .updates import Parameter
 
 AFFIXES = re.compile(r"^(d[LJEC]_?d|nabla_?|grad(ient)?s?_?|delta_?|d_?|g_?)|_?grad(ient)?s?$")
@@ -104,27 +104,26 @@ def left_out(round: Round, inputs: dict[Step, str], results: dict[str, Step | No
 
     Such a place holds another result over again, an input or a constant.
     """
-    words = {step: _last_words(name)[0] for step, name in inputs.items() if _last_words(name)}
-    kinds = {_stem(words[start]) for start in round.starts}
-    read = ancestors([parameter.new for parameter in round.parameters], Span())
+    stems = {s: _stem(words[0]) for s, name in inputs.items() if (words := _last_words(name))}
+    kinds = {stems[start] for start in round.starts} - {"x"}
+    gradients = {parameter.new for parameter in round.parameters}
+    read = ancestors(gradients, Span()) - round.starts
     lacking = [
         step
-        for step, word in words.items()
-        if step in read - round.starts
-        and step.is_float
-        and (WEIGHT_OR_BIAS.fullmatch(_stem(word)) or _stem(word) in kinds - {"x"})
+        for step, stem in stems.items()
+        if step in read and step.is_float and (WEIGHT_OR_BIAS.fullmatch(stem) or stem in kinds)
     ]
-    steps, computed = list(results.values()), descendants(inputs, Span()) - inputs.keys()
-    computed |= {parameter.new for parameter in round.parameters}
-    idle = [
-        path for k, path in enumerate(results) if steps[k] in steps[:k] or steps[k] not in computed
-    ]
+    if not lacking:
+        return []
+    unseen: set[Step | None] = {*descendants(inputs, Span()) - inputs.keys(), *gradients}
+    idle = None
+    for path, step in results.items():
+        idle = idle if step in unseen else path
+        unseen.discard(step)
+    stale = {_named_input(step, name, inputs): name for step, name in inputs.items()}
     for weight in lacking:
-        stale = [
-            name for step, name in inputs.items() if _named_input(step, name, inputs) is weight
-        ]
-        if places := stale or idle:
-            raise Unclear(_no_gradient(inputs[weight], places[-1]))
+        if place := stale.get(weight) or idle:
+            raise Unclear(_no_gradient(inputs[weight], place))
     return [inputs[step] for step in lacking]
 
 
@@ -262,4 +261,4 @@ def _is_added(step: Step) -> bool:
 
 
 def _is_factor(step: Step) -> bool:
-    return any(user.kind in ("dot", "multiply", "einsum") for user in step.users)
+    return any(user.kind in MULTIPLYING for user in step.users)

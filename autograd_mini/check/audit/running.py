@@ -28,14 +28,13 @@ from .programs import Program
 from .reachable import reachable
 from .recording import Stop, TapeRecorder
 from .rounds import Round, code_path, split_rounds
-from .tape import Span, Step, Unclear, Value, descendants
+from .tape import MULTIPLYING, Span, Step, Unclear, Value, descendants
 from .tracking import is_numeric
 from .updates import Chain, Parameter, Update
 
 SECONDS_TO_TRAIN = 60  # until the program has made its first updates
 LOOP_SECONDS = 10  # for a loop that is too long to record, to end
 IDLE = 10_000  # so many steps in a row without a product are no training
-TRAINING_OPS = "multiply", "dot", "einsum"
 MOST = 400_000, 4 << 30  # steps and bytes on the tape at once, and so in two rounds
 # The least to record, so that a loop over layers is not taken for training; and how long to go
 # on for a cost that is computed only now and then. Each is in steps and in bytes.
@@ -128,7 +127,7 @@ class Run:
             self.problem = f"The program made no update in {SECONDS_TO_TRAIN} seconds."
             self._stop()
         recent = tracker.tape[size[0] // 2 :]
-        is_idle = len(recent) > IDLE and not any(step.kind in TRAINING_OPS for step in recent)
+        is_idle = len(recent) > IDLE and not any(step.kind in MULTIPLYING for step in recent)
         if _beyond(size, MOST) or (is_idle and not self.chains):
             self.overflows += _beyond(size, MOST)
             self._skip_loop()

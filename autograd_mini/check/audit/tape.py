@@ -25,6 +25,8 @@ REARRANGING = {
     "flatten", "float", "float32", "float64", "getitem", "item", "matrix", "ravel", "reshape",
     "squeeze", "tolist", "transpose",
 }  # fmt: skip
+ADDING = {"add", "subtract"}
+MULTIPLYING = {"multiply", "dot", "einsum"}
 COMPARING = {"lt", "le", "gt", "ge"}
 RATE_WORDS = re.compile(r"lr|rate|(?<![bh])eta|alpha|step", re.IGNORECASE)
 ACTIVATING = {"exp", "tanh", "expit"}

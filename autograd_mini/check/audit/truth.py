@@ -189,13 +189,13 @@ class Graph:
 
 def is_target(round: Round, step: Step) -> bool:
     """Whether it is named so, and is neither a layer's input nor an embedding, as in word2vec."""
-    is_named = "target" in step.name.lower().partition("[")[0]
+    if "target" not in step.name.lower().partition("[")[0]:
+        return False
     is_input = any(user.kind == "dot" for user in step.users)
     # The true class's score is picked from scores that the cost also uses as a whole.
-    scores = step.parents[0] if step.kind == "getitem" else None
-    if scores and any(user.kind in ("exp", "logsumexp", "subtract") for user in scores.users):
-        return False
-    return is_named and not is_input and stripped(step) not in round.starts
+    beside = step.parents[0].users if step.kind == "getitem" else ()
+    is_score = any(user.kind in ("exp", "logsumexp", "subtract") for user in beside)
+    return not (is_input or is_score or stripped(step) in round.starts)
 
 
 def _data(steps: set[Step], live: set[Step]) -> set[Step]:

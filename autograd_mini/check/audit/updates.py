@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .tape import JOINING, REARRANGING, Step, Value
+from .tape import ADDING, JOINING, REARRANGING, Step, Value
 
 TURNING = {"flatten", "ravel", "reshape", "transpose"}
 MAY_JOIN = JOINING | {"append", "c_", "r_", "array", "asarray"}
@@ -103,7 +103,7 @@ def additions(tape: list[Step], ignored: Container[object]) -> list[Update]:
                         made.pop(step.args[0], None)  # the last write stands for the whole copy
                     update.new, update.path = step, update.path[update.path.index(source) :]
                     made.setdefault(step, []).append(update)
-        elif step.kind in ("add", "subtract") and len(step.parents) == 2 == len(step.args):
+        elif step.kind in ADDING and len(step.parents) == 2 == len(step.args):
             for side in (0, 1) if step.kind == "add" else (0,):
                 path = [step.parents[side]]
                 while not made.get(path[-1]) and len(path) < MOST_HOPS:
